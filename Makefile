@@ -1,0 +1,33 @@
+BIN := .venv/bin
+export PYTHONDONTWRITEBYTECODE :=
+
+.PHONY: demo test check bench redis
+
+demo: .venv/ready redis
+	$(BIN)/reberth demo
+
+# Tests of real daemons and guests get the machine to themselves.
+test: .venv/ready redis
+	$(BIN)/pytest -q -rs -n auto -m "not lab and not live"
+	$(BIN)/pytest -q -rs -n 2 -m "live and not lab"
+	$(BIN)/pytest -q -rs -m lab
+
+check: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/ready redis
+	$(BIN)/python -m benchmarks
+
+.venv/ready: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || python3 -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+redis:
+	@command -v redis-server >/dev/null || command -v valkey-server >/dev/null || { \
+	  sudo=; [ "$$(id -u)" = 0 ] || sudo="sudo -n"; \
+	  $$sudo apt-get update -qq && $$sudo apt-get install -y -qq redis-server; \
+	} || echo "redis-server could not be installed; whatever needs it will say so" >&2

@@ -1,0 +1,1 @@
+"""The vocabulary of a pool, and the Redis structures that carry it."""

@@ -1,0 +1,1 @@
+"""The leader: it hears agents and operators, decides, and writes the log."""

@@ -1,0 +1,33 @@
+"""Everything the planner is told. It is a copy, so another thread may think about it."""
+
+from msgspec import Struct
+
+from reberth.events.spec import PoolSpec
+
+
+class HostCondition(Struct, frozen=True, gc=False):
+    up: bool = True  # False: no destination, not counted on, and nothing can be moved off it.
+    closed: str | None = None  # Why it takes no new work, such as "is cordoned".
+    maintenance: bool = False  # Closed, and out of service as well.
+    memory: int | None = None  # As its agent reports; the spec's figure wins.
+    cpus: int | None = None
+    unmanaged_memory: int = 0
+    unmanaged_cpus: int = 0
+    drivers: frozenset[str] | None = None  # Those that work now. None: all of them.
+
+
+class Situation(Struct, frozen=True):
+    spec: PoolSpec
+    hosts: dict[str, HostCondition]
+    # The host that holds each resource. A resource that is in neither mapping uses no room.
+    homes: dict[str, str] = {}
+    # Where a start or a move, planned or under way, takes it. It counts at both ends until then.
+    arrivals: dict[str, str] = {}
+    # Resources that may not be moved now, and why, such as "is blocked".
+    pinned: dict[str, str] = {}
+    # Resources that use room but need no reserve: ignored, or being stopped on purpose.
+    unprotected: frozenset[str] = frozenset()
+    # Hosts that a resource may not go to, and why, such as "banned after start failure 1".
+    barred: dict[str, dict[str, str]] = {}
+    # The leases in force, each with its hosts in the order of their reservations.
+    leases: dict[str, tuple[str, ...]] = {}

@@ -1,0 +1,1 @@
+"""The fold from the log to the state of the pool, and the views of that state."""

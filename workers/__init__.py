@@ -1,0 +1,1 @@
+"""The rq workers: they send orders, call fence devices and deliver alerts."""
