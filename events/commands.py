@@ -1,0 +1,211 @@
+"""What operators and outside programs append to the command stream, and the answer to each."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from reberth.events.spec import LeaseSpec, Op, PoolSpec, RuleSpec
+from reberth.events.steps import Proposal, Refusal
+
+
+class _Command(
+    Struct,
+    frozen=True,
+    kw_only=True,
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+    tag_field="type",
+):
+    id: str = ""  # Repeated within 24 hours, it counts once. Left out, the client makes one.
+    actor: str = ""
+    reason: str = ""
+    force: bool = False
+    dry_run: bool = False
+
+
+class Apply(_Command, frozen=True, kw_only=True, tag="apply"):
+    pool: PoolSpec
+    prune: bool = False
+
+
+class Remove(_Command, frozen=True, kw_only=True, tag="remove"):
+    resources: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+
+
+class Arm(_Command, frozen=True, kw_only=True, tag="arm"):
+    disable_autostart: bool = False
+
+
+class Disarm(_Command, frozen=True, kw_only=True, tag="disarm"):
+    pass
+
+
+class Start(_Command, frozen=True, kw_only=True, tag="start"):
+    resource: str
+
+
+class Stop(_Command, frozen=True, kw_only=True, tag="stop"):
+    resource: str
+
+
+class Restart(_Command, frozen=True, kw_only=True, tag="restart"):
+    resource: str
+
+
+class Migrate(_Command, frozen=True, kw_only=True, tag="migrate"):
+    resource: str
+    host: str | None = None
+    allow_restart: bool = False
+
+
+class Cleanup(_Command, frozen=True, kw_only=True, tag="cleanup"):
+    resource: str | None = None
+    host: str | None = None
+    op: Op | None = None
+
+
+class Cordon(_Command, frozen=True, kw_only=True, tag="cordon"):
+    host: str
+
+
+class Drain(_Command, frozen=True, kw_only=True, tag="drain"):
+    hosts: tuple[str, ...]
+    partial: bool = False
+    allow_restart: bool = False
+
+
+class Undrain(_Command, frozen=True, kw_only=True, tag="undrain"):
+    """Also ends a cordon, a standby and the rest of a host that kept failing."""
+
+    host: str
+    stay: bool = False
+
+
+class Rebalance(_Command, frozen=True, kw_only=True, tag="rebalance"):
+    pass
+
+
+class Cancel(_Command, frozen=True, kw_only=True, tag="cancel"):
+    plan: int
+
+
+class Fence(_Command, frozen=True, kw_only=True, tag="fence"):
+    host: str
+    drill: bool = False
+
+
+class ConfirmOff(_Command, frozen=True, kw_only=True, tag="confirm-off"):
+    host: str
+
+
+class ReleaseClaims(_Command, frozen=True, kw_only=True, tag="release-claims"):
+    host: str
+
+
+class AddRule(_Command, frozen=True, kw_only=True, tag="rule.add"):
+    name: str
+    rule: RuleSpec
+
+
+class EnableRule(_Command, frozen=True, kw_only=True, tag="rule.enable"):
+    name: str
+
+
+class DisableRule(_Command, frozen=True, kw_only=True, tag="rule.disable"):
+    name: str
+
+
+class RemoveRule(_Command, frozen=True, kw_only=True, tag="rule.remove"):
+    name: str
+
+
+class AddLease(_Command, frozen=True, kw_only=True, tag="lease.add"):
+    name: str
+    lease: LeaseSpec
+
+
+class ExtendLease(_Command, frozen=True, kw_only=True, tag="lease.extend"):
+    name: str
+    end: float | None = None  # None: until released.
+
+
+class ReleaseLease(_Command, frozen=True, kw_only=True, tag="lease.release"):
+    name: str
+
+
+class Inspect(_Command, frozen=True, kw_only=True, tag="inspect"):
+    """Send these hosts an `Inspection` with this command's id. They need not be declared yet."""
+
+    hosts: tuple[str, ...]
+    describe: bool = False
+    resources: tuple[str, ...] = ()
+
+
+class SetReach(_Command, frozen=True, kw_only=True, tag="reach"):
+    """What `doctor` found: resource, then host, then what it lacks there, or None for nothing."""
+
+    lacks: dict[str, dict[str, str | None]]
+
+
+class ReportFailure(_Command, frozen=True, kw_only=True, tag="op.failed"):
+    """A failure seen by somebody's own monitoring. It climbs the ladder like any other."""
+
+    host: str
+    resource: str
+    op: Literal["start", "stop", "monitor"] = "monitor"
+    message: str = ""
+
+
+class ReportAlive(_Command, frozen=True, kw_only=True, tag="heartbeat"):
+    """A heartbeat from somebody's own agent. It ends a silence, and proves nothing."""
+
+    host: str
+
+
+Command = (
+    Apply
+    | Remove
+    | Arm
+    | Disarm
+    | Start
+    | Stop
+    | Restart
+    | Migrate
+    | Cleanup
+    | Cordon
+    | Drain
+    | Undrain
+    | Rebalance
+    | Cancel
+    | Fence
+    | ConfirmOff
+    | ReleaseClaims
+    | AddRule
+    | EnableRule
+    | DisableRule
+    | RemoveRule
+    | AddLease
+    | ExtendLease
+    | ReleaseLease
+    | Inspect
+    | SetReach
+    | ReportFailure
+    | ReportAlive
+)
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """The controller's answer. The work is over once `plan` has ended and the rest has settled."""
+
+    id: str = ""
+    position: int = 0  # The answer holds once the state is published up to here.
+    message: str = ""
+    refused: Refusal | None = None
+    bad_input: bool = False  # The refusal is of the request itself, such as an unknown name.
+    changes: tuple[str, ...] = ()  # A diff, one line each.
+    warnings: tuple[str, ...] = ()
+    proposal: Proposal | None = None
+    plan: int | None = None
+    resources: tuple[str, ...] = ()
+    fences: tuple[str, ...] = ()

@@ -1,0 +1,452 @@
+"""The events of the log. Wire names and fields are a stored format: add to them, never change."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from reberth.events.notes import Claimant
+from reberth.events.orders import OrderOp
+from reberth.events.reports import Domain, Machine, Presence, Result
+from reberth.events.spec import (
+    Escalation,
+    HostSpec,
+    LeaseSpec,
+    Mode,
+    Op,
+    ResourceSpec,
+    RuleSpec,
+    Settings,
+    Wanted,
+)
+from reberth.events.steps import Step, Unplaced
+
+FORMAT_VERSION = 1
+
+Proof = Literal["power-off", "confirm-off", "later-boot", "watchdog"]
+# `draining` and `standby` are being emptied and still protected. `resting` failed too often.
+Service = Literal["open", "cordoned", "draining", "maintenance", "standby", "resting"]
+FenceKind = Literal["silence", "escalation", "operator", "afresh", "drill"]
+# `nearby` asks the hosts that are up. `everywhere` waits for every host not proven off.
+Reach = Literal["nearby", "everywhere"]
+StepOutcome = Literal["done", "failed", "dropped"]
+PlanOutcome = Literal["done", "incomplete", "cancelled"]
+
+
+class Fact(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
+    """The controller fills in these fields as it records the event."""
+
+    v: int = 0  # The format version.
+    position: int = 0  # From 1, without gaps.
+    at: float = 0.0  # The leader's wall clock, never running backwards.
+    cause: int | None = None  # The position of the event that led to this one.
+    actor: str | None = None  # Who sent the command; None for the controller's own decisions.
+
+
+# The pool
+
+
+class LeaderElected(Fact, kw_only=True, tag="leader.elected"):
+    leader: str
+    server: str  # Redis's run id.
+
+
+class HistoryDoubted(Fact, kw_only=True, tag="history.doubted"):
+    reason: str
+
+
+class HistoryTrusted(Fact, kw_only=True, tag="history.trusted"):
+    pass
+
+
+class PoolRestored(Fact, kw_only=True, tag="pool.restored"):
+    """The log was loaded from an export. Nothing is touched until history is trusted again."""
+
+
+class PoolChanged(Fact, kw_only=True, tag="pool.changed"):
+    """Only what changed; None removes. `mode` and `state` have events of their own."""
+
+    settings: Settings | None = None
+    hosts: dict[str, HostSpec | None] = {}
+    resources: dict[str, ResourceSpec | None] = {}
+    rules: dict[str, RuleSpec | None] = {}
+    leases: dict[str, LeaseSpec | None] = {}
+
+
+class ModeSet(Fact, kw_only=True, tag="mode.set"):
+    mode: Mode
+
+
+class CommandAccepted(Fact, kw_only=True, tag="command.accepted"):
+    id: str
+    command: str  # As an operator would type it.
+    reason: str = ""
+    forced: bool = False
+    hosts: tuple[str, ...] = ()
+    resources: tuple[str, ...] = ()
+
+
+class CommandRefused(Fact, kw_only=True, tag="command.refused"):
+    id: str
+    command: str
+    code: str
+    message: str
+    reason: str = ""
+    hosts: tuple[str, ...] = ()
+    resources: tuple[str, ...] = ()
+
+
+class Withheld(Fact, kw_only=True, tag="action.withheld"):
+    """What an armed pool would do about a host or resource. None: nothing any more."""
+
+    action: str | None
+    host: str | None = None
+    resource: str | None = None
+
+
+class AlertRaised(Fact, kw_only=True, tag="alert.raised"):
+    """Raised again for the same code and subject, it only rewords the alert."""
+
+    code: str
+    subject: str
+    message: str
+
+
+class AlertCleared(Fact, kw_only=True, tag="alert.cleared"):
+    code: str
+    subject: str
+
+
+class AlertDelivered(Fact, kw_only=True, tag="alert.delivered"):
+    alert: int
+    problem: str | None = None  # Why delivery was given up.
+
+
+# Hosts
+
+
+class HostJoined(Fact, kw_only=True, tag="host.joined"):
+    """The first word of a boot. Boot 0 is a host known only from posted heartbeats."""
+
+    host: str
+    boot: int
+    incarnation: int = 0
+    boot_id: str = ""
+    identity: str = ""
+
+
+class AgentRestarted(Fact, kw_only=True, tag="agent.restarted"):
+    host: str
+    incarnation: int
+
+
+class AgentLeft(Fact, kw_only=True, tag="agent.left"):
+    host: str
+
+
+class HostInventoried(Fact, kw_only=True, tag="host.inventoried"):
+    host: str
+    machine: Machine | None = None  # None: as before.
+    others: dict[str, Domain | None] = {}  # Only what changed.
+
+
+class HostLost(Fact, kw_only=True, tag="host.lost"):
+    host: str
+    silent_for: float
+    last_heartbeat: float | None = None  # None: this leader never heard it.
+    reads_off: bool = False
+
+
+class HostReturned(Fact, kw_only=True, tag="host.returned"):
+    host: str
+
+
+class ServiceSet(Fact, kw_only=True, tag="host.service"):
+    host: str
+    service: Service
+    why: str = ""
+
+
+class HostCondemned(Fact, kw_only=True, tag="host.condemned"):
+    """A failure escalated to `fence`; healthy resources may leave first. None lifts it."""
+
+    host: str
+    resource: str | None
+
+
+class FenceOrdered(Fact, kw_only=True, tag="fence.ordered"):
+    """One attempt, known by this event's position."""
+
+    host: str
+    boot: int
+    kind: FenceKind
+    why: str
+    tries: int = 1
+
+
+class FenceClaimed(Fact, kw_only=True, tag="fence.claimed"):
+    host: str
+    claim: str
+    claimant: Claimant
+
+
+class ClaimEnded(Fact, kw_only=True, tag="fence.ended"):
+    host: str
+    claim: str
+    off: bool
+    message: str
+
+
+class FenceDropped(Fact, kw_only=True, tag="fence.dropped"):
+    """No further attempt is made: all have failed, or the reason for them has gone."""
+
+    host: str
+    why: str
+    failed: bool = False
+
+
+class WatchdogRevoked(Fact, kw_only=True, tag="watchdog.revoked"):
+    host: str
+    boot: int
+    wait: float
+
+
+class HostFenced(Fact, kw_only=True, tag="host.fenced"):
+    """Proof that this boot, and every earlier one, holds nothing."""
+
+    host: str
+    boot: int
+    proof: Proof
+    evidence: str = ""
+    since: int = 0  # The host was off at some moment after this position; 0 means just now.
+
+
+class DrillEnded(Fact, kw_only=True, tag="fence.drilled"):
+    host: str
+    passed: bool
+    message: str
+
+
+# Resources
+
+
+class ResourceWanted(Fact, kw_only=True, tag="resource.wanted"):
+    resource: str
+    state: Wanted
+    why: str = ""
+
+
+class RestartDue(Fact, kw_only=True, tag="resource.restart"):
+    resource: str
+
+
+class Ordered(Fact, kw_only=True, tag="order.issued"):
+    """From here on the host may hold the resource, and for a migration so may `peer`."""
+
+    op: OrderOp
+    resource: str
+    host: str
+    boot: int
+    incarnation: int
+    generation: int
+    peer: str | None = None
+    plan: int = 0
+    step: int = 0
+
+
+class OrderEnded(Fact, kw_only=True, tag="order.ended"):
+    """Never a release by itself."""
+
+    op: OrderOp
+    resource: str
+    host: str
+    result: Result
+    state: Presence
+    message: str = ""
+
+
+class ResourceSeen(Fact, kw_only=True, tag="resource.seen"):
+    """Seen without an order. The host holds it from here on, whatever the log had said."""
+
+    resource: str
+    host: str
+    state: Presence
+    generation: int = 0
+    failures: int = 0  # The agent's count of failed monitors, as far as they are accounted for.
+
+
+class ResourceReleased(Fact, kw_only=True, tag="resource.released"):
+    resource: str
+    host: str
+    why: str
+    vanished: bool = False  # Unless a search finds it elsewhere, this was a failure.
+
+
+class SearchBegan(Fact, kw_only=True, tag="search.began"):
+    resource: str
+    reach: Reach
+    why: str
+
+
+class SearchEnded(Fact, kw_only=True, tag="search.ended"):
+    resources: tuple[str, ...]
+
+
+class MigrationFound(Fact, kw_only=True, tag="migration.found"):
+    """An agent is carrying out a migration that the log had lost."""
+
+    resource: str
+    source: str
+    to: str
+
+
+class MigrationEnded(Fact, kw_only=True, tag="migration.ended"):
+    resource: str
+    source: str
+    to: str
+    arrived: bool
+
+
+class OpFailed(Fact, kw_only=True, tag="op.failed"):
+    resource: str
+    host: str
+    op: Op
+    message: str
+    count: int
+    action: Escalation | Literal["restart", "retry"]
+    rung: str  # Such as "monitor failure 3 on kvm1: restart 1 of 4, then ban".
+    posted: bool = False  # By somebody's own monitoring, so outside the agent's count.
+
+
+class FailuresCleared(Fact, kw_only=True, tag="failures.cleared"):
+    resource: str
+    host: str
+    op: Op
+    why: str
+
+
+class ResourcePending(Fact, kw_only=True, tag="resource.pending"):
+    resource: str
+    code: str
+    reason: str
+
+
+class ReachSet(Fact, kw_only=True, tag="resource.reach"):
+    resource: str
+    lacks: dict[str, str]  # Host to what the resource would miss there.
+
+
+# Plans
+
+
+class PlanMade(Fact, kw_only=True, tag="plan.made"):
+    plan: int
+    kind: str  # recovery, start, stop, migrate, drain, undrain, standby, repair, rebalance, ...
+    why: str
+    steps: tuple[Step, ...] = ()
+    unplaced: tuple[Unplaced, ...] = ()
+    hosts: tuple[str, ...] = ()  # The hosts to empty, for a plan that goes on until they are.
+    allow_restart: bool = False
+    forced: bool = False
+
+
+class PlanExtended(Fact, kw_only=True, tag="plan.extended"):
+    """Planned again. `after` counts within these steps."""
+
+    plan: int
+    steps: tuple[Step, ...] = ()
+    unplaced: tuple[Unplaced, ...] = ()
+
+
+class StepEnded(Fact, kw_only=True, tag="step.ended"):
+    plan: int
+    step: int
+    resource: str
+    outcome: StepOutcome
+    reason: str = ""
+
+
+class PlanCancelled(Fact, kw_only=True, tag="plan.cancelled"):
+    """Steps that wait are withdrawn. The plan ends when those under way have."""
+
+    plan: int
+    why: str
+
+
+class PlanEnded(Fact, kw_only=True, tag="plan.ended"):
+    plan: int
+    outcome: PlanOutcome
+    unplaced: tuple[Unplaced, ...] = ()
+
+
+# Leases
+
+
+class LeaseReserved(Fact, kw_only=True, tag="lease.reserved"):
+    """The lease's hosts were chosen, or one of them was replaced."""
+
+    lease: str
+    hosts: tuple[str, ...]
+    why: str = ""
+
+
+class LeaseStarted(Fact, kw_only=True, tag="lease.started"):
+    lease: str
+    hosts: tuple[str, ...]
+
+
+class LeaseEnded(Fact, kw_only=True, tag="lease.ended"):
+    lease: str
+    why: str = ""
+
+
+Event = (
+    LeaderElected
+    | HistoryDoubted
+    | HistoryTrusted
+    | PoolRestored
+    | PoolChanged
+    | ModeSet
+    | CommandAccepted
+    | CommandRefused
+    | Withheld
+    | AlertRaised
+    | AlertCleared
+    | AlertDelivered
+    | HostJoined
+    | AgentRestarted
+    | AgentLeft
+    | HostInventoried
+    | HostLost
+    | HostReturned
+    | ServiceSet
+    | HostCondemned
+    | FenceOrdered
+    | FenceClaimed
+    | ClaimEnded
+    | FenceDropped
+    | WatchdogRevoked
+    | HostFenced
+    | DrillEnded
+    | ResourceWanted
+    | RestartDue
+    | Ordered
+    | OrderEnded
+    | ResourceSeen
+    | ResourceReleased
+    | SearchBegan
+    | SearchEnded
+    | MigrationFound
+    | MigrationEnded
+    | OpFailed
+    | FailuresCleared
+    | ResourcePending
+    | ReachSet
+    | PlanMade
+    | PlanExtended
+    | StepEnded
+    | PlanCancelled
+    | PlanEnded
+    | LeaseReserved
+    | LeaseStarted
+    | LeaseEnded
+)

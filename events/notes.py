@@ -1,0 +1,79 @@
+"""Jobs for the workers, and the notes in which they answer the controller."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+JobKind = Literal[
+    "advance", "fence", "read-power", "ask-libvirt", "check-fence", "power-on", "notify"
+]
+
+
+class Job(NamedTuple):
+    """Only an id travels. The job finds its work in the published state.
+
+    `advance`: "PLAN/POSITION", the plan's open orders logged at or after that position. Plan 0
+    holds the orders that are no step of any plan.
+    `read-power`, `ask-libvirt`: "HOST/TOKEN"; the note repeats the token.
+    `notify`: the position of the alert's event. The others: "HOST".
+    """
+
+    kind: JobKind
+    id: str
+
+
+class Claimant(Struct, frozen=True):
+    """Enough for a worker on the same machine to tell whether the claim's processes are gone."""
+
+    hostname: str
+    boot_id: str
+    namespace: str
+    pid: int
+    born: int
+
+
+class _Note(Struct, frozen=True, kw_only=True, tag_field="type"):
+    pass
+
+
+class ClaimAsked(_Note, frozen=True, kw_only=True, tag="claim.asked"):
+    """Granted when `claim` appears in the host's published `Target.claims`."""
+
+    host: str
+    claim: str
+    attempt: int  # `Target.attempt` as the job read it.
+    claimant: Claimant
+
+
+class FenceReported(_Note, frozen=True, kw_only=True, tag="fence.reported"):
+    """Ends the claim: the run is over, or its processes are gone. `off` was read back."""
+
+    host: str
+    claim: str
+    off: bool
+    message: str
+
+
+class PowerRead(_Note, frozen=True, kw_only=True, tag="power.read"):
+    host: str
+    token: str
+    power: Literal["on", "off", "unknown"]
+
+
+class LibvirtAsked(_Note, frozen=True, kw_only=True, tag="libvirt.asked"):
+    host: str
+    token: str
+    domains: tuple[str, ...] | None  # The active ones. None: no answer.
+
+
+class FenceChecked(_Note, frozen=True, kw_only=True, tag="fence.checked"):
+    host: str
+    problem: str | None
+
+
+class Notified(_Note, frozen=True, kw_only=True, tag="notified"):
+    position: int
+    problem: str | None
+
+
+Note = ClaimAsked | FenceReported | PowerRead | LibvirtAsked | FenceChecked | Notified

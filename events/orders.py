@@ -1,0 +1,68 @@
+"""What an agent reads from its host's order stream."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from reberth.events.spec import ResourceSpec
+
+OrderOp = Literal["start", "stop", "migrate", "watch", "forget"]
+
+
+class _ToAgent(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    pass
+
+
+class Order(_ToAgent, frozen=True, kw_only=True, tag="order"):
+    """One operation on one resource, for one boot and incarnation of one host.
+
+    `watch` changes nothing: once no earlier operation or migration job is running, it says
+    whether the resource is here, and monitors it if so. `forget` leaves it running, unmanaged.
+    """
+
+    op: OrderOp
+    resource: str
+    host: str
+    boot: int
+    incarnation: int
+    generation: int
+    position: int  # Of the event that recorded the intent.
+    spec: ResourceSpec
+    peer: str | None = None  # For `migrate` the destination; for a `watch` there, the source.
+    uri: str | None = None  # The destination's libvirt.
+    unsafe: bool = False
+
+
+class Survey(_ToAgent, frozen=True, kw_only=True, tag="survey"):
+    """Look afresh, report what changed, then echo `nonce` in this and every later heartbeat."""
+
+    nonce: str | None = None  # None: the heartbeats keep their echo.
+    full: bool = False  # Send the whole inventory even if nothing changed.
+    probe: dict[str, ResourceSpec] = {}  # Resources that only a probe can find.
+
+
+class Renewal(_ToAgent, frozen=True, kw_only=True, tag="renewal"):
+    """Feed the watchdog for `seconds` from the moment heartbeat `seq` was sent."""
+
+    boot: int
+    incarnation: int
+    seq: int
+    seconds: float
+    device: str
+
+
+class Inspection(_ToAgent, frozen=True, kw_only=True, tag="inspection"):
+    """A read-only question for `adopt` and `doctor`, answered by an `Inspected` report."""
+
+    id: str
+    describe: bool = False  # Send the XML of every running domain.
+    domains: dict[str, str] = {}  # Resource to XML: say what this host lacks to run each.
+
+
+class DisableAutostart(_ToAgent, frozen=True, kw_only=True, tag="disable-autostart"):
+    boot: int
+    domains: tuple[str, ...]
+
+
+Notice = Survey | Renewal | Inspection | DisableAutostart
+ToAgent = Order | Notice

@@ -1,0 +1,109 @@
+"""What an agent appends to its host's inbox. The inbox's key, not the report, names the host.
+
+Reports state how things are, so a lost one costs nothing: every change raises `revision`, each
+heartbeat repeats it, and the controller asks for the whole inventory when it finds a gap.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from reberth.events.orders import OrderOp
+
+# `failed`: unwell, and may still hold its disks. `incoming`: the paused end of a migration.
+# `unknown`: the driver cannot be reached. Only `stopped` says that it is not here.
+Presence = Literal["running", "stopped", "failed", "incoming", "unknown"]
+# Why it stopped unordered. After `crashed` monitors go on failing; after the others they end.
+Cause = Literal["crashed", "guest-shutdown", "migrated", "vanished"]
+# `hard`: this host cannot run it. `fatal`: no host can.
+Severity = Literal["soft", "hard", "fatal"]
+# `unreachable` (the driver) and `interrupted` (the agent) are no failures of the resource.
+Result = Literal["ok", "failed", "unreachable", "interrupted"]
+
+
+class Seen(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One resource as its agent knows it. `op` and `result` belong to order `generation`."""
+
+    state: Presence
+    generation: int = 0  # The latest accepted in this boot; 0 if only a probe found it.
+    op: OrderOp | None = None
+    result: Result | None = None  # None while the order runs.
+    peer: str | None = None  # The order's.
+    failures: int = 0  # Failed monitors since that order.
+    severity: Severity = "soft"
+    message: str = ""  # Of the failed order, or else of the latest failed monitor.
+    cause: Cause | None = None
+
+
+class Domain(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An active libvirt domain that the agent has no record of."""
+
+    memory: int
+    cpus: int
+    incoming: bool = False
+
+
+class Machine(Struct, frozen=True, omit_defaults=True):
+    memory: int | None = None
+    cpus: int | None = None
+    drivers: tuple[str, ...] = ()
+    blind: dict[str, str] = {}  # Drivers that cannot be reached, and why.
+    hazards: dict[str, tuple[str, ...]] = {}  # Domain to `autostart` and `managed-save`.
+    watchdog: float | None = None  # The device's real timeout, while it is armed.
+    version: str = ""
+
+
+class _Stamped(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
+    boot: int
+    incarnation: int  # Rises when the agent restarts, and when Redis restarts or changes primary.
+    seq: int  # Rises with each report of an incarnation.
+    revision: int  # Rises by one with each `Inventory` and `Update`.
+
+
+class Heartbeat(_Stamped, frozen=True, kw_only=True, tag="heartbeat"):
+    surveyed: str | None = None
+    progress: dict[str, float] = {}  # Migrations under way, from 0 to 1.
+
+
+class Inventory(_Stamped, frozen=True, kw_only=True, tag="inventory"):
+    """The first report of each incarnation. A resource in neither mapping is not here."""
+
+    boot_id: str
+    identity: str  # Made once with the state directory; tells apart two machines with one name.
+    position: int  # The latest log position that the agent acted on.
+    machine: Machine
+    resources: dict[str, Seen] = {}
+    others: dict[str, Domain] = {}
+
+
+class Update(_Stamped, frozen=True, kw_only=True, tag="update"):
+    """An order ended, a monitor failed, or the resource's state changed."""
+
+    resource: str
+    seen: Seen
+
+
+class Redefined(_Stamped, frozen=True, kw_only=True, tag="redefined"):
+    """A managed domain was changed through libvirt."""
+
+    resource: str
+    xml: str
+    memory: int
+    cpus: int
+
+
+class Inspected(_Stamped, frozen=True, kw_only=True, tag="inspected"):
+    """Read from the inbox by whoever asked; the controller passes over it."""
+
+    id: str
+    domains: dict[str, str] = {}  # Domain to XML.
+    local: dict[str, tuple[str, ...]] = {}  # Domain to what ties it to this host.
+    lacks: dict[str, tuple[str, ...]] = {}  # Resource to the disks, networks or CPU it would miss.
+    error: str | None = None
+
+
+class Goodbye(_Stamped, frozen=True, kw_only=True, tag="goodbye"):
+    """The agent is being stopped on purpose. Its resources run on."""
+
+
+Report = Heartbeat | Inventory | Update | Redefined | Inspected | Goodbye

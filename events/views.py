@@ -1,0 +1,163 @@
+"""The state as it is published for workers, `status` and the dashboard."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from reberth.events.facts import PlanOutcome, Service, StepOutcome
+from reberth.events.notes import Claimant
+from reberth.events.orders import Order
+from reberth.events.spec import Driver, FenceLevel, Mode, Notifier, Op, Tier, Wanted
+from reberth.events.steps import Step, Tolerance, Unplaced
+
+HostState = Literal["unknown", "up", "lost", "fenced"]
+ResourceState = Literal[
+    "running", "starting", "stopping", "migrating", "stopped", "pending", "blocked", "unknown"
+]
+
+
+class HostView(Struct, frozen=True, gc=False):
+    state: HostState
+    maintenance: bool
+    service: Service
+    reason: str | None
+    fencing: bool  # An attempt, a drill or a watchdog's wait is under way.
+    memory: int | None
+    cpus: int | None
+    memory_used: int
+    cpus_used: int
+    resources: int
+    labels: dict[str, str]
+    lease: str | None
+    boot: int
+    drivers: tuple[str, ...]
+    version: str
+
+
+class ResourceView(Struct, frozen=True, gc=False):
+    state: ResourceState
+    host: str | None
+    reason: str | None
+    failures: dict[str, dict[Op, int]]
+    wanted: Wanted
+    settled: bool  # Nothing more happens to it until something else changes.
+    to: str | None
+    ha: Tier
+    driver: Driver
+    memory: int
+    cpus: int
+    tenant: str | None
+
+
+class AlertView(Struct, frozen=True):
+    code: str
+    message: str
+    subject: str = ""
+    since: float = 0.0
+
+
+class StepView(Struct, frozen=True, gc=False):
+    step: Step
+    state: Literal["waiting", "ordered"] | StepOutcome
+    reason: str = ""
+
+
+class PlanView(Struct, frozen=True):
+    id: int
+    kind: str
+    why: str
+    state: Literal["open"] | PlanOutcome
+    made_at: float
+    steps: tuple[StepView, ...]
+    unplaced: tuple[Unplaced, ...]
+
+
+class RuleView(Struct, frozen=True):
+    type: str
+    resources: tuple[str, ...]
+    strict: bool
+    state: Literal["enabled", "disabled", "ineffective", "contradictory"]
+    comment: str
+
+
+class LeaseView(Struct, frozen=True):
+    state: Literal["future", "waiting", "active", "ended"]
+    hosts: tuple[str, ...]
+    tenants: tuple[str, ...]
+    confine: bool
+    start: float | None
+    end: float | None
+
+
+class Vitals(Struct, frozen=True):
+    """What only the running leader knows. It is published about once a second, never logged."""
+
+    leader: str
+    at: float
+    tolerance: Tolerance | None = None
+    progress: dict[str, float] = {}  # Migrations under way.
+    worst_gaps: dict[str, float] = {}  # The longest silences that ended, by host.
+    malformed: dict[str, int] = {}  # Entries set aside, by inbox or stream.
+    undeclared: tuple[str, ...] = ()  # Agents whose hosts are not in the pool.
+
+
+class PoolView(Struct, frozen=True):
+    mode: Mode
+    position: int
+    at: float
+    tolerate: int
+    heartbeat: float
+    alerts: tuple[AlertView, ...]
+    leases: dict[str, LeaseView]
+
+
+class Status(Struct, frozen=True):
+    """`status --json`, and `replay --json` for any moment."""
+
+    mode: Mode
+    hosts: dict[str, HostView]
+    resources: dict[str, ResourceView]
+    alerts: tuple[AlertView, ...]
+    position: int
+    at: float
+    tolerate: int
+    plans: tuple[PlanView, ...]  # The open ones.
+    rules: dict[str, RuleView]
+    leases: dict[str, LeaseView]
+    vitals: Vitals | None = None  # None in a replay, and when no controller has led yet.
+
+
+class Target(Struct, frozen=True):
+    """One host, as the workers need it."""
+
+    boot: int
+    incarnation: int
+    fence: tuple[FenceLevel, ...]
+    uri: str | None
+    timeout: float  # Per call of a fence agent.
+    attempt: int | None  # The fence attempt that is wanted now and that nobody has claimed.
+    claims: dict[str, Claimant]
+    power_on: bool  # A drill is over, and the device should be switched on again.
+
+
+class Message(Struct, frozen=True):
+    """An alert, or its end, on its way to the notifiers."""
+
+    alert: AlertView
+    resolved: bool
+    incident: int  # The position at which the alert was raised.
+    notifiers: tuple[Notifier, ...]
+
+
+class Publication(Struct, frozen=True):
+    """What changed since the last one; None removes. With `whole`, it replaces everything."""
+
+    pool: PoolView
+    whole: bool
+    hosts: dict[str, HostView | None]
+    resources: dict[str, ResourceView | None]
+    rules: dict[str, RuleView] | None  # All of them, when any changed.
+    plans: dict[int, PlanView | None]  # Open plans, and the latest that ended.
+    orders: dict[int, dict[str, Order | None]]  # By plan, then by "HOST/RESOURCE".
+    targets: dict[str, Target | None]
+    outbox: dict[int, Message | None]

@@ -1,0 +1,71 @@
+"""What goes into one turn of the engine, and what comes out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from reberth.events.commands import Command, Outcome
+from reberth.events.facts import Event
+from reberth.events.notes import Job, Note
+from reberth.events.orders import Notice
+from reberth.events.reports import Report
+
+
+class Now(NamedTuple):
+    monotonic: float  # Measures silence and every wait.
+    wall: float  # Stamps events, and times leases and the expiry of failures.
+
+
+class Elected(NamedTuple):
+    """The first input of every engine."""
+
+    leader: str
+    server: str  # Redis's run id.
+    intact: bool = False  # This controller found its own last confirmed position in the log.
+
+
+class Deafened(NamedTuple):
+    """The controller reconnected or was paused, so silence up to now says nothing."""
+
+
+class ServerChecked(NamedTuple):
+    """What makes this Redis unfit to arm a pool on. Empty in a trial."""
+
+    problems: tuple[str, ...]
+
+
+class Heard(NamedTuple):
+    host: str
+    report: Report
+
+
+class Malformed(NamedTuple):
+    source: str  # A host's name, "commands" or "notes".
+
+
+class Question(NamedTuple):
+    """Slow thinking, to be run beside the control loop. `work` is pure and reads only copies."""
+
+    id: int
+    work: Callable[[], Any]
+    urgent: bool  # Somebody is waiting; the rest may queue behind one another.
+
+
+class Answer(NamedTuple):
+    id: int
+    value: Any
+    error: Exception | None = None
+
+
+Input = Elected | Deafened | ServerChecked | Heard | Malformed | Answer | Command | Note
+
+
+@dataclass(slots=True)
+class Turn:
+    """In this order: store `events` and `outcomes` atomically, publish, then do the rest."""
+
+    events: list[Event] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    notices: list[tuple[str, Notice]] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
