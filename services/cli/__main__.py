@@ -1,0 +1,3 @@
+from reberth.services.cli.main import main
+
+main()

@@ -1,0 +1,69 @@
+"""Flags that mean the same in every command."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reberth.events.errors import BadInput, Refused
+from reberth.events.words import printable
+
+DEFAULT_PREFIX = "reberth"
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Hosts = Annotated[list[str], typer.Argument(metavar="HOST...")]
+AllowRestart = Annotated[
+    bool, typer.Option("--allow-restart", help="Restart elsewhere what cannot live-migrate.")
+]
+RedisUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--redis",
+        envvar="REBERTH_REDIS",
+        metavar="URL",
+        help="The server: redis://, rediss://, unix:// or redis+sentinel://.",
+    ),
+]
+Prefix = Annotated[
+    str,
+    typer.Option(
+        "--prefix",
+        envvar="REBERTH_PREFIX",
+        metavar="NAME",
+        help="Tells apart pools that share a server.",
+    ),
+]
+
+
+def default_data() -> Path:
+    """Where `reberth up` keeps its Redis."""
+    if state := os.environ.get("XDG_STATE_HOME"):
+        return Path(state, "reberth")
+    return Path("/var/lib/reberth") if os.geteuid() == 0 else Path.home() / ".local/state/reberth"
+
+
+def server_url(given: str | None) -> str:
+    if given:
+        return given
+    socket = default_data() / "redis.sock"
+    if socket.exists():
+        return f"unix://{socket}"
+    raise BadInput(
+        "no-server", "no server is named: give --redis URL, set REBERTH_REDIS, or run `reberth up`"
+    )
+
+
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    if not can_ask():
+        raise BadInput("needs-confirmation", f"{question} With no terminal to ask on, give --yes.")
+    if not typer.confirm(printable(question), err=True):
+        raise Refused("declined", "nothing was changed")
