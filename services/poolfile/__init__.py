@@ -1,0 +1,1 @@
+"""The pool file: reading, checking, writing and comparing it."""

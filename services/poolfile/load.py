@@ -1,0 +1,86 @@
+"""Read a pool file into a PoolSpec, or say everything that is wrong with it."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from reberth.events.errors import BadInput
+from reberth.events.spec import PoolSpec, ResourceSpec, Settings
+from reberth.events.words import printable
+from reberth.services.poolfile import domains, keys, source, validate, values
+from reberth.services.poolfile.problems import Findings, InvalidPool
+from reberth.services.poolfile.shapes import field_name
+
+MOST_XML_MIB = 1
+
+
+def load(path: Path, now: float | None = None) -> PoolSpec:
+    """A scenario is a pool file too: its steps are passed over."""
+    document = read_document(path)
+    document.pop("steps", None)
+    try:
+        return parse(document, path.parent, time.time() if now is None else now)
+    except InvalidPool as error:
+        raise InvalidPool(error.problems, str(path)) from None
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    document = source.decode(source.read_text(path), str(path))
+    if not isinstance(document, dict):
+        raise BadInput("bad-syntax", f"{printable(str(path))} holds a list, not a pool")
+    return document
+
+
+def parse(document: dict[str, Any], base: Path | None, now: float = 0.0) -> PoolSpec:
+    """XML paths are relative to `base`; with None, no file is read.
+
+    A lease that gives no start begins at `now`, which decides what it overlaps.
+    """
+    found = Findings()
+    document = {key: value for key, value in document.items() if key != "$schema"}
+    sections = keys.POOL.fields(document, (), found)
+    spec = PoolSpec(sections.pop("pool", Settings()), **sections)
+    written = next((v for key, v in document.items() if field_name(key) == "resources"), {})
+    files: dict[str, str] = {}
+    for name, resource in spec.resources.items():
+        if resource.failure_timeout == 0:
+            resource = spec.resources[name] = structs.replace(resource, failure_timeout=None)
+        if resource.xml is not None:
+            try:
+                if resource.xml not in files:
+                    files[resource.xml] = _xml(resource.xml, base)
+                spec.resources[name] = _with_xml(name, resource, files[resource.xml], written[name])
+            except BadInput as error:
+                found.reject(("resources", name, "xml"), error)
+                spec.resources[name] = structs.replace(resource, xml=None)
+    if not any(problem.code == "too-many" for problem in found.problems):
+        validate.relations(spec, now, found)
+    if found.problems:
+        raise InvalidPool(found.problems)
+    return spec
+
+
+def _xml(given: str, base: Path | None) -> str:
+    if given.lstrip().startswith("<"):
+        return given.lstrip()
+    if base is None:
+        raise BadInput("bad-xml", "no file can be read here; give the XML itself")
+    path = base / values.line(given[:4096])
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe would never end.
+        raise BadInput("unreadable-file", f"{printable(given)} is not a regular file")
+    return source.read_text(path, MOST_XML_MIB).lstrip()
+
+
+def _with_xml(name: str, resource: ResourceSpec, xml: str, written: dict[str, Any]) -> ResourceSpec:
+    domain = domains.describe(xml)
+    given = {field_name(key) for key, value in written.items() if value is not None}
+    return structs.replace(
+        resource,
+        xml=xml,
+        domain=resource.domain or (domain.name if domain.name != name else None),
+        memory=resource.memory if "memory" in given else domain.memory,
+        cpus=resource.cpus if "cpus" in given else domain.cpus,
+    )

@@ -1,0 +1,64 @@
+"""From a file to text, and from text to plain data, within stated limits."""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from reberth.events.errors import BadInput
+from reberth.events.units import shown
+from reberth.events.words import printable
+
+MOST_FILE_MIB = 128
+
+# The TOML parser takes quadratic time over a key with very many dots.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){100}""")
+
+
+def read_text(path: Path, most_mib: int = MOST_FILE_MIB) -> str:
+    """The text of a file in any Unicode encoding, with plain line ends."""
+    name = printable(str(path))
+    most = most_mib * 2**20
+    try:
+        with path.open("rb") as file:
+            oversized = path.stat().st_size > most
+            data = b"" if oversized else file.read(most + 1)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise BadInput("unreadable-file", f"cannot read {name}: {cause}") from None
+    if oversized or len(data) > most:
+        raise BadInput("too-large", f"{name} is over the limit of {most_mib} MiB")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput("bad-encoding", f"{name}, line {line}: save the file as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(text: str, source: str) -> Any:
+    """JSON if it looks like JSON, and otherwise TOML."""
+    is_json = re.match(r"\s*(\{|\[\s*[{\]])", text) is not None
+    try:
+        if is_json:
+            return json.loads(text, object_pairs_hook=_without_repeats)
+        if _ENDLESS_KEY.search(text):
+            raise RecursionError
+        return tomli.loads(text)
+    except RecursionError:
+        raise BadInput("too-deep", f"{printable(source)} is nested too deeply") from None
+    except ValueError as error:
+        syntax = "JSON" if is_json else "TOML"
+        message = printable(f"{source} is not valid {syntax}: {str(error)[:300]}")
+        raise BadInput("bad-syntax", message) from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table = dict(pairs)
+    if len(table) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {shown(key)} appears twice in one object")
+    return table
