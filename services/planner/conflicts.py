@@ -1,0 +1,236 @@
+"""Finds minimal sets of strict rules that cannot all hold, capacity aside.
+
+One pass over the rules names suspects: small sets of rules that surely contain a conflict. Each
+is then shrunk by dropping one rule at a time. Leases are the ground that rules stand on, so
+they explain a conflict but are never dropped.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from reberth.events.words import counted, listing
+from reberth.services.planner.clauses import Bond, Clause, Groups, Limit, Roster, Separation
+from reberth.services.planner.effort import FULL, Budget
+from reberth.services.planner.masks import bits
+from reberth.services.planner.packing import Puzzle, Rivals, solve
+from reberth.services.planner.packing.bounds import crowded
+from reberth.services.planner.packing.greedy import first_fit
+from reberth.services.planner.tenancy import Tenancy
+
+
+class Conflict(Struct, frozen=True):
+    rules: tuple[str, ...]
+    reason: str
+
+
+class _Suspect(Struct, frozen=True):
+    rules: list[str]
+    resources: Sequence[str]
+    trouble: str  # The rest of a sentence about the resources.
+
+
+def find_conflicts(
+    roster: Roster, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]
+) -> tuple[list[Conflict], bool]:
+    """The conflicts, and whether that is proven. The rules in none of them can all hold."""
+    judge = _Judge(roster, tenancy, compiled)
+    standing = list(compiled) if roster.hosts else []
+    conflicts: dict[tuple[str, ...], Conflict] = {}
+    while suspects := list(_Pass(judge, standing).suspects()):
+        for suspect in suspects:
+            conflict = judge.describe(judge.shrink(suspect))
+            conflicts.setdefault(conflict.rules, conflict)
+        fallen = {rule for rules in conflicts for rule in rules}
+        standing = [rule for rule in standing if rule not in fallen]
+    return [conflicts[rules] for rules in sorted(conflicts)], judge.proven
+
+
+class _Judge:
+    def __init__(self, roster: Roster, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]):
+        self.roster, self.tenancy, self.compiled = roster, tenancy, compiled
+        self.budget = Budget(FULL)
+        self.proven = True
+
+    def ground(self, resource: str) -> int:
+        """A resource that the leases alone leave no host is no fault of any rule."""
+        allowed = self.tenancy.access(self.roster.spec.resources[resource]).allowed
+        return allowed or self.roster.everywhere
+
+    def shrink(self, suspect: _Suspect) -> _Suspect:
+        for rule in list(suspect.rules):
+            if rule in suspect.rules:
+                rest = [other for other in suspect.rules if other != rule]
+                suspect = next(_Pass(self, rest).suspects(), suspect)
+        return suspect
+
+    def describe(self, suspect: _Suspect) -> Conflict:
+        rules = tuple(sorted(suspect.rules))
+        clauses = [clause for rule in rules for clause in self.compiled[rule] if clause.strict]
+        facts = [f"{clause.rule} {self.demand(clause)}" for clause in clauses[:6]]
+        if len(clauses) > 6:
+            facts.append(f"and {len(clauses) - 6:,} more")
+        facts += self._lease_facts(sorted({n for clause in clauses for n in clause.resources}))
+        names = listing(sorted(suspect.resources))
+        return Conflict(rules, f"{names} {suspect.trouble}: {'; '.join(facts)}")
+
+    def demand(self, clause: Clause) -> str:
+        names = listing(clause.resources)
+        if isinstance(clause, Limit):
+            hosts = listing(self.roster.names(clause.hosts)) or "hosts that are not in the pool"
+            return f"allows {names} only on {hosts}"
+        if isinstance(clause, Separation):
+            return f"keeps {names} apart" + (f" by {clause.by}" if clause.by else "")
+        return f"keeps {names} together"
+
+    def _lease_facts(self, resources: list[str]) -> Iterator[str]:
+        alike: dict[int, list[str]] = {}
+        for name in resources:
+            alike.setdefault(self.ground(name), []).append(name)
+        for hosts, names in alike.items():
+            if hosts != self.roster.everywhere:
+                own = self.tenancy.access(self.roster.spec.resources[names[0]]).leases
+                others = (self.tenancy.holder.get(h) for h in bits(self.roster.everywhere & ~hosts))
+                leases = listing(own or sorted(set(filter(None, others))))
+                where = listing(self.roster.names(hosts))
+                yield f"lease {leases} leaves {listing(names)} only {where}"
+
+
+class _Pass:
+    """One look at some rules. A group goes by the name of its first member."""
+
+    def __init__(self, judge: _Judge, rules: Iterable[str]) -> None:
+        self.judge = judge
+        self.clauses = [c for rule in rules for c in judge.compiled[rule] if c.strict]
+        self.groups = Groups(c for c in self.clauses if isinstance(c, Bond))
+        named = dict.fromkeys(name for clause in self.clauses for name in clause.resources)
+        self.leader = {name: self.groups.of(name)[0] for name in named}
+        self.options = dict.fromkeys(self.leader.values(), judge.roster.everywhere)
+        # What narrowed a group's options: the member, and the rule unless it was a lease.
+        self.narrowers: dict[str, list[tuple[str, str | None]]] = {}
+        self.separations = [c for c in self.clauses if isinstance(c, Separation)]
+
+    def suspects(self) -> Iterator[_Suspect]:
+        """The kinds of trouble from cheap to dear; each assumes that there is none before it."""
+        for kind in (self._without_hosts, self._torn, self._too_crowded):
+            found = False
+            for suspect in kind():
+                found = True
+                yield suspect
+            if found:
+                return
+
+    def _without_hosts(self) -> Iterator[_Suspect]:
+        limits: list[tuple[str, str | None, int]] = []
+        if (
+            self.judge.tenancy.shared != self.judge.roster.everywhere
+            or self.judge.roster.spec.leases
+        ):
+            limits += [(name, None, self.judge.ground(name)) for name in self.leader]
+        for clause in self.clauses:
+            if isinstance(clause, Limit):
+                limits += [(name, clause.rule, clause.hosts) for name in clause.resources]
+        for name, rule, hosts in limits:
+            group = self.leader[name]
+            left = self.options[group] & hosts
+            if not left:
+                rules = self._behind([name], [rule] if rule else [])
+                involved = {name, *(member for member, _ in self.narrowers.get(group, ()))}
+                verb = "have no host in common" if len(involved) > 1 else "has no host"
+                yield _Suspect(rules, sorted(involved), verb)
+            elif left != self.options[group]:
+                self.options[group] = left
+                self.narrowers.setdefault(group, []).append((name, rule))
+
+    def _torn(self) -> Iterator[_Suspect]:
+        for separation in self.separations if self.groups.members else ():
+            seen: dict[str, str] = {}
+            for name in separation.resources:
+                if (mate := seen.setdefault(self.leader[name], name)) != name:
+                    rules = list(dict.fromkeys([separation.rule, *self.groups.ties([mate, name])]))
+                    yield _Suspect(rules, [mate, name], "must be both together and apart")
+                    break
+
+    def _too_crowded(self) -> Iterator[_Suspect]:
+        if first_fit(self._puzzle(self.separations)).fits:
+            return
+        alone = [s for each in self.separations if (s := self._short_of_domains(each))]
+        yield from alone
+        for tangle in () if alone else self._tangles(self._hard_core()):
+            fits = solve(self._puzzle(tangle), self.judge.budget).fits
+            if fits is None:
+                self.judge.proven = False
+            elif not fits:
+                names = list(dict.fromkeys(name for each in tangle for name in each.resources))
+                trouble = f"cannot all be kept apart on {self._hosts_of(names)}"
+                yield _Suspect(self._behind(names, [s.rule for s in tangle]), names, trouble)
+
+    def _short_of_domains(self, separation: Separation) -> _Suspect | None:
+        options = [self.options[self.leader[name]] for name in separation.resources]
+        names = [separation.resources[item] for item in crowded(options, separation.domains)]
+        if not names:
+            return None
+        if separation.by:
+            has = (
+                f"{counted(len(names) - 1, 'value')} of {separation.by} on {self._hosts_of(names)}"
+            )
+            trouble = f"need one {separation.by} each, but there is only {has}"
+        else:
+            trouble = f"need {len(names)} hosts, but have only {self._hosts_of(names)}"
+        return _Suspect(self._behind(names, [separation.rule]), names, trouble)
+
+    def _hosts_of(self, resources: Iterable[str]) -> str:
+        hosts = 0
+        for name in resources:
+            hosts |= self.options[self.leader[name]]
+        return listing(self.judge.roster.names(hosts))
+
+    def _behind(self, resources: list[str], rules: list[str]) -> list[str]:
+        """These rules, and those that group the resources and narrow their hosts."""
+        groups = dict.fromkeys(self.leader[name] for name in resources)
+        narrowers = [each for group in groups for each in self.narrowers.get(group, ())]
+        ties = self.groups.ties([*resources, *(name for name, _ in narrowers)])
+        return list(dict.fromkeys([*rules, *(rule for _, rule in narrowers if rule), *ties]))
+
+    def _hard_core(self) -> list[Separation]:
+        """Peel off each group that has a host left wherever its rivals go."""
+        widest = {s.by: max(map(int.bit_count, s.domains)) for s in self._one_of_each_kind()}
+        members = {s: {self.leader[name] for name in s.resources} for s in self.separations}
+        touching: dict[str, list[Separation]] = {}
+        for separation in self.separations:
+            for name in separation.resources:
+                touching.setdefault(self.leader[name], []).append(separation)
+        waiting = dict.fromkeys(touching)
+        while waiting:
+            group, _ = waiting.popitem()
+            rivals = {(other, s.by) for s in touching[group] for other in members[s] - {group}}
+            if sum(widest[by] for _, by in rivals) < self.options[group].bit_count():
+                for separation in touching[group]:
+                    members[separation].discard(group)
+                waiting.update(dict.fromkeys(other for other, _ in rivals))
+        return [
+            Separation(s.rule, names, True, s.by, s.domains)
+            for s, left in members.items()
+            if len(names := tuple(n for n in s.resources if self.leader[n] in left)) > 1
+        ]
+
+    def _one_of_each_kind(self) -> Iterable[Separation]:
+        return {separation.by: separation for separation in self.separations}.values()
+
+    def _tangles(self, separations: list[Separation]) -> Iterable[list[Separation]]:
+        """Separations that share no group can be judged one lot at a time."""
+        leaders = {s: tuple(self.leader[name] for name in s.resources) for s in separations}
+        linked = Groups(Bond(s.rule, names, True) for s, names in leaders.items())
+        tangles: dict[str, list[Separation]] = {}
+        for separation, names in leaders.items():
+            tangles.setdefault(linked.of(names[0])[0], []).append(separation)
+        return tangles.values()
+
+    def _puzzle(self, separations: list[Separation]) -> Puzzle:
+        item: dict[str, int] = {}
+        apart = [
+            Rivals([item.setdefault(self.leader[n], len(item)) for n in s.resources], s.domains)
+            for s in separations
+        ]
+        nothing = [()] * len(self.judge.roster.hosts)
+        return Puzzle([()] * len(item), [self.options[group] for group in item], nothing, apart)

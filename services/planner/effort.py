@@ -1,0 +1,24 @@
+"""How hard to think. Budgets count work, never time, so the same input gives the same plan."""
+
+from msgspec import Struct
+
+
+class Effort(Struct, frozen=True):
+    steps: int  # Of our own searches; one step is about one look at one host.
+    solver: float  # In CP-SAT's deterministic seconds.
+
+
+QUICK = Effort(steps=0, solver=0.0)
+FULL = Effort(steps=500_000, solver=0.3)
+
+
+class Budget:
+    """What is left of an effort. A spent budget means "not known", never "impossible"."""
+
+    def __init__(self, effort: Effort) -> None:
+        self.steps = effort.steps
+        self.solver = effort.solver
+
+    def spend(self, steps: int) -> bool:
+        self.steps -= steps
+        return self.steps >= 0

@@ -1,0 +1,181 @@
+"""Who is where and what room is left: the planner's scratch copy of a situation."""
+
+import copy
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import get_args
+
+from msgspec import Struct
+
+from reberth.events.spec import Driver
+from reberth.services.planner.clauses import Separation
+from reberth.services.planner.masks import mask_of
+from reberth.services.planner.model import Traits, model_of
+from reberth.services.planner.situation import HostCondition, Situation
+from reberth.services.planner.vectors import (
+    UNLIMITED,
+    Vector,
+    clamped,
+    minus,
+    plus,
+    total,
+    within,
+)
+
+_UNHEARD = HostCondition(up=False)
+
+
+class Unit(Struct, frozen=True, eq=False, gc=False):
+    """Resources that are placed as one: a single resource, or members of one together group."""
+
+    members: tuple[str, ...]
+    need: Vector
+    allowed: int  # By rules, leases, drivers and bans.
+    traits: Traits
+
+
+class Layout:
+    def __init__(self, situation: Situation, only: Collection[str] | None = None) -> None:
+        """With `only`, just those hosts are measured and open, which is cheap in a large pool."""
+        self.situation = situation
+        self.spec = situation.spec
+        self.model = model = model_of(situation.spec, situation.leases)
+        self.conditions = [situation.hosts.get(name, _UNHEARD) for name in model.hosts]
+        measured = range(len(model.hosts)) if only is None else self._numbers(only)
+        self.up = mask_of(h for h in measured if self.conditions[h].up)
+        self.open = self.up & ~mask_of(
+            h for h in measured if self.conditions[h].closed or self.conditions[h].maintenance
+        )
+        self._runs = {driver: self._running(driver, measured) for driver in get_args(Driver)}
+
+        index, need = model.index, model.need
+        ends = situation.homes | situation.arrivals
+        self.host = {name: index[at] for name, at in ends.items() if at in index and name in need}
+        self.leaving = {
+            name: index[source]
+            for name, to in situation.arrivals.items()
+            if (source := situation.homes.get(name, to)) != to and source in index and name in need
+        }
+        self.residents: list[list[str]] = [[] for _ in model.hosts]
+        for name, host in self.host.items():
+            self.residents[host].append(name)
+
+        self.capacity = [model.zero] * len(model.hosts)
+        self.free = list(self.capacity)
+        for host in measured:
+            self.capacity[host] = self._capacity(host)
+            condition = self.conditions[host]
+            unmanaged = (condition.unmanaged_memory, condition.unmanaged_cpus, *model.zero[2:])
+            used = total(map(need.__getitem__, self.residents[host]), unmanaged)
+            self.free[host] = minus(self.capacity[host], used)
+        for name, host in self.leaving.items():
+            self.free[host] = minus(self.free[host], need[name])
+        self.room = list(map(clamped, self.free))
+
+    def _numbers(self, names: Iterable[str]) -> list[int]:
+        return [self.model.index[name] for name in names if name in self.model.index]
+
+    def _running(self, driver: str, hosts: Iterable[int]) -> int:
+        offers = ((host, self.conditions[host].drivers) for host in hosts)
+        lacking = mask_of(host for host, has in offers if has is not None and driver not in has)
+        return self.model.everywhere & ~lacking
+
+    def _capacity(self, host: int) -> Vector:
+        declared, reported = self.spec.hosts[self.model.hosts[host]], self.conditions[host]
+        memory = reported.memory if declared.memory is None else declared.memory
+        cpus = reported.cpus if declared.cpus is None else declared.cpus
+        return (
+            UNLIMITED if memory is None else memory,
+            # Rounding first keeps 100 x 1.15 from becoming 114.
+            UNLIMITED if cpus is None else int(round(cpus * self.spec.settings.cpu_ratio, 6)),
+            *[declared.capacity.get(name, 0) for name in self.model.dimensions[2:]],
+        )
+
+    def copy(self) -> "Layout":
+        twin = copy.copy(self)
+        twin.host, twin.leaving = dict(self.host), dict(self.leaving)
+        twin.free, twin.room = list(self.free), list(self.room)
+        twin.residents = list(map(list, self.residents))
+        return twin
+
+    def unit(self, members: Iterable[str]) -> Unit:
+        names = tuple(members)
+        model = self.model
+        traits = model.traits[names[0]]
+        allowed = traits.allowed
+        for name in names:
+            allowed &= self._runs[self.spec.resources[name].driver]
+            if name in self.situation.barred:
+                allowed &= ~model.mask(self.situation.barred[name])
+        if len(names) == 1:
+            return Unit(names, model.need[names[0]], allowed, traits)
+        return Unit(names, total((model.need[n] for n in names), model.zero), allowed, traits)
+
+    def units(self, resources: Iterable[str]) -> list[Unit]:
+        grouped: dict[str, list[str]] = {}
+        for name in resources:
+            grouped.setdefault(self.model.groups.of(name)[0], []).append(name)
+        return [self.unit(members) for members in grouped.values()]
+
+    def options(self, unit: Unit) -> int:
+        """The hosts that may take the unit as things stand, capacity aside."""
+        hosts = unit.allowed & self.open
+        if unit.traits.group:
+            hosts &= self.anchor(unit)
+        for separation in unit.traits.apart:
+            for _, host in self.partners(unit, separation):
+                hosts &= ~separation.domains[host]
+        return hosts
+
+    def anchor(self, unit: Unit) -> int:
+        """Where the rest of the unit's group is; where it is going, if it is on the move."""
+        mates = [n for n in unit.traits.group if n in self.host and n not in unit.members]
+        leading = [name for name in mates if name in self.leaving] or mates
+        return mask_of(self.host[name] for name in leading) or self.model.everywhere
+
+    def partners(self, unit: Unit, separation: Separation) -> Iterator[tuple[str, int]]:
+        """Those that the unit must keep away from, each with its host, or with both of them."""
+        own = unit.traits.group or unit.members
+        for name in separation.resources:
+            if name in self.host and name not in own:
+                yield name, self.host[name]
+                if name in self.leaving:
+                    yield name, self.leaving[name]
+
+    def fits(self, need: Vector, host: int) -> bool:
+        return within(need, self.room[host])
+
+    def load(self, host: int) -> float:
+        """The share in use of the host's memory or vCPUs, whichever is greater."""
+        (memory, cpus, *_), free = self.capacity[host], self.free[host]
+        return max((memory - free[0]) / (memory or 1), (cpus - free[1]) / (cpus or 1))
+
+    def put(self, resource: str, host: int) -> None:
+        self.host[resource] = host
+        self.residents[host].append(resource)
+        self._set_free(host, minus(self.free[host], self.model.need[resource]))
+
+    def lift(self, resource: str) -> None:
+        if resource in self.host:
+            self.residents[self.host[resource]].remove(resource)
+        for end in (self.host, self.leaving):
+            if (host := end.pop(resource, None)) is not None:
+                self._set_free(host, plus(self.free[host], self.model.need[resource]))
+
+    @contextmanager
+    def without(self, resources: Iterable[str]) -> Iterator[None]:
+        was = {n: (self.host[n], self.leaving.get(n)) for n in resources if n in self.host}
+        for name in was:
+            self.lift(name)
+        try:
+            yield
+        finally:
+            for name, (host, source) in was.items():
+                self.put(name, host)
+                if source is not None:
+                    self.leaving[name] = source
+                    self._set_free(source, minus(self.free[source], self.model.need[name]))
+
+    def _set_free(self, host: int, free: Vector) -> None:
+        self.free[host] = free
+        self.room[host] = clamped(free)

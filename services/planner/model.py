@@ -1,0 +1,166 @@
+"""A pool's rules and leases, compiled once. Everything else in the planner works on this."""
+
+import threading
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reberth.events.spec import PoolSpec
+from reberth.services.planner.clauses import (
+    WISH,
+    Bond,
+    Clause,
+    Groups,
+    Liking,
+    Limit,
+    Roster,
+    Separation,
+)
+from reberth.services.planner.conflicts import find_conflicts
+from reberth.services.planner.rules import registry
+from reberth.services.planner.tenancy import Tenancy
+from reberth.services.planner.vectors import Vector
+
+Leases = Mapping[str, tuple[str, ...]]
+
+
+class Traits(Struct, frozen=True, eq=False, gc=False):
+    """What rules and leases ask of a resource. A together group shares one."""
+
+    allowed: int
+    likes: tuple[tuple[int, int], ...] = ()  # Hosts, and the score that each of them gains.
+    group: tuple[str, ...] = ()
+    limits: tuple[Limit, ...] = ()
+    apart: tuple[Separation, ...] = ()
+    spread: tuple[Separation, ...] = ()  # Soft `apart`.
+    near: tuple[Bond, ...] = ()  # Soft `together`.
+
+
+class Model(Roster):
+    def __init__(self, spec: PoolSpec, leases: Leases) -> None:
+        super().__init__(spec)
+        self.tenancy = Tenancy(self, leases)
+        self.ineffective: list[str] = []
+        self.unusable: dict[str, str] = {}
+        compiled = self._compile_rules()
+        self.conflicts, self.proven = find_conflicts(self, self.tenancy, compiled)
+        self.set_aside = {r: c.reason for c in self.conflicts for r in c.rules} | self.unusable
+        # Nobody knows what an unusable rule would say, so its resources move only if they must.
+        self.unsure = {name: rule for rule in self.unusable for name in spec.rules[rule].resources}
+
+        clauses = [c for rule in compiled if rule not in self.set_aside for c in compiled[rule]]
+        self.groups = Groups(c for c in clauses if c.strict and isinstance(c, Bond))
+        self.clauses = [self._widened(c) if isinstance(c, Separation) else c for c in clauses]
+        self.apart = [c for c in self.clauses if c.strict and isinstance(c, Separation)]
+        self.traits = self._gather_traits()
+        self.failback = sorted(name for name, each in spec.resources.items() if each.failback)
+
+        extras = sorted({name for each in spec.resources.values() for name in each.needs})
+        self.dimensions = ("memory", "cpus", *extras)
+        self.zero: Vector = (0,) * len(self.dimensions)
+        self.need = self._measure(extras)
+
+    def _compile_rules(self) -> dict[str, list[Clause]]:
+        compiled = {}
+        for name in sorted(self.spec.rules):
+            rule = self.spec.rules[name]
+            if not rule.enabled:
+                continue
+            try:
+                primitives = registry.primitives(rule, self.spec)
+            except registry.Unusable as error:
+                self.unusable[name] = str(error)
+                continue
+            if primitives is None:
+                self.ineffective.append(name)
+            else:
+                compiled[name] = [c for p in primitives for c in self.bind(name, rule.strict, p)]
+        return compiled
+
+    def _widened(self, clause: Separation) -> Separation:
+        """A group inherits its members' separations."""
+        if self.groups.members.keys().isdisjoint(clause.resources):
+            return clause
+        mates = (mate for resource in clause.resources for mate in self.groups.of(resource))
+        return replace(clause, resources=tuple(dict.fromkeys(mates)))
+
+    def _gather_traits(self) -> dict[str, Traits]:
+        plain: dict[tuple[str | None, str | None], Traits] = {}
+        traits = {}
+        for name, resource in self.spec.resources.items():
+            key = (resource.tenant, resource.reservation)
+            if key not in plain:
+                access = self.tenancy.access(resource)
+                may_spill = access.own and access.allowed & ~access.own
+                plain[key] = Traits(access.allowed, ((access.own, WISH),) if may_spill else ())
+            traits[name] = plain[key]
+
+        ruled: dict[str, list[Clause]] = {}
+        leader = {name: group[0] for name, group in self.groups.members.items()}
+        for clause in self.clauses:
+            for name in clause.resources:
+                its = ruled.setdefault(leader.get(name, name), [])
+                if not its or its[-1] is not clause:
+                    its.append(clause)
+        for name, clauses in ruled.items():
+            group = self.groups.of(name)
+            merged = _merged(group, [traits[member] for member in group], clauses)
+            for member in group:
+                traits[member] = merged
+        return traits
+
+    def _measure(self, extras: list[str]) -> dict[str, Vector]:
+        resources = self.spec.resources.items()
+        if not extras:
+            return {name: (each.memory, each.cpus) for name, each in resources}
+        return {
+            name: (each.memory, each.cpus, *[each.needs.get(extra, 0) for extra in extras])
+            for name, each in resources
+        }
+
+
+def _merged(group: tuple[str, ...], leased: list[Traits], clauses: Iterable[Clause]) -> Traits:
+    allowed = -1
+    likes: list[tuple[int, int]] = []
+    for each in leased:
+        allowed &= each.allowed
+        likes += [like for like in each.likes if like not in likes]
+    limits: list[Limit] = []
+    apart: list[Separation] = []
+    spread: list[Separation] = []
+    near: list[Bond] = []
+    for clause in clauses:
+        if isinstance(clause, Separation):
+            (apart if clause.strict else spread).append(clause)
+        elif isinstance(clause, Limit):
+            allowed &= clause.hosts
+            limits.append(clause)
+        elif isinstance(clause, Liking):
+            likes.append((clause.hosts, clause.score))
+        elif isinstance(clause, Bond) and not clause.strict:
+            near.append(clause)
+    mates = group if len(group) > 1 else ()
+    return Traits(
+        allowed, tuple(likes), mates, tuple(limits), tuple(apart), tuple(spread), tuple(near)
+    )
+
+
+_KEPT = 8
+_lock = threading.Lock()
+_recent: dict[tuple[int, frozenset[tuple[str, tuple[str, ...]]]], Model] = {}
+
+
+def model_of(spec: PoolSpec, leases: Leases) -> Model:
+    """Cached on the spec's identity, which cannot be reused while its model holds the spec."""
+    key = (id(spec), frozenset(leases.items()))
+    with _lock:
+        if model := _recent.pop(key, None):
+            _recent[key] = model
+            return model
+    model = Model(spec, leases)  # Outside the lock: a slow thinker must not hold up the loop.
+    with _lock:
+        model = _recent.setdefault(key, model)
+        if len(_recent) > _KEPT:
+            del _recent[next(iter(_recent))]
+    return model
