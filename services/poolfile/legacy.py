@@ -11,7 +11,7 @@ _FIXED = {
     "allow-migrate": 'write migrate = "live", "restart" or "never"',
     "maintenance-mode": 'for true, write mode = "observe" under [pool]',
     "stonith-enabled": "a host is fenced if it has a `fence` list, and held for confirm-off if not",
-    "no-quorum-policy": "leave it out; when many hosts fall silent, the controller holds and alerts",
+    "no-quorum-policy": "leave it out; when many hosts fall silent, the controller holds",
 }
 
 

@@ -86,11 +86,8 @@ def name(value: Any) -> str:
 
 def whole(least: int = 0, most: int = 10**9) -> Scalar:
     def parse(value: Any) -> int:
-        number = value
-        if isinstance(value, str) and re.fullmatch(r"\s*[+-]?[0-9]{1,20}\s*", value):
-            number = int(value)
-        elif isinstance(value, float) and value.is_integer():
-            number = int(value)
+        quoted = isinstance(value, str) and re.fullmatch(r"\s*[+-]?[0-9]{1,20}\s*", value)
+        number = int(value) if quoted or (type(value) is float and value.is_integer()) else value
         if type(number) is not int or not least <= number <= most:
             raise expected(f"a whole number from {least:,} to {most:,}", value)
         return number

@@ -1,0 +1,218 @@
+"""Each event of the log as a sentence that is safe to print."""
+
+from collections.abc import Iterable, Mapping
+from typing import assert_never
+
+from reberth.events import facts
+from reberth.events.steps import Step, Unplaced
+from reberth.events.words import counted, duration, listing, printable
+
+_SERVICE: dict[facts.Service, str] = {
+    "open": "is open to resources again",
+    "cordoned": "was cordoned",
+    "draining": "is being drained",
+    "maintenance": "is in maintenance",
+    "standby": "was put on standby",
+    "resting": "is resting",
+}
+_PROOF: dict[facts.Proof, str] = {
+    "power-off": "was powered off and read back as off",
+    "confirm-off": "was confirmed off by an operator",
+    "later-boot": "booted again, so what it ran before is gone",
+    "watchdog": "was reset by its watchdog",
+}
+
+
+def sentence(event: facts.Event) -> str:
+    return printable(_wording(event))
+
+
+def _wording(e: facts.Event) -> str:
+    match e:
+        case facts.LeaderElected():
+            return f"{e.leader} became the leader"
+        case facts.HistoryDoubted():
+            return _because("History may be incomplete, so nothing gets a new holder", e.reason)
+        case facts.HistoryTrusted():
+            return "Every host is accounted for, and history is trusted again"
+        case facts.PoolRestored():
+            return "The log was restored from an export"
+        case facts.PoolChanged():
+            return _because("The pool changed", "; ".join(_changes(e)))
+        case facts.ModeSet():
+            return "The pool was armed" if e.mode == "armed" else "The pool now only observes"
+        case facts.CommandAccepted():
+            verb = "forced" if e.forced else "ran"
+            return _because(f"{e.actor or 'Someone'} {verb} `{e.command}`", e.reason)
+        case facts.CommandRefused():
+            reason = f" ({e.reason})" if e.reason else ""
+            return f"{e.actor or 'Someone'} was refused `{e.command}`{reason}: {e.message}"
+        case facts.Withheld(action=None):
+            return f"An armed pool would do nothing more about {e.resource or e.host}"
+        case facts.Withheld():
+            return f"Only observing {e.resource or e.host}; an armed pool would act: {e.action}"
+        case facts.AlertRaised():
+            return f"Alert {e.code}: {e.message}"
+        case facts.AlertCleared():
+            return f"Alert {e.code} is over" + (f" for {e.subject}" if e.subject else "")
+        case facts.AlertDelivered(problem=None):
+            return f"The alert at #{e.alert} was delivered"
+        case facts.AlertDelivered():
+            return f"The alert at #{e.alert} could not be delivered: {e.problem}"
+
+        case facts.HostJoined():
+            return f"{e.host} joined" + (f", in boot {e.boot}" if e.boot else " by heartbeat alone")
+        case facts.AgentRestarted():
+            return f"The agent on {e.host} began incarnation {e.incarnation}"
+        case facts.AgentLeft():
+            return f"The agent on {e.host} said it was stopping; its resources run on"
+        case facts.HostInventoried():
+            return _because(f"{e.host} reported its inventory", "; ".join(_strangers(e)))
+        case facts.HostLost():
+            power = ", and its power reads off" if e.reads_off else ""
+            return f"{e.host} is lost: silent for {duration(e.silent_for)}{power}"
+        case facts.HostReturned():
+            return f"{e.host} was heard again"
+        case facts.ServiceSet():
+            return _because(f"{e.host} {_SERVICE[e.service]}", e.why)
+        case facts.HostCondemned(resource=None):
+            return f"{e.host} is no longer due to be fenced"
+        case facts.HostCondemned():
+            return f"{e.host} is to be fenced, because {e.resource} failed there"
+        case facts.FenceOrdered():
+            attempt = f" (attempt {e.tries})" if e.tries > 1 else ""
+            return _because(f"Fencing of {e.host} was ordered{attempt}", e.why)
+        case facts.FenceClaimed():
+            return f"A worker on {e.claimant.hostname} began to fence {e.host}"
+        case facts.ClaimEnded():
+            outcome = "read it back as off" if e.off else "did not prove it off"
+            return _because(f"The worker fencing {e.host} {outcome}", e.message)
+        case facts.FenceDropped():
+            return _because(f"Fencing of {e.host} {'failed' if e.failed else 'was dropped'}", e.why)
+        case facts.WatchdogRevoked():
+            return f"The watchdog of {e.host} is no longer fed; it fires in {duration(e.wait)}"
+        case facts.HostFenced():
+            return _because(f"{e.host} {_PROOF[e.proof]}", e.evidence)
+        case facts.DrillEnded():
+            outcome = "passed" if e.passed else "failed"
+            return _because(f"The fence drill of {e.host} {outcome}", e.message)
+
+        case facts.ResourceWanted():
+            return _because(f"{e.resource} is now meant to be {e.state}", e.why)
+        case facts.RestartDue():
+            return f"{e.resource} is due for a restart"
+        case facts.Ordered():
+            return _order(e)
+        case facts.OrderEnded():
+            return _because(_result(e), e.message)
+        case facts.ResourceSeen(state="unknown"):
+            return f"{e.host} cannot tell how {e.resource} is"
+        case facts.ResourceSeen():
+            return f"{e.resource} was seen {e.state} on {e.host}"
+        case facts.ResourceReleased():
+            verb = "vanished from" if e.vanished else "is no longer on"
+            return _because(f"{e.resource} {verb} {e.host}", e.why)
+        case facts.SearchBegan():
+            asked = "Every host" if e.reach == "everywhere" else "Every host that is up"
+            return _because(f"{asked} is asked whether it has {e.resource}", e.why)
+        case facts.SearchEnded():
+            return f"The search for {listing(e.resources)} ended"
+        case facts.MigrationFound():
+            return f"{e.resource} was found migrating from {e.source} to {e.to}"
+        case facts.MigrationEnded():
+            verb = "moved" if e.arrived else "did not move"
+            return f"{e.resource} {verb} from {e.source} to {e.to}"
+        case facts.OpFailed():
+            return f"{e.resource}: {e.rung}" + (f" ({e.message})" if e.message else "")
+        case facts.FailuresCleared():
+            return _because(f"The {e.op} failures of {e.resource} on {e.host} were cleared", e.why)
+        case facts.ResourcePending():
+            return _because(f"{e.resource} is pending", e.reason)
+        case facts.ReachSet() if e.lacks:
+            lacks = listing(f"{host} ({lack})" for host, lack in e.lacks.items())
+            return f"{e.resource} cannot run on {lacks}"
+        case facts.ReachSet():
+            return f"Every host has what {e.resource} needs"
+
+        case facts.PlanMade():
+            why = f"; {e.why}" if e.why else ""
+            return f"Plan {e.plan} ({e.kind}{why}): {_steps(e.steps)}{_unplaced(e.unplaced)}"
+        case facts.PlanExtended():
+            return f"Plan {e.plan} goes on: {_steps(e.steps)}{_unplaced(e.unplaced)}"
+        case facts.StepEnded():
+            outcome = {"done": "is done", "failed": "failed", "dropped": "was dropped"}[e.outcome]
+            return _because(f"The step of plan {e.plan} for {e.resource} {outcome}", e.reason)
+        case facts.PlanCancelled():
+            return _because(f"Plan {e.plan} was cancelled", e.why)
+        case facts.PlanEnded():
+            return f"Plan {e.plan} ended, {e.outcome}{_unplaced(e.unplaced)}"
+
+        case facts.LeaseReserved():
+            return _because(f"The lease {e.lease} reserved {listing(e.hosts) or 'no host'}", e.why)
+        case facts.LeaseStarted():
+            return f"The lease {e.lease} started on {listing(e.hosts)}"
+        case facts.LeaseEnded():
+            return _because(f"The lease {e.lease} ended, and its hosts are shared again", e.why)
+        case _:
+            assert_never(e)
+
+
+def _because(fact: str, why: str) -> str:
+    return f"{fact}: {why}" if why else fact
+
+
+def _changes(event: facts.PoolChanged) -> Iterable[str]:
+    if event.settings is not None:
+        yield "new settings"
+    sections: dict[str, Mapping[str, object]] = {
+        "host": event.hosts,
+        "resource": event.resources,
+        "rule": event.rules,
+        "lease": event.leases,
+    }
+    for kind, members in sections.items():
+        for verb, gone in (("set", False), ("removed", True)):
+            if names := [name for name, spec in members.items() if (spec is None) == gone]:
+                yield f"{kind}{'s' if len(names) > 1 else ''} {listing(names, 4)} {verb}"
+
+
+def _strangers(event: facts.HostInventoried) -> Iterable[str]:
+    for state, gone in (("running", False), ("gone", True)):
+        if names := [name for name, seen in event.others.items() if (seen is None) == gone]:
+            yield f"{counted(len(names), 'unmanaged domain')} {state} ({listing(names, 4)})"
+
+
+def _order(event: facts.Ordered) -> str:
+    task = {
+        "migrate": f"migrate {event.resource} to {event.peer}",
+        "watch": f"look for {event.resource} and watch it",
+        "forget": f"leave {event.resource} unmanaged",
+    }.get(event.op, f"{event.op} {event.resource}")
+    return f"{event.host} was ordered to {task}"
+
+
+def _result(event: facts.OrderEnded) -> str:
+    what = f"The {event.op} of {event.resource} on {event.host}"
+    if event.result == "unreachable":
+        return f"{what} could not reach its driver"
+    if event.result != "ok":
+        return f"{what} {'failed' if event.result == 'failed' else 'was interrupted'}"
+    if event.op == "watch":
+        return f"{event.host} found {event.resource} {event.state}"
+    if event.op == "forget":
+        return f"{event.host} no longer manages {event.resource}"
+    if event.op == "migrate":
+        return f"{event.host} finished sending {event.resource}"
+    return f"{event.resource} {'started' if event.op == 'start' else 'stopped'} on {event.host}"
+
+
+def _steps(steps: tuple[Step, ...]) -> str:
+    def spelt(step: Step) -> str:
+        where = {"start": f"on {step.to}", "stop": f"on {step.source}"}
+        return f"{step.op} {step.resource} {where.get(step.op, f'to {step.to}')}"
+
+    return listing(map(spelt, steps), 4) or "no steps"
+
+
+def _unplaced(unplaced: tuple[Unplaced, ...]) -> str:
+    return f"; no place for {listing((u.resource for u in unplaced), 4)}" if unplaced else ""
