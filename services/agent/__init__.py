@@ -1,0 +1,1 @@
+"""The daemon on each host: it carries out orders and reports how things are."""

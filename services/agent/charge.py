@@ -1,0 +1,148 @@
+"""One resource in the agent's charge: what it was told, and what was seen of it."""
+
+from math import inf
+
+from msgspec.structs import replace
+
+from reberth.events.orders import Order
+from reberth.events.reports import Seen
+from reberth.events.spec import ResourceSpec
+from reberth.services.agent.ledger import Record
+from reberth.services.agent.tasks import Finding, Work, WorkOp
+
+PRESENT = ("running", "failed")
+
+
+def domain_of(resource: str, spec: ResourceSpec) -> str:
+    return spec.domain or resource
+
+
+class Charge:
+    def __init__(self, name: str, spec: ResourceSpec, seen: Seen) -> None:
+        self.name = name
+        self.spec = spec
+        self.seen = seen
+        self.managed = False  # False when forgotten, or merely being probed for.
+        self.monitored = False
+        self.ran = False
+        self.waiting: Order | None = None  # Accepted, and not yet begun.
+        self.ordered: Order | None = None  # Being carried out.
+        self.busy: Work | None = None
+        self.wanted: WorkOp | None = None  # A look to take as soon as it is free.
+        self.due = inf
+        self.looked = 0  # The serial of the latest finished work.
+        self.changed = 0  # What began at or before this serial is out of date.
+
+    @classmethod
+    def recall(cls, name: str, record: Record) -> "Charge":
+        charge = cls(name, record.spec or ResourceSpec(), record.seen)
+        charge.managed = record.spec is not None
+        charge.monitored, charge.ran = record.monitored, record.ran
+        if charge.open:
+            charge.seen = replace(charge.seen, result="interrupted")
+        if charge.managed and charge.seen.result == "interrupted":
+            charge.wanted = "watch"  # What the last agent began may still be going on.
+            charge.monitored &= charge.seen.op in ("migrate", "watch")
+            charge.doubt()
+        return charge
+
+    def record(self, offered: Order | None = None) -> Record:
+        """What to store; with `offered`, as it will be once that order is accepted."""
+        if offered:
+            return Record(self._spec_for(offered), self._opened(offered), self.monitored, self.ran)
+        return Record(self.spec if self.managed else None, self.seen, self.monitored, self.ran)
+
+    @property
+    def domain(self) -> str | None:
+        return domain_of(self.name, self.spec) if self.spec.driver == "libvirt" else None
+
+    @property
+    def open(self) -> bool:
+        return self.seen.op is not None and self.seen.result is None
+
+    @property
+    def starting(self) -> bool:
+        return any(order and order.op == "start" for order in (self.waiting, self.ordered))
+
+    def shown(self, blind: bool) -> Seen:
+        if blind or (self.seen.state == "stopped" and self.starting):
+            return replace(self.seen, state="unknown", cause=None)
+        return self.seen
+
+    def doubt(self) -> None:
+        if self.seen.state == "stopped":
+            self.seen = replace(self.seen, state="unknown", cause=None)
+
+    def accept(self, order: Order) -> None:
+        self.spec, self.seen = self._spec_for(order), self._opened(order)
+        self.waiting, self.managed = order, True
+
+    def _opened(self, order: Order) -> Seen:
+        seen = self.seen
+        return Seen(seen.state, order.generation, order.op, peer=order.peer, cause=seen.cause)
+
+    def _spec_for(self, order: Order) -> ResourceSpec:
+        """A new definition must not make us lose sight of what runs under the old one."""
+        old, new = self.spec, order.spec
+        if not self.managed or (self.seen.state == "stopped" and not self.starting):
+            return new
+        if (old.driver, old.domain, old.agent) != (new.driver, new.domain, new.agent):
+            return old
+        return replace(new, params=old.params) if self.ran and old.params != new.params else new
+
+    def conclude(self, order: Order, found: Finding) -> None:
+        """Take the outcome of an order, which a later one may have overtaken."""
+        state, result = found.state, found.result
+        if order.op == "stop" and result != "unreachable":
+            result = "ok" if state == "stopped" else "failed"
+        cause = found.cause if state == "stopped" and order.op in ("migrate", "watch") else None
+        if result == "unreachable":
+            self.monitored &= order.op in ("migrate", "watch")
+        else:
+            self.monitored = order.op == "start" or state in PRESENT
+        self._set(replace(self.seen, state=state, cause=cause))
+        if order.generation == self.seen.generation:
+            message = found.message if result != "ok" or state == "failed" else ""
+            self.seen = replace(self.seen, result=result, severity=found.severity, message=message)
+
+    def forget(self) -> None:
+        self.managed = self.monitored = False
+        self.wanted = None
+        self.seen = replace(self.seen, result="ok")
+
+    def observe(self, found: Finding, monitor: bool) -> bool:
+        """Take what a monitor or a lesser look found, and say whether that is news."""
+        seen, state = self.seen, found.state
+        if state == seen.state and not (monitor and state in ("stopped", "failed")):
+            return False
+        if not self.managed:
+            self.managed, self.seen = True, Seen("stopped", seen.generation)
+        if state == "running" and seen.state == "failed" and not monitor and self.spec.health:
+            return False  # Only a monitor asks the health command.
+        if self.monitored and state in ("stopped", "failed"):
+            self._fail(found)
+        else:
+            message = self.seen.message or found.message
+            self._set(replace(self.seen, state=state, cause=None, message=message))
+            self.monitored = state in PRESENT or (self.monitored and state == "unknown")
+        return True
+
+    def _fail(self, found: Finding) -> None:
+        seen, cause = self.seen, None
+        if found.state == "stopped":
+            cause = "crashed" if seen.state == "stopped" else found.cause or "crashed"
+        seen = replace(seen, state=found.state, cause=cause)
+        if cause not in (None, "crashed"):
+            self.monitored = False
+        elif seen.result == "failed":
+            seen = replace(seen, failures=seen.failures + 1)
+        else:
+            message = found.message or ("it is not running" if cause else "it is unwell")
+            seen = replace(
+                seen, failures=seen.failures + 1, severity=found.severity, message=message
+            )
+        self._set(seen)
+
+    def _set(self, seen: Seen) -> None:
+        self.seen = seen
+        self.ran = seen.state == "running" or (self.ran and seen.state != "stopped")

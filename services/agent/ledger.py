@@ -1,0 +1,30 @@
+"""What an agent must remember through its own restarts."""
+
+from msgspec import Struct, structs
+
+from reberth.events.reports import Seen
+from reberth.events.spec import ResourceSpec
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    spec: ResourceSpec | None  # None once forgotten.
+    seen: Seen
+    monitored: bool = False
+    ran: bool = False
+
+
+class Ledger(Struct, frozen=True):
+    identity: str
+    boot_id: str = ""
+    boot: int = 0
+    incarnation: int = 0
+    position: int = 0
+    lapsed: bool = False  # A watchdog lease ran out in this boot.
+    records: dict[str, Record] = {}
+
+
+def begin(last: Ledger, boot_id: str) -> Ledger:
+    """The ledger of an agent that is starting. Nothing runs on through a reboot."""
+    if last.boot_id == boot_id:
+        return structs.replace(last, incarnation=last.incarnation + 1)
+    return Ledger(last.identity, boot_id, last.boot + 1, last.incarnation + 1, last.position)

@@ -1,0 +1,96 @@
+"""What the agent's core asks of the world, and the answers that it expects."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from reberth.events.orders import DisableAutostart, Inspection
+from reberth.events.reports import Cause, Domain, Presence, Result, Severity
+from reberth.events.spec import ResourceSpec
+from reberth.services.agent.ledger import Ledger
+
+# `probe` only looks. `monitor` also runs the health command. `watch` first waits out any migration.
+WorkOp = Literal["start", "stop", "migrate", "watch", "probe", "monitor"]
+
+
+class Work(Struct, frozen=True, gc=False):
+    """One driver operation on one resource. Answered by a `Finding`."""
+
+    serial: int
+    op: WorkOp
+    resource: str
+    spec: ResourceSpec
+    ran: bool = False  # Seen running since it was last seen stopped.
+    peer: str | None = None
+    uri: str | None = None
+    unsafe: bool = False
+
+
+class Finding(Struct, frozen=True, gc=False):
+    """How the resource is now. `result` is `failed` only if a start, stop or migration was."""
+
+    state: Presence
+    result: Result = "ok"
+    message: str = ""
+    severity: Severity = "soft"
+    cause: Cause | None = None
+
+
+RUNNING = Finding("running")
+STOPPED = Finding("stopped")
+VANISHED = Finding("stopped", cause="vanished")
+
+
+def unreachable(why: str) -> Finding:
+    return Finding("unknown", "unreachable", why)
+
+
+class Look(Struct, frozen=True):
+    """See whether a driver answers, and list libvirt's domains. Answered by a `Sight`."""
+
+    serial: int
+    driver: str
+    expected: tuple[str, ...] = ()  # Domains believed to be here: say why any is gone.
+
+
+class Definition(Struct, frozen=True):
+    xml: str
+    memory: int
+    cpus: int
+
+
+class Sight(Struct, frozen=True):
+    """All mappings are by domain name."""
+
+    blind: str | None = None
+    domains: dict[str, Domain] = {}  # Every active one.
+    findings: dict[str, Finding] = {}  # Those not simply running, and the expected that are gone.
+    hazards: dict[str, tuple[str, ...]] = {}
+    redefined: dict[str, Definition] = {}
+
+
+class Save(Struct, frozen=True):
+    """Make the ledger durable. Answered by None, or by why that failed."""
+
+    ledger: Ledger
+
+
+class Feed(Struct, frozen=True):
+    """Feed the watchdog at once, arming it if need be. Answered by its timeout, or by why not."""
+
+
+class Inspect(Struct, frozen=True):
+    """Answered by an `Answer`."""
+
+    question: Inspection
+
+
+class Answer(Struct, frozen=True):
+    domains: dict[str, str] = {}
+    local: dict[str, tuple[str, ...]] = {}
+    lacks: dict[str, tuple[str, ...]] = {}
+    error: str | None = None
+
+
+Task = Work | Look | Save | Feed | Inspect | DisableAutostart  # The last is answered by None.
+Outcome = Finding | Sight | Answer | float | str | None
