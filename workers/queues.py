@@ -1,0 +1,95 @@
+"""The rq queues. They only deliver: the controller repeats whatever the log shows as undone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+import rq
+from redis import Redis
+from rq import worker_registration
+
+from reberth.events.notes import Job, JobKind
+
+_KEEP = 600  # Seconds that a job waits for a worker, or stays to be looked at after failing.
+_LONGEST_QUEUE = 20_000
+
+
+class Lane(NamedTuple):
+    kinds: tuple[JobKind, ...]
+    threads: int
+
+
+# Whatever can hang has a queue of its own, so that it holds up only its own kind.
+QUEUES = {
+    "orders": Lane(("advance",), threads=4),
+    "fencing": Lane(("fence", "power-on"), threads=64),
+    "readings": Lane(("read-power",), threads=64),
+    "opinions": Lane(("ask-libvirt",), threads=64),
+    "checks": Lane(("check-fence",), threads=4),
+    "alerts": Lane(("notify",), threads=8),
+}
+_QUEUE_OF = {kind: name for name, lane in QUEUES.items() for kind in lane.kinds}
+
+
+class _Json:
+    dumps = staticmethod(msgspec.json.encode)
+    loads = staticmethod(msgspec.json.decode)
+
+
+class ListedJob(rq.job.Job):
+    """Whoever can write to rq's keys can name any function. This runs only our own jobs."""
+
+    carry_out: Callable[[Job], None]  # Set by the worker that took it.
+
+    @property
+    def func(self) -> Callable[..., None]:
+        if self.instance is not None or self.func_name not in _QUEUE_OF:
+            raise PermissionError(f"{self.func_name!r} is not a job of Reberth's")
+        return partial(self._run, self.func_name)
+
+    def _run(self, kind: JobKind, id: object) -> None:
+        self.carry_out(Job(kind, str(id)))
+
+    def restore(self, raw_data: Any) -> None:
+        super().restore(raw_data)
+        self._success_callback_name = None
+        self._failure_callback_name = None
+        self._stopped_callback_name = None
+        self.webhooks = []
+
+
+def open_queue(redis: Redis, prefix: str, name: str) -> rq.Queue:
+    queue = f"{prefix.removesuffix(':')}:{name}"
+    return rq.Queue(queue, connection=redis, job_class=ListedJob, serializer=_Json)
+
+
+def enqueue(redis: Redis, prefix: str, jobs: Iterable[Job]) -> None:
+    batches = defaultdict(list)
+    for job in jobs:
+        batches[_QUEUE_OF[job.kind]].append(
+            # No deadline of rq's: it cannot interrupt a thread, and every call has its own.
+            rq.Queue.prepare_data(
+                job.kind, (job.id,), timeout=-1, ttl=_KEEP, failure_ttl=_KEEP, result_ttl=0
+            )
+        )
+    with redis.pipeline() as pipeline:
+        for name, batch in batches.items():
+            queue = open_queue(redis, prefix, name)
+            queue.enqueue_many(batch, pipeline=pipeline)
+            pipeline.ltrim(queue.key, -_LONGEST_QUEUE, -1)  # With no worker it would grow for ever.
+        pipeline.execute()
+
+
+def live_workers(redis: Redis, prefix: str) -> dict[str, int]:
+    """How many workers have listened to each queue in the last few seconds."""
+    counts = {}
+    for name in QUEUES:
+        keys = worker_registration.get_keys(open_queue(redis, prefix, name))
+        counts[name] = sum(bool(redis.exists(key)) for key in keys)
+    return counts
+
+
+def backlog(redis: Redis, prefix: str) -> dict[str, int]:
+    return {name: open_queue(redis, prefix, name).count for name in QUEUES}

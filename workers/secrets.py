@@ -1,0 +1,48 @@
+"""Values that the pool file only refers to. They are read at the moment of use, on the worker."""
+
+import os
+from collections.abc import Iterable
+
+from reberth.events.errors import BadInput
+from reberth.events.words import printable
+
+_LONGEST = 64 * 1024
+
+
+def is_reference(value: str) -> bool:
+    return value.startswith(("env:", "file:"))
+
+
+def resolve(value: str) -> str:
+    """What `env:NAME` or `file:PATH` refers to; any other value stands for itself."""
+    if not is_reference(value):
+        return value
+    kind, _, name = value.partition(":")
+    secret = os.environ.get(name) if kind == "env" else _read(name)
+    if not secret:
+        raise BadInput("no-secret", f"{printable(value)} is empty or not set on the worker")
+    return secret
+
+
+def _read(path: str) -> str:
+    try:
+        # Without O_NONBLOCK, a named pipe would hold up the fence for ever.
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            raw = file.read(_LONGEST + 1) or b""
+        if len(raw) <= _LONGEST:
+            wide = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
+            return raw.decode("utf-16" if wide else "utf-8-sig").rstrip("\r\n")
+        cause = "it is larger than 64 KiB"
+    except OSError as error:
+        cause = error.strerror or "it cannot be opened"
+    except ValueError:
+        cause = "it is not text"
+    raise BadInput("no-secret", f"cannot read file:{printable(path)} on the worker: {cause}")
+
+
+def scrub(text: str, secrets: Iterable[str]) -> str:
+    """Hide each secret, as written and as a Python program would quote it."""
+    spellings = {spelling for secret in secrets for spelling in (secret, repr(secret)[1:-1])}
+    for spelling in sorted(spellings, key=len, reverse=True):
+        text = text.replace(spelling, "***")
+    return text
