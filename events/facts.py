@@ -147,6 +147,7 @@ class HostInventoried(Fact, kw_only=True, tag="host.inventoried"):
     host: str
     machine: Machine | None = None  # None: as before.
     others: dict[str, Domain | None] = {}  # Only what changed.
+    generation: int = 0  # The agent has accepted orders up to this one, beyond the log's.
 
 
 class HostLost(Fact, kw_only=True, tag="host.lost"):

@@ -23,6 +23,7 @@ class Order(_ToAgent, frozen=True, kw_only=True, tag="order"):
     op: OrderOp
     resource: str
     host: str
+    identity: str = ""  # Two machines that claim one name may have the same boot numbers.
     boot: int
     incarnation: int
     generation: int
@@ -37,6 +38,7 @@ class Survey(_ToAgent, frozen=True, kw_only=True, tag="survey"):
     """Look afresh, report what changed, then echo `nonce` in this and every later heartbeat."""
 
     nonce: str | None = None  # None: the heartbeats keep their echo.
+    heartbeat: float | None = None  # The pool's interval.
     full: bool = False  # Send the whole inventory even if nothing changed.
     probe: dict[str, ResourceSpec] = {}  # Resources that only a probe can find.
 

@@ -54,6 +54,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
 
 
 class _Stamped(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
+    identity: str = ""  # Made with the state directory; tells apart two machines with one name.
     boot: int
     incarnation: int  # Rises when the agent restarts, and when Redis restarts or changes primary.
     seq: int  # Rises with each report of an incarnation.
@@ -69,7 +70,6 @@ class Inventory(_Stamped, frozen=True, kw_only=True, tag="inventory"):
     """The first report of each incarnation. A resource in neither mapping is not here."""
 
     boot_id: str
-    identity: str  # Made once with the state directory; tells apart two machines with one name.
     position: int  # The latest log position that the agent acted on.
     machine: Machine
     resources: dict[str, Seen] = {}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from reberth.events.commands import Command, Outcome
 from reberth.events.facts import Event
 from reberth.events.notes import Job, Note
-from reberth.events.orders import Notice
+from reberth.events.orders import ToAgent
 from reberth.events.reports import Report
 
 
@@ -67,5 +67,5 @@ class Turn:
     events: list[Event] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
-    notices: list[tuple[str, Notice]] = field(default_factory=list)
+    notices: list[tuple[str, ToAgent]] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)

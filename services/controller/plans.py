@@ -1,0 +1,89 @@
+"""Putting a plan in the log, and ending its steps."""
+
+from reberth.events import facts
+from reberth.events.steps import Proposal, Step, Unplaced
+from reberth.services.controller.context import Context
+from reberth.services.projector.state import Plan
+
+
+def make(
+    ctx: Context,
+    kind: str,
+    why: str,
+    proposal: Proposal,
+    *,
+    hosts: tuple[str, ...] = (),
+    allow_restart: bool = False,
+    forced: bool = False,
+    cause: int | None = None,
+) -> int:
+    """Log a proposal that the caller has just verified against `ctx.situation()`.
+
+    A plan with `hosts` stays open after its last step, for `upkeep` to extend or end.
+    """
+    number = ctx.state.last_plan + 1
+    event = facts.PlanMade(
+        plan=number,
+        kind=kind,
+        why=why,
+        steps=proposal.steps,
+        unplaced=proposal.unplaced,
+        hosts=hosts,
+        allow_restart=allow_restart,
+        forced=forced,
+    )
+    ctx.record(event, cause)
+    return number
+
+
+def end_step(
+    ctx: Context,
+    plan: int,
+    index: int,
+    outcome: facts.StepOutcome,
+    reason: str = "",
+    cause: int | None = None,
+) -> None:
+    resource = ctx.state.plans[plan].steps[index].step.resource
+    ended = facts.StepEnded(
+        plan=plan, step=index, resource=resource, outcome=outcome, reason=reason
+    )
+    ctx.record(ended, cause or ctx.state.plans[plan].position)
+
+
+def end_ordered_step(
+    ctx: Context, name: str, outcome: facts.StepOutcome, reason: str = "", cause: int | None = None
+) -> None:
+    """End the step that a resource has under way, if it has one."""
+    for plan, index in ctx.state.resources[name].steps:
+        if ctx.state.plans[plan].steps[index].state == "ordered":
+            end_step(ctx, plan, index, outcome, reason, cause)
+            return
+
+
+def end(ctx: Context, plan: Plan, unplaced: tuple[Unplaced, ...] | None = None) -> None:
+    """End a plan that has no unfinished step. By default, what failed is what is left over."""
+    if unplaced is None:
+        last = {each.step.resource: each for each in plan.steps}
+        unplaced = plan.unplaced + tuple(
+            Unplaced(name, each.state, each.reason)
+            for name, each in last.items()
+            if each.state != "done"
+        )
+    outcome: facts.PlanOutcome = "incomplete" if unplaced else "done"
+    if plan.cancelled:
+        outcome = "cancelled"
+    ctx.record(facts.PlanEnded(plan=plan.id, outcome=outcome, unplaced=unplaced), plan.position)
+
+
+def withhold(ctx: Context, name: str, action: str | None) -> None:
+    """Log what an armed pool would do with a resource, when that changes."""
+    resource = ctx.state.resources[name]
+    if resource.withheld != action:
+        ctx.record(facts.Withheld(resource=name, action=action), resource.cause)
+
+
+def in_words(step: Step) -> str:
+    if step.op == "migrate":
+        return f"migrate it from {step.source} to {step.to}"
+    return f"{step.op} it on {step.to or step.source}"

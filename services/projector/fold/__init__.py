@@ -1,0 +1,22 @@
+"""fold(state, event): the only way in which state changes. It decides nothing."""
+
+from collections.abc import Iterable
+
+from reberth.events.facts import Event
+from reberth.services.projector.fold import hosts, plans, pool, resources
+from reberth.services.projector.state import State
+
+FOLDS = pool.folds | hosts.folds | resources.folds | plans.folds
+
+
+def fold(state: State, event: Event) -> None:
+    state.position = event.position
+    state.at = event.at
+    FOLDS[type(event)](state, event)
+
+
+def replay(events: Iterable[Event], state: State | None = None) -> State:
+    state = State() if state is None else state
+    for event in events:
+        fold(state, event)
+    return state

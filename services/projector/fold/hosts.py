@@ -1,0 +1,141 @@
+"""Events about hosts: boots, silence, fencing and service."""
+
+from reberth.events import facts
+from reberth.services.projector.fold.pool import merged
+from reberth.services.projector.fold.table import Folds
+from reberth.services.projector.state import Claim, Fencing, Host, Search, State
+
+folds = Folds()
+
+REMEMBERED = 8  # Retired boot ids and losses, per host.
+
+
+def _with_resources(state: State, name: str) -> Host:
+    """A host whose change also changes what can be said of its resources."""
+    host = state.host(name)
+    state.touched.resources |= host.holds
+    return host
+
+
+@folds.on
+def _joined(state: State, event: facts.HostJoined) -> None:
+    host = state.host(event.host)
+    host.state, host.cause = "up", event.position
+    host.boot, host.incarnation = event.boot, event.incarnation
+    host.boot_id, host.identity = event.boot_id, event.identity
+    host.longest_lease = state.spec.settings.watchdog_lease
+    host.agent_left = host.power_on = False
+    host.fencing = host.fence_failed = host.condemned = host.revoked = None
+
+
+@folds.on
+def _agent_restarted(state: State, event: facts.AgentRestarted) -> None:
+    host = _with_resources(state, event.host)
+    host.incarnation, host.agent_left = event.incarnation, False
+
+
+@folds.on
+def _agent_left(state: State, event: facts.AgentLeft) -> None:
+    _with_resources(state, event.host).agent_left = True
+
+
+@folds.on
+def _inventoried(state: State, event: facts.HostInventoried) -> None:
+    host = _with_resources(state, event.host) if event.machine else state.host(event.host)
+    host.machine = event.machine or host.machine
+    host.others = merged(host.others, event.others)
+    state.generation = max(state.generation, event.generation)
+
+
+@folds.on
+def _lost(state: State, event: facts.HostLost) -> None:
+    host = _with_resources(state, event.host)
+    host.state, host.cause = "lost", event.position
+
+
+@folds.on
+def _returned(state: State, event: facts.HostReturned) -> None:
+    host = _with_resources(state, event.host)
+    host.state, host.cause, host.fence_failed = "up", event.position, None
+
+
+@folds.on
+def _service_set(state: State, event: facts.ServiceSet) -> None:
+    host = state.host(event.host)
+    host.service, host.service_why = event.service, event.why
+    if event.service == "open":
+        host.away, host.losses = {}, []
+
+
+@folds.on
+def _condemned(state: State, event: facts.HostCondemned) -> None:
+    host = state.host(event.host)
+    host.condemned, host.cause, host.fence_failed = event.resource, event.position, None
+
+
+@folds.on
+def _fence_ordered(state: State, event: facts.FenceOrdered) -> None:
+    host = state.host(event.host)
+    host.fencing, host.fence_failed, host.power_on = Fencing(event), None, False
+
+
+@folds.on
+def _fence_claimed(state: State, event: facts.FenceClaimed) -> None:
+    host = state.host(event.host)
+    if fencing := host.fencing:
+        fencing.claim = event.claim
+        host.claims[event.claim] = Claim(
+            event.claimant, fencing.order.boot, fencing.order.kind, event.position, event.at
+        )
+
+
+@folds.on
+def _claim_ended(state: State, event: facts.ClaimEnded) -> None:
+    host = state.host(event.host)
+    del host.claims[event.claim]
+    if host.fencing and host.fencing.claim == event.claim:
+        host.fencing.off = event.off
+
+
+@folds.on
+def _fence_dropped(state: State, event: facts.FenceDropped) -> None:
+    host = state.host(event.host)
+    host.fencing, host.fence_failed = None, event.why if event.failed else None
+
+
+@folds.on
+def _watchdog_revoked(state: State, event: facts.WatchdogRevoked) -> None:
+    host = state.host(event.host)
+    host.revoked, host.fencing, host.fence_failed = event, None, None
+
+
+@folds.on
+def _drill_ended(state: State, event: facts.DrillEnded) -> None:
+    host = state.host(event.host)
+    host.fencing, host.power_on = None, True
+
+
+@folds.on
+def _fenced(state: State, event: facts.HostFenced) -> None:
+    host = state.host(event.host)
+    if event.boot != host.boot:  # Proof about one boot says nothing about the next.
+        return
+    if host.alive:
+        host.retired = [*host.retired, host.boot_id][-REMEMBERED:]
+    if host.state == "lost" and host.service != "maintenance":
+        host.losses = [*host.losses, event.at][-REMEMBERED:]
+    host.state, host.proof, host.cause = "fenced", event.proof, event.position
+    host.fencing = host.fence_failed = host.revoked = host.withheld = None
+    host.others = {}
+    if event.proof != "later-boot":  # A later boot is on, and a migration could land on it.
+        host.off_since = event.since or event.position
+    search = Search("nearby", f"{event.host} was fenced")
+    for resource in map(state.resource, host.holds):
+        del resource.holds[event.host]
+        resource.cause = event.position
+        resource.search = resource.search or search
+        migration = resource.migration
+        resource.orphaned = bool(migration) or not resource.holds
+        if migration and migration.source == event.host and not migration.sealed:
+            migration.sealed = event.position
+    host.holds = {}

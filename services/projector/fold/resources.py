@@ -1,0 +1,172 @@
+"""Events about resources: who may hold them, their orders and their failures."""
+
+from reberth.events import facts
+from reberth.events.steps import Refusal
+from reberth.services.projector.fold.table import Folds
+from reberth.services.projector.state import Hold, Migration, Resource, Search, State
+
+folds = Folds()
+
+
+def _hold(state: State, name: str, host: str) -> Hold:
+    state.host(host).holds[name] = None
+    resource = state.resource(name)
+    resource.pending = None
+    return resource.holds.get(host) or resource.holds.setdefault(host, Hold())
+
+
+def _settle(resource: Resource, host: str) -> None:
+    """It runs here, so whatever befell it before is over."""
+    if resource.migration is None:
+        resource.last_host, resource.orphaned, resource.vanished_from = host, False, None
+
+
+def _look_first(state: State, name: str, why: str) -> None:
+    """People move and start domains by hand, so ask around before the next start."""
+    resource = state.resources[name]
+    if not resource.holds and state.spec.resources[name].driver == "libvirt":
+        resource.search = resource.search or Search("nearby", why)
+
+
+@folds.on
+def _wanted(state: State, event: facts.ResourceWanted) -> None:
+    resource = state.resource(event.resource)
+    resource.wanted, resource.wanted_why, resource.cause = event.state, event.why, event.position
+    resource.pending, resource.orphaned = None, False
+    if event.state == "started":
+        _look_first(state, event.resource, "it is to be started")
+
+
+@folds.on
+def _restart_due(state: State, event: facts.RestartDue) -> None:
+    resource = state.resource(event.resource)
+    resource.cause = event.position
+    for hold in resource.holds.values():
+        hold.verdict = hold.verdict or "evict"
+
+
+@folds.on
+def _ordered(state: State, event: facts.Ordered) -> None:
+    state.generation = event.generation
+    if event.op == "forget":
+        return
+    hold = _hold(state, event.resource, event.host)
+    hold.order, hold.generation, hold.watched = event, event.generation, True
+    if event.op == "migrate" and event.peer:
+        _hold(state, event.resource, event.peer)
+        state.resources[event.resource].migration = Migration(event.host, event.peer)
+    if event.plan:
+        state.plan(event.plan).steps[event.step].state = "ordered"
+
+
+@folds.on
+def _order_ended(state: State, event: facts.OrderEnded) -> None:
+    resource = state.resource(event.resource)
+    hold = resource.holds[event.host]
+    order, hold.order, hold.state, hold.failures = hold.order, None, event.state, 0
+    if event.state == "running":
+        _settle(resource, event.host)
+    migration = resource.migration
+    if migration is None or order is None:
+        return
+    if event.op == "migrate" and event.result == "failed":
+        migration.error = event.message or "the migration failed"
+    elif event.op == "watch" and event.state not in ("unknown", "incoming"):
+        if event.host == migration.source:
+            migration.sealed = migration.sealed or event.position
+        elif event.host == migration.to and 0 < migration.sealed < order.position:
+            migration.inspected = True
+
+
+@folds.on
+def _seen(state: State, event: facts.ResourceSeen) -> None:
+    resource = state.resources[event.resource]
+    known = event.host in resource.holds
+    hold = _hold(state, event.resource, event.host)
+    hold.watched &= known and event.generation == hold.generation
+    hold.state, hold.generation, hold.failures = event.state, event.generation, event.failures
+    if event.state == "running":
+        _settle(resource, event.host)
+
+
+@folds.on
+def _released(state: State, event: facts.ResourceReleased) -> None:
+    resource = state.resource(event.resource)
+    del resource.holds[event.host]
+    del state.host(event.host).holds[event.resource]
+    resource.cause = event.position
+    if not resource.holds:
+        resource.missed = []
+    if event.vanished and not resource.seen_on:
+        resource.vanished_from = event.host
+        resource.search = resource.search or Search("nearby", f"it vanished from {event.host}")
+    _look_first(state, event.resource, f"it left {event.host}")
+
+
+@folds.on
+def _search_began(state: State, event: facts.SearchBegan) -> None:
+    state.resource(event.resource).search = Search(event.reach, event.why)
+
+
+@folds.on
+def _search_ended(state: State, event: facts.SearchEnded) -> None:
+    for resource in map(state.resource, event.resources):
+        resource.search = resource.pending = None
+
+
+@folds.on
+def _migration_found(state: State, event: facts.MigrationFound) -> None:
+    _hold(state, event.resource, event.to)
+    state.resources[event.resource].migration = Migration(event.source, event.to)
+
+
+@folds.on
+def _migration_ended(state: State, event: facts.MigrationEnded) -> None:
+    resource = state.resource(event.resource)
+    migration, resource.migration, resource.cause = resource.migration, None, event.position
+    if event.arrived:
+        resource.missed = []
+    elif migration and migration.error:
+        resource.missed.append(event.to)
+    for host in resource.seen_on:
+        _settle(resource, host)
+
+
+@folds.on
+def _op_failed(state: State, event: facts.OpFailed) -> None:
+    resource = state.resource(event.resource)
+    resource.failures.setdefault(event.host, {})[event.op] = event
+    resource.cause, resource.vanished_from = event.position, None
+    hold = resource.holds.get(event.host)
+    if hold is None:
+        return
+    hold.failures += event.op == "monitor" and not event.posted
+    if event.action == "block" or event.action == "fence":
+        hold.verdict = event.action
+    elif event.action not in ("ignore", "retry"):
+        hold.verdict = "evict"
+
+
+@folds.on
+def _failures_cleared(state: State, event: facts.FailuresCleared) -> None:
+    resource = state.resource(event.resource)
+    failure = resource.failures[event.host].pop(event.op)
+    if not resource.failures[event.host]:
+        del resource.failures[event.host]
+    resource.cause, resource.pending = event.position, None
+    if event.op == "migrate":
+        resource.missed = []
+    if hold := resource.holds.get(event.host):
+        hold.watched = False  # Probe it again.
+        if hold.verdict == failure.action:
+            hold.verdict = None
+
+
+@folds.on
+def _pending(state: State, event: facts.ResourcePending) -> None:
+    state.resource(event.resource).pending = Refusal(event.code, event.reason)
+
+
+@folds.on
+def _reach_set(state: State, event: facts.ReachSet) -> None:
+    state.resource(event.resource).lacks = event.lacks

@@ -1,0 +1,149 @@
+"""Look-ups derived from the state, kept current at the cost of what changed."""
+
+from typing import TypeVar
+
+from reberth.events.facts import Ordered
+from reberth.events.spec import PoolSpec
+from reberth.services.projector.state import Resource, State, Touched
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+MIGRATION_TRIES = 3
+_BANNING = ("ban", "standby", "fence")
+
+
+class Index:
+    def __init__(self, state: State) -> None:
+        self.homes: dict[str, str] = {}
+        self.arrivals: dict[str, str] = {}
+        self.pinned: dict[str, str] = {}
+        self.unprotected: dict[str, bool] = {}
+        self.barred: dict[str, dict[str, str]] = {}
+        self.missed: dict[str, list[str]] = {}
+        self.orders: dict[int, dict[str, Ordered]] = {}  # Open, by plan and "HOST/RESOURCE".
+        self.by_domain: dict[str, str] = {}
+        self.revision = 0  # Rises whenever the planner might answer differently.
+        self.undecided = Touched()
+        self.unpublished = Touched()
+        self.unpublished_orders: dict[tuple[int, str], None] = {}
+        self.published_rules: object = None
+        self._spec: PoolSpec | None = None
+        self._leases: dict[str, tuple[str, ...]] = {}
+        self._orders_of: dict[str, list[Ordered]] = {}
+        state.touch_all()
+
+    def refresh(self, state: State) -> None:
+        touched = state.touched
+        if self._spec is not state.spec:
+            self._read_spec(state.spec)
+        if state.leases and self._leases != (leases := state.active_leases()):
+            self._leases = leases
+            self.revision += 1
+            state.touched.hosts |= dict.fromkeys(state.hosts)
+        if not (touched.hosts or touched.resources or touched.plans or touched.outbox):
+            return
+        self.revision += 1
+        for name in touched.resources:
+            self._read_resource(state, name)
+        self.undecided.add(touched)
+        self.unpublished.add(touched)
+        del state.touched
+
+    def _read_spec(self, spec: PoolSpec) -> None:
+        if self._spec is None or self._spec.resources is not spec.resources:
+            self.by_domain = {
+                each.domain or name: name
+                for name, each in spec.resources.items()
+                if each.driver == "libvirt"
+            }
+        self._spec = spec
+        self.revision += 1
+
+    def _read_resource(self, state: State, name: str) -> None:
+        resource = state.resources.get(name) or Resource()
+        home = home_of(resource)
+        if home:
+            state.touched.hosts[home] = None  # Its size may have changed.
+        _put(self.homes, name, home)
+        _put(self.arrivals, name, destination(state, resource))
+        _put(self.pinned, name, home and _why_pinned(resource, home))
+        _put(self.unprotected, name, bool(home) and not resource.should_run)
+        _put(self.barred, name, _barred(resource))
+        _put(self.missed, name, list(resource.missed))
+        orders = [hold.order for hold in resource.holds.values() if hold.order]
+        if orders or name in self._orders_of:
+            self._read_orders(name, orders)
+
+    def _read_orders(self, name: str, orders: list[Ordered]) -> None:
+        for order in self._orders_of.pop(name, ()):
+            key = f"{order.host}/{name}"
+            del self.orders[order.plan][key]
+            _put(self.orders, order.plan, self.orders[order.plan])
+            self.unpublished_orders[order.plan, key] = None
+        for order in orders:
+            key = f"{order.host}/{name}"
+            self.orders.setdefault(order.plan, {})[key] = order
+            self.unpublished_orders[order.plan, key] = None
+        _put(self._orders_of, name, orders)
+
+
+def index_of(state: State) -> Index:
+    """The state's index, up to date. It lives beside the state and is not in its snapshot."""
+    index: Index = vars(state).get("index") or vars(state).setdefault("index", Index(state))
+    index.refresh(state)
+    return index
+
+
+def home_of(resource: Resource) -> str | None:
+    if resource.migration:
+        source = resource.migration.source
+        return source if source in resource.holds else next(iter(resource.holds), None)
+    if len(resource.holds) > 1 and resource.seen_on:
+        return resource.seen_on[0]
+    return next(iter(resource.holds), None)
+
+
+def destination(state: State, resource: Resource) -> str | None:
+    """The other host that keeps room for it."""
+    if len(resource.holds) > 1:
+        home = home_of(resource)
+        return next(host for host in resource.holds if host != home)
+    for plan, index in reversed(resource.steps):
+        to = state.plans[plan].steps[index].step.to
+        if to and to not in resource.holds and to in state.hosts:
+            return to
+    return None
+
+
+def _why_pinned(resource: Resource, home: str) -> str | None:
+    hold = resource.holds[home]
+    if resource.wanted == "ignored":
+        return "is ignored"
+    if resource.duplicated or hold.verdict in ("block", "fence"):
+        return "is blocked"
+    if hold.verdict or hold.doing == "stop" or not resource.should_run:
+        return "is stopping"
+    if hold.doing == "start":
+        return "is starting"
+    if resource.migration or resource.steps or len(resource.holds) > 1:
+        return "is already moving"
+    return None if hold.state == "running" else "is not known to be running"
+
+
+def _barred(resource: Resource) -> dict[str, str]:
+    if not (resource.failures or resource.lacks):
+        return {}
+    bans = {
+        failure.host: f"banned after {failure.op} failure {failure.count}"
+        for failure in resource.all_failures()
+        if failure.action in _BANNING
+    }
+    return {host: f"lacks {what}" for host, what in resource.lacks.items()} | bans
+
+
+def _put(table: dict[K, T], key: K, value: T | None) -> None:
+    if value:
+        table[key] = value
+    else:
+        table.pop(key, None)

@@ -1,0 +1,98 @@
+"""What has to be published so that workers and `status` see the state as it is now."""
+
+from reberth.events.facts import Ordered
+from reberth.events.orders import Order
+from reberth.events.views import Message, PlanView, Publication, RuleView, Target
+from reberth.services.projector import views
+from reberth.services.projector.index import Index, index_of
+from reberth.services.projector.state import State, Touched
+
+
+def publication(state: State, whole: bool = False) -> Publication:
+    index = index_of(state)
+    changed, index.unpublished = index.unpublished, Touched()
+    changed_orders, index.unpublished_orders = index.unpublished_orders, {}
+    if whole:
+        changed.hosts = dict.fromkeys(state.hosts)
+        changed.resources = dict.fromkeys(state.resources)
+        changed.plans = dict.fromkeys([*state.ended_plans, *state.plans])
+        changed.outbox = dict.fromkeys(state.outbox)
+        changed_orders = {(plan, key): None for plan in index.orders for key in index.orders[plan]}
+        index.published_rules = None
+    orders: dict[int, dict[str, Order | None]] = {}
+    for plan, key in changed_orders:
+        ordered = index.orders.get(plan, {}).get(key)
+        orders.setdefault(plan, {})[key] = ordered and _order(state, ordered)
+    hosts = views.host_views(state, [name for name in changed.hosts if name in state.hosts])
+    return Publication(
+        pool=views.pool_view(state),
+        whole=whole,
+        hosts={name: hosts.get(name) for name in changed.hosts},
+        resources={
+            name: views.resource_view(state, name) if name in state.resources else None
+            for name in changed.resources
+        },
+        rules=_rules(state, index),
+        plans={number: _plan(state, number) for number in changed.plans},
+        orders=orders,
+        targets={name: _target(state, name) for name in changed.hosts},
+        outbox={position: _message(state, position) for position in changed.outbox},
+    )
+
+
+def _rules(state: State, index: Index) -> dict[str, RuleView] | None:
+    basis = state.spec.rules, [key for key in state.alerts if key.startswith("rule-set-aside ")]
+    if basis == index.published_rules:
+        return None
+    index.published_rules = basis
+    return views.rule_views(state)
+
+
+def _plan(state: State, number: int) -> PlanView | None:
+    plan = state.plans.get(number) or state.ended_plans.get(number)
+    return plan and views.plan_view(plan)
+
+
+def _order(state: State, ordered: Ordered) -> Order:
+    uri = None
+    if ordered.op == "migrate" and ordered.peer in state.spec.hosts:
+        uri = state.spec.hosts[ordered.peer].uri
+    return Order(
+        op=ordered.op,
+        resource=ordered.resource,
+        host=ordered.host,
+        identity=state.hosts[ordered.host].identity,
+        boot=ordered.boot,
+        incarnation=ordered.incarnation,
+        generation=ordered.generation,
+        position=ordered.position,
+        spec=state.spec.resources[ordered.resource],
+        peer=ordered.peer,
+        uri=uri,
+        unsafe=state.spec.settings.unsafe_migration,
+    )
+
+
+def _target(state: State, name: str) -> Target | None:
+    if name not in state.hosts:
+        return None
+    host, spec = state.hosts[name], state.spec.hosts[name]
+    unclaimed = host.fencing and host.fencing.claim is None
+    return Target(
+        boot=host.boot,
+        incarnation=host.incarnation,
+        fence=spec.fence,
+        uri=spec.uri,
+        timeout=state.spec.settings.fence_timeout,
+        attempt=host.fencing.order.position if host.fencing and unclaimed else None,
+        claims={claim: each.claimant for claim, each in host.claims.items()},
+        power_on=host.power_on,
+    )
+
+
+def _message(state: State, position: int) -> Message | None:
+    unsent = state.outbox.get(position)
+    if unsent is None:
+        return None
+    alert = views.alert_view(unsent.alert)
+    return Message(alert, unsent.resolved, unsent.alert.position, state.spec.settings.notify)

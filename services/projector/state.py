@@ -1,0 +1,252 @@
+"""The pool as the log describes it. Only the fold changes it; a snapshot stores it.
+
+Dicts with None for values stand in for sets, so that equal logs give equal order.
+"""
+
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct, field
+
+from reberth.events.facts import (
+    AlertRaised,
+    FenceKind,
+    FenceOrdered,
+    OpFailed,
+    Ordered,
+    PlanOutcome,
+    Proof,
+    Reach,
+    Service,
+    StepOutcome,
+    WatchdogRevoked,
+)
+from reberth.events.notes import Claimant
+from reberth.events.reports import Domain, Machine, Presence
+from reberth.events.spec import Mode, Op, PoolSpec, Wanted
+from reberth.events.steps import Refusal, Step, Unplaced
+from reberth.events.views import HostState
+
+
+class Hold(Struct, omit_defaults=True, gc=False):
+    """A host that may have the resource. It ends only with a release or with proof."""
+
+    state: Presence = "unknown"
+    generation: int = 0
+    order: Ordered | None = None
+    watched: bool = True  # The agent has the current spec.
+    failures: int = 0  # How many of the agent's failed monitors have been counted.
+    # `evict`: stop it here. `block`: leave it untouched. `fence`: it goes with the host.
+    verdict: Literal["evict", "block", "fence"] | None = None
+
+    @property
+    def present(self) -> bool:
+        return self.state in ("running", "failed")
+
+    @property
+    def doing(self) -> str | None:
+        return self.order.op if self.order else None
+
+
+class Migration(Struct, omit_defaults=True, gc=False):
+    source: str
+    to: str
+    error: str | None = None
+    sealed: int = 0  # The position from which the source can no longer hand the guest over.
+    inspected: bool = False  # The destination was looked at, or proven off, after that.
+
+
+class Search(Struct, frozen=True, gc=False):
+    reach: Reach
+    why: str
+
+
+class Resource(Struct, omit_defaults=True, gc=False):
+    wanted: Wanted = "started"
+    wanted_why: str = ""
+    holds: dict[str, Hold] = {}
+    migration: Migration | None = None
+    search: Search | None = None  # It gets no new holder until the hosts have been asked.
+    steps: list[tuple[int, int]] = []  # Its unfinished steps, as plan and index.
+    last_host: str | None = None
+    orphaned: bool = False  # Its host was proven off under it.
+    vanished_from: str | None = None
+    failures: dict[str, dict[Op, OpFailed]] = {}  # The latest, by host and op.
+    missed: list[str] = []  # The destinations of its failed migrations.
+    lacks: dict[str, str] = {}
+    pending: Refusal | None = None
+    withheld: str | None = None
+    cause: int | None = None  # The latest event that bears on what happens to it next.
+
+    def all_failures(self) -> list[OpFailed]:
+        return [failure for ops in self.failures.values() for failure in ops.values()]
+
+    @property
+    def halted(self) -> OpFailed | None:
+        """The failure that keeps it stopped."""
+        if not self.failures:
+            return None
+        return next((each for each in self.all_failures() if each.action == "stop"), None)
+
+    @property
+    def should_run(self) -> bool:
+        return self.wanted == "started" and not self.halted
+
+    @property
+    def seen_on(self) -> list[str]:
+        return [host for host, hold in self.holds.items() if hold.present]
+
+    @property
+    def duplicated(self) -> bool:
+        return len(self.holds) > 1 and self.migration is None and len(self.seen_on) > 1
+
+
+class Fencing(Struct, omit_defaults=True):
+    order: FenceOrdered
+    claim: str | None = None
+    off: bool | None = None  # The claim's result.
+
+
+class Claim(Struct, frozen=True):
+    claimant: Claimant
+    boot: int
+    kind: FenceKind
+    position: int
+    at: float
+
+
+class Host(Struct, omit_defaults=True):
+    state: HostState = "unknown"
+    boot: int = 0
+    incarnation: int = 0
+    boot_id: str = ""
+    identity: str = ""
+    retired: list[str] = []  # The latest boot ids that were proven off.
+    agent_left: bool = False
+    machine: Machine = Machine()
+    others: dict[str, Domain] = {}
+    holds: dict[str, None] = {}
+    service: Service = "open"
+    service_why: str = ""
+    away: dict[str, None] = {}  # What left to empty it, and comes home at `undrain`.
+    condemned: str | None = None  # The resource whose failure escalated to `fence`.
+    fencing: Fencing | None = None
+    fence_failed: str | None = None
+    claims: dict[str, Claim] = {}
+    revoked: WatchdogRevoked | None = None
+    longest_lease: float = 0.0  # Of its watchdog, in this boot.
+    proof: Proof | None = None
+    off_since: int = 0  # It was off at some moment after this position.
+    losses: list[float] = []  # When it was last fenced for silence.
+    power_on: bool = False
+    withheld: str | None = None
+    cause: int | None = None
+
+    @property
+    def alive(self) -> bool:
+        """Heard from, and not proven off since."""
+        return self.state in ("up", "lost")
+
+    @property
+    def parked(self) -> bool:
+        """Emptied for maintenance: it may go silent."""
+        return self.service == "maintenance" and not self.holds
+
+
+class PlanStep(Struct, omit_defaults=True, gc=False):
+    step: Step
+    state: Literal["waiting", "ordered"] | StepOutcome = "waiting"
+    reason: str = ""
+
+
+class Plan(Struct, omit_defaults=True):
+    id: int
+    kind: str
+    why: str
+    position: int
+    made_at: float
+    hosts: tuple[str, ...] = ()
+    allow_restart: bool = False
+    forced: bool = False
+    steps: list[PlanStep] = []
+    unfinished: dict[int, None] = {}
+    unplaced: tuple[Unplaced, ...] = ()
+    cancelled: bool = False
+    outcome: PlanOutcome | None = None
+
+
+class Lease(Struct, omit_defaults=True):
+    state: Literal["future", "active", "ended"] = "future"
+    hosts: tuple[str, ...] = ()
+
+
+class Unsent(Struct, frozen=True):
+    """An alert, or its end, that the notifiers have not had yet."""
+
+    alert: AlertRaised
+    resolved: bool
+
+
+class Touched:
+    """What the fold has changed since somebody last looked."""
+
+    def __init__(self) -> None:
+        self.hosts: dict[str, None] = {}
+        self.resources: dict[str, None] = {}
+        self.plans: dict[int, None] = {}
+        self.outbox: dict[int, None] = {}
+
+    def add(self, other: "Touched") -> None:
+        self.hosts |= other.hosts
+        self.resources |= other.resources
+        self.plans |= other.plans
+        self.outbox |= other.outbox
+
+
+class State(Struct, dict=True):
+    position: int = 0
+    at: float = 0.0
+    server: str = ""
+    spec: PoolSpec = field(default_factory=PoolSpec)
+    mode: Mode = "armed"
+    restored: bool = False
+    doubt: int | None = None  # The position at which history was doubted.
+    generation: int = 0  # One counter for the pool, so that a name can be used again.
+    hosts: dict[str, Host] = {}
+    resources: dict[str, Resource] = {}
+    leases: dict[str, Lease] = {}
+    plans: dict[int, Plan] = {}  # The open ones.
+    ended_plans: dict[int, Plan] = {}  # The latest.
+    last_plan: int = 0
+    alerts: dict[str, AlertRaised] = {}  # By "CODE SUBJECT".
+    outbox: dict[int, Unsent] = {}
+
+    @cached_property
+    def touched(self) -> Touched:
+        return Touched()
+
+    @property
+    def armed(self) -> bool:
+        return self.mode == "armed" and not self.restored
+
+    def host(self, name: str) -> Host:
+        """A host that is about to change."""
+        self.touched.hosts[name] = None
+        return self.hosts[name]
+
+    def resource(self, name: str) -> Resource:
+        """A resource that is about to change."""
+        self.touched.resources[name] = None
+        return self.resources[name]
+
+    def plan(self, number: int) -> Plan:
+        """An open plan that is about to change."""
+        self.touched.plans[number] = None
+        return self.plans[number]
+
+    def touch_all(self) -> None:
+        self.touched.hosts |= dict.fromkeys(self.hosts)
+        self.touched.resources |= dict.fromkeys(self.resources)
+
+    def active_leases(self) -> dict[str, tuple[str, ...]]:
+        return {name: each.hosts for name, each in self.leases.items() if each.state == "active"}

@@ -1,0 +1,174 @@
+"""The state in the shapes that `status`, `export` and the dashboard show."""
+
+from msgspec.structs import replace
+
+from reberth.events.facts import AlertRaised
+from reberth.events.spec import PoolSpec
+from reberth.events.views import (
+    AlertView,
+    HostView,
+    LeaseView,
+    PlanView,
+    PoolView,
+    ResourceView,
+    RuleView,
+    Status,
+    StepView,
+)
+from reberth.services.projector.index import destination, home_of, index_of
+from reberth.services.projector.outlook import unmanaged, why_closed
+from reberth.services.projector.standing import standing
+from reberth.services.projector.state import Host, Plan, State
+
+_PROOFS = {
+    "power-off": "its fence device read back off",
+    "confirm-off": "an operator confirmed that it is off",
+    "later-boot": "it has booted again",
+    "watchdog": "its watchdog has reset it",
+}
+
+
+def status(state: State) -> Status:
+    pool = pool_view(state)
+    return Status(
+        mode=pool.mode,
+        hosts=host_views(state, list(state.hosts)),
+        resources={name: resource_view(state, name) for name in state.resources},
+        alerts=pool.alerts,
+        position=pool.position,
+        at=pool.at,
+        tolerate=pool.tolerate,
+        plans=tuple(map(plan_view, state.plans.values())),
+        rules=rule_views(state),
+        leases=pool.leases,
+    )
+
+
+def pool_view(state: State) -> PoolView:
+    settings = state.spec.settings
+    return PoolView(
+        mode="armed" if state.armed else "observe",
+        position=state.position,
+        at=state.at,
+        tolerate=settings.tolerate,
+        heartbeat=settings.heartbeat,
+        alerts=tuple(map(alert_view, state.alerts.values())),
+        leases={name: _lease_view(state, name) for name in state.leases},
+    )
+
+
+def alert_view(alert: AlertRaised) -> AlertView:
+    return AlertView(alert.code, alert.message, alert.subject, alert.at)
+
+
+def host_views(state: State, names: list[str]) -> dict[str, HostView]:
+    leased = {host: name for name, hosts in state.active_leases().items() for host in hosts}
+    return {name: _host_view(state, name, leased.get(name)) for name in names}
+
+
+def _host_view(state: State, name: str, lease: str | None) -> HostView:
+    host, spec = state.hosts[name], state.spec.hosts[name]
+    held = [state.spec.resources[resource] for resource in host.holds]
+    memory, cpus = unmanaged(index_of(state), host) if host.others else (0, 0)
+    held_out = host.state == "up" and any(each.boot < host.boot for each in host.claims.values())
+    return HostView(
+        state="fenced" if held_out else host.state,
+        maintenance=host.service in ("draining", "maintenance"),
+        service=host.service,
+        reason=_host_reason(state, name, host),
+        fencing=bool(host.fencing or host.revoked),
+        memory=host.machine.memory if spec.memory is None else spec.memory,
+        cpus=host.machine.cpus if spec.cpus is None else spec.cpus,
+        memory_used=memory + sum(each.memory for each in held),
+        cpus_used=cpus + sum(each.cpus for each in held),
+        resources=len(held),
+        labels=spec.labels,
+        lease=lease,
+        boot=host.boot,
+        drivers=host.machine.drivers,
+        version=host.machine.version,
+    )
+
+
+def _host_reason(state: State, name: str, host: Host) -> str | None:
+    if host.withheld:
+        return f"would {host.withheld}, but the pool is not armed"
+    if host.fencing:
+        return f"being fenced: {host.fencing.order.why}"
+    if host.revoked:
+        return "waiting for its watchdog to reset it"
+    if host.fence_failed:
+        return host.fence_failed
+    if host.state == "unknown":
+        return "its agent has never reported"
+    if host.state == "fenced":
+        return host.proof and _PROOFS[host.proof]
+    if host.state == "lost":
+        return "silent, as a host in maintenance may be" if host.parked else "not proven off"
+    closed = why_closed(state, name)
+    return closed and closed.removeprefix("is ") + (host.service_why and f": {host.service_why}")
+
+
+def resource_view(state: State, name: str) -> ResourceView:
+    resource, spec = state.resources[name], state.spec.resources[name]
+    now = standing(state, resource)
+    return ResourceView(
+        state=now.state,
+        host=home_of(resource),
+        reason=now.reason,
+        failures={
+            host: {op: failure.count for op, failure in ops.items()}
+            for host, ops in resource.failures.items()
+        },
+        wanted=resource.wanted,
+        settled=now.settled,
+        to=destination(state, resource),
+        ha=spec.ha,
+        driver=spec.driver,
+        memory=spec.memory,
+        cpus=spec.cpus,
+        tenant=spec.tenant,
+    )
+
+
+def plan_view(plan: Plan) -> PlanView:
+    steps = tuple(StepView(each.step, each.state, each.reason) for each in plan.steps)
+    state = plan.outcome or "open"
+    return PlanView(plan.id, plan.kind, plan.why, state, plan.made_at, steps, plan.unplaced)
+
+
+def rule_views(state: State) -> dict[str, RuleView]:
+    """A rule is contradictory while the controller has it set aside, so no solver runs here."""
+    views = {}
+    for name, rule in state.spec.rules.items():
+        view = RuleView(rule.type, rule.resources, rule.strict, "enabled", rule.comment)
+        if not rule.enabled:
+            view = replace(view, state="disabled")
+        elif f"rule-set-aside {name}" in state.alerts:
+            view = replace(view, state="contradictory")
+        elif len(rule.resources) < (2 if rule.type in ("together", "apart") else 1):
+            view = replace(view, state="ineffective")
+        views[name] = view
+    return views
+
+
+def _lease_view(state: State, name: str) -> LeaseView:
+    lease, spec = state.leases[name], state.spec.leases[name]
+    waiting = lease.state == "future" and f"lease-waiting {name}" in state.alerts
+    shown = "waiting" if waiting else lease.state
+    return LeaseView(shown, lease.hosts, spec.tenants, spec.confine, spec.start, spec.end)
+
+
+def exported(state: State) -> PoolSpec:
+    """The pool file that describes the pool as it is now."""
+    resources = {
+        name: replace(spec, state=state.resources[name].wanted, host=home_of(state.resources[name]))
+        for name, spec in state.spec.resources.items()
+    }
+    leases = {
+        name: spec
+        for name, spec in state.spec.leases.items()
+        if state.leases[name].state != "ended"
+    }
+    settings = replace(state.spec.settings, mode=state.mode)
+    return replace(state.spec, settings=settings, resources=resources, leases=leases)
