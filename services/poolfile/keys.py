@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from reberth.events import spec
 from reberth.events.errors import BadInput
+from reberth.events.units import parse_duration
+from reberth.services.planner.rules import registry
 from reberth.services.poolfile import values
 from reberth.services.poolfile.problems import Findings, Place
 from reberth.services.poolfile.shapes import Many, Named, Record, field_name, table, within
@@ -41,6 +43,7 @@ _COMMAND = Many(WORD, 1024, 'write a list, such as ["sh", "-c", "..."]; no shell
 _PATH = r"[^/\s]{1,128}(/[^/\s]{1,128}){0,31}"
 _TENANT_PATH = matching(_PATH, 'a path such as "acme" or "acme/prod"')
 _TENANT = Scalar(lambda value: _TENANT_PATH.parse(values.line(value).strip("/ ")), TEXT.schema())
+_EXPIRY = Scalar(lambda value: parse_duration(value) or None, DURATION.schema(), DURATION.write)
 _OCF_NAME = matching(r"\w[\w.-]*:\w[\w.-]*", 'provider:type, such as "heartbeat:Dummy"')
 
 
@@ -111,7 +114,12 @@ class _Rule(Record):
                     options[values.name(key)] = _plain(member, MOST_OPTION_DEPTH)
             except BadInput as error:
                 found.reject((*place, str(written)), error)
-        return spec.RuleSpec(**self.fields(common, place, found), options=options)
+        rule = spec.RuleSpec(**self.fields(common, place, found), options=options)
+        rule_type = registry.find(rule.type) if options else None
+        for key in rule_type.host_keys if rule_type else ():
+            if isinstance(options.get(key), str):
+                options[key] = [options[key]]
+        return rule
 
     def write(self, value: spec.RuleSpec) -> dict[str, Any]:
         common = super().write(value)
@@ -207,7 +215,7 @@ RESOURCE = Record(
         choice(Literal["stay-stopped", "restart"]),
         "What follows a clean shutdown from inside the guest.",
     ),
-    failure_timeout=(DURATION_OR_ZERO, "Failures expire after this. Left out or 0: never."),
+    failure_timeout=(_EXPIRY, "Failures expire after this. Left out or 0: never."),
     xml=(TEXT, "The domain's XML: a path relative to this file, or the XML itself."),
     ops=(Named(OP, 16, choice(spec.Op)), "Timeouts and the failure ladder, per op."),
 )

@@ -43,24 +43,30 @@ def parse(document: dict[str, Any], base: Path | None, now: float = 0.0) -> Pool
     document = {key: value for key, value in document.items() if key != "$schema"}
     sections = keys.POOL.fields(document, (), found)
     spec = PoolSpec(sections.pop("pool", Settings()), **sections)
-    written = next((v for key, v in document.items() if field_name(key) == "resources"), {})
-    files: dict[str, str] = {}
-    for name, resource in spec.resources.items():
-        if resource.failure_timeout == 0:
-            resource = spec.resources[name] = structs.replace(resource, failure_timeout=None)
-        if resource.xml is not None:
-            try:
-                if resource.xml not in files:
-                    files[resource.xml] = _xml(resource.xml, base)
-                spec.resources[name] = _with_xml(name, resource, files[resource.xml], written[name])
-            except BadInput as error:
-                found.reject(("resources", name, "xml"), error)
-                spec.resources[name] = structs.replace(resource, xml=None)
+    for key, written in document.items():
+        if field_name(key) == "resources" and found.readable(("resources",)) and written:
+            _read_domains(spec.resources, written, base, found)
     if not any(problem.code == "too-many" for problem in found.problems):
         validate.relations(spec, now, found)
     if found.problems:
         raise InvalidPool(found.problems)
     return spec
+
+
+def _read_domains(
+    resources: dict[str, ResourceSpec], written: dict[str, Any], base: Path | None, found: Findings
+) -> None:
+    files: dict[str, str] = {}
+    for name, resource in resources.items():
+        if resource.xml is None or name not in written:
+            continue
+        try:
+            if resource.xml not in files:
+                files[resource.xml] = _xml(resource.xml, base)
+            resources[name] = _with_xml(name, resource, files[resource.xml], written[name])
+        except BadInput as error:
+            found.reject(("resources", name, "xml"), error)
+            resources[name] = structs.replace(resource, xml=None)
 
 
 def _xml(given: str, base: Path | None) -> str:

@@ -41,8 +41,12 @@ class Findings:
         self._unreadable: set[Place] = set()
         self._comparisons_left = 200_000
 
+    @property
+    def full(self) -> bool:
+        return len(self.problems) >= MOST_PROBLEMS
+
     def add(self, place: Place, code: str, message: str) -> None:
-        if len(self.problems) < MOST_PROBLEMS and self.readable(place):
+        if not self.full and self.readable(place):
             self.problems.append(Problem(_spelt(place), code, message))
 
     def reject(self, place: Place, error: BadInput) -> None:
@@ -51,13 +55,15 @@ class Findings:
         self._unreadable.add(place)
 
     def readable(self, place: Place) -> bool:
-        return not any(place[:n] in self._unreadable for n in range(1, len(place) + 1))
+        return not self._unreadable or not any(
+            place[:n] in self._unreadable for n in range(1, len(place) + 1)
+        )
 
     def intact(self, place: Place) -> bool:
-        """Whether nothing at or just below this place was dropped."""
-        if len(self.problems) >= MOST_PROBLEMS:
-            return False
-        return not any(place == dropped[: len(place)] for dropped in self._unreadable)
+        """Whether nothing at or below this place was dropped."""
+        return not self.full and not any(
+            place == dropped[: len(place)] for dropped in self._unreadable
+        )
 
     def unknown(self, place: Place, kind: str, name: str, known: Collection[str]) -> None:
         message = f"there is no {kind} {printable(name[:128])}{self.hint(name, known)}"
@@ -65,7 +71,7 @@ class Findings:
 
     def hint(self, word: str, known: Collection[str]) -> str:
         self._comparisons_left -= len(known)
-        if self._comparisons_left < 0 or len(self.problems) >= MOST_PROBLEMS:
+        if self._comparisons_left < 0 or self.full:
             return ""
         return suggestion(word, known) or suggestion(word.lower(), known)
 

@@ -134,7 +134,7 @@ class Record(Kind):
             found.add((*place, key), "pacemaker-key", advice)
             return
         hint = found.hint(word, known)
-        if len(place) == 2 and isinstance(value, dict) and (value or not hint) and word != "op":
+        if len(place) == 2 and isinstance(value, dict) and not hint:
             name = place[1]
             hint += f'; if "{name}.{key[:128]}" is one name, quote it' if key.isprintable() else ""
         hint = hint or f"; the keys here are {listing(known, most=len(known))}"

@@ -8,10 +8,11 @@ from typing import Any
 
 from reberth.events.errors import BadInput
 from reberth.events.spec import Device, HostSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
-from reberth.events.words import duration, listing
+from reberth.events.words import duration, listing, printable
+from reberth.services.planner.rules import registry
 from reberth.services.poolfile import domains, keys, leases, write
 from reberth.services.poolfile.problems import Findings, Place, Problem
-from reberth.services.poolfile.shapes import within
+from reberth.services.poolfile.shapes import dashed, within
 from reberth.workers.secrets import is_reference
 
 _SECRET = re.compile(r"(passw(or)?d|passphrase|secret|token|community|(api|secret)[_-]?key)$", re.I)
@@ -28,8 +29,8 @@ _DRIVER_OF = {
 def problems(spec: PoolSpec, now: float = 0.0, since: PoolSpec | None = None) -> list[Problem]:
     """Everything that would keep this spec from loading as a file.
 
-    A lease with no start begins at `now`. Entries that are the same in `since`, a spec that has
-    passed already, are checked only for how they relate to the rest.
+    A lease with no start begins at `now`. With `since`, the spec in force, only what the change
+    brings is reported, so that a plugin that went missing does not block every other command.
     """
     found, old = Findings(), since or PoolSpec()
     fresh: dict[str, Any] = {}
@@ -42,7 +43,10 @@ def problems(spec: PoolSpec, now: float = 0.0, since: PoolSpec | None = None) ->
         fresh[section] = {name: new for name, new in members.items() if before.get(name) != new}
     keys.POOL.read(write.document(PoolSpec(spec.settings, **fresh)), (), found)
     relations(spec, now, found)
-    return found.problems
+    inherited = Findings()
+    if since and found.problems:
+        relations(since, now, inherited)
+    return [problem for problem in found.problems if problem not in inherited.problems]
 
 
 def is_secret(param: str) -> bool:
@@ -53,6 +57,10 @@ def relations(spec: PoolSpec, now: float, found: Findings) -> None:
     _settings(spec.settings, found)
     for name, host in spec.hosts.items():
         _fence(("hosts", name, "fence"), host, found)
+        _dimensions(("hosts", name, "capacity"), host.capacity, found)
+        if host.uri and re.match(r"[^/]*//[^/@]*:[^/]*@", host.uri):
+            message = "a password would be kept in the log; use keys or certificates"
+            found.add(("hosts", name, "uri"), "literal-secret", message)
     for name, resource in spec.resources.items():
         _driver(("resources", name), resource, found)
         _references(("resources", name), resource, spec, found)
@@ -94,6 +102,12 @@ def _secret(place: Place, value: str, found: Findings) -> None:
         found.add(place, "literal-secret", message)
 
 
+def _dimensions(place: Place, amounts: Mapping[str, int], found: Findings) -> None:
+    for key in ("memory", "cpus"):
+        if key in amounts:
+            found.add((*place, key), "bad-value", f"{key} is a key of its own; move it out of here")
+
+
 def _fence(place: Place, host: HostSpec, found: Findings) -> None:
     for number, level in enumerate(host.fence, 1):
         here = (*place, number)
@@ -132,6 +146,8 @@ def _driver(place: Place, resource: ResourceSpec, found: Findings) -> None:
 def _references(place: Place, resource: ResourceSpec, spec: PoolSpec, found: Findings) -> None:
     if resource.host is not None and resource.host not in spec.hosts:
         found.unknown((*place, "host"), "host", resource.host, spec.hosts)
+    if resource.needs:
+        _dimensions((*place, "needs"), resource.needs, found)
     if resource.after:
         _resources((*place, "after"), resource.after, spec, found)
 
@@ -192,3 +208,20 @@ def _rule(name: str, rule: RuleSpec, spec: PoolSpec, found: Findings) -> None:
     if not rule.resources and found.intact((*place, "resources")):
         found.add((*place, "resources"), "missing-key", "name at least one resource")
     _resources((*place, "resources"), rule.resources, spec, found)
+    if not found.readable((*place, "type")) or found.full:
+        return
+    for problem in registry.problems(rule, spec):
+        key, message = problem.key, problem.message
+        code = _rule_code(rule, key, message)
+        if code == "unknown-key" and "did you mean" not in message:
+            message += found.hint(key, keys.RULE.kinds)
+        if found.intact(place) or key:
+            found.add((*place, dashed(key)) if key else place, code, printable(message))
+
+
+def _rule_code(rule: RuleSpec, key: str, message: str) -> str:
+    if key == "type":
+        return "unknown-rule-type"
+    if key and key not in registry.option_keys(rule.type):
+        return "unknown-key"
+    return "unknown-host" if message.startswith("there is no host") else "bad-rule"
