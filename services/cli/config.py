@@ -12,7 +12,6 @@ from reberth.services.cli.table import DAEMONS
 
 DEFAULT_PATH = Path("/etc/reberth/reberth.toml")
 SHARED = ("redis", "prefix")
-MOST_BYTES = 1024**2
 
 
 def offer(command: Command) -> None:
@@ -36,32 +35,19 @@ def offer(command: Command) -> None:
 def _use(ctx: Context, _: Parameter, given: str | None) -> None:
     if ctx.resilient_parsing or ctx.obj is not None or not (given or DEFAULT_PATH.exists()):
         return
+    from reberth.services.poolfile import source
+
     path = Path(given or DEFAULT_PATH)
+    document = source.decode(source.read_text(path, most_mib=1), str(path))
     try:
-        ctx.default_map = _defaults(_read(path), ctx.command)
+        ctx.default_map = _defaults(document, ctx.command)
     except ValueError as problem:
         raise BadInput("bad-config", f"{path}: {problem}") from None
 
 
-def _read(path: Path) -> dict[str, Any]:
-    import tomllib
-
-    try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise ValueError("a config file is at most 1 MiB")
-        utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(
-            "\n".join(data.decode("utf-16" if utf16 else "utf-8-sig").splitlines())
-        )
-    except OSError as error:
-        raise ValueError(error.strerror) from None
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-
-
-def _defaults(document: dict[str, Any], command: Command) -> dict[str, Any]:
+def _defaults(document: object, command: Command) -> dict[str, Any]:
+    if not isinstance(document, dict):
+        raise ValueError("expected a table of keys and values")
     known = (*SHARED, *DAEMONS)
     for key, value in document.items():
         if key not in known:

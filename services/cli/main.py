@@ -38,7 +38,7 @@ def _run(argv: Sequence[str]) -> int:
         if error is None:
             raise
         if "--json" in argv:
-            output.document({"error": {"code": error.code, "message": error.message}})
+            output.document(output.error_document(error))
         else:
             output.error(error)
         return error.exit_code
@@ -60,3 +60,7 @@ def readable(error: Exception) -> ReberthError | None:
     if (redis := sys.modules.get("redis")) and isinstance(error, redis.RedisError):
         return ReberthError("redis", f"Redis: {error}")
     return None
+
+
+if __name__ == "__main__":
+    main()

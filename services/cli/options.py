@@ -1,16 +1,15 @@
 """Flags that mean the same in every command."""
 
-import os
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from reberth.events import server
 from reberth.events.errors import BadInput, Refused
 from reberth.events.words import printable
 
-DEFAULT_PREFIX = "reberth"
+DEFAULT_PREFIX = server.DEFAULT_PREFIX
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -24,7 +23,8 @@ RedisUrl = Annotated[
         "--redis",
         envvar="REBERTH_REDIS",
         metavar="URL",
-        help="The server: redis://, rediss://, unix:// or redis+sentinel://.",
+        help="The server: redis://, rediss://, unix:// or redis+sentinel://."
+        "  [default: that of `reberth up`]",
     ),
 ]
 Prefix = Annotated[
@@ -36,24 +36,6 @@ Prefix = Annotated[
         help="Tells apart pools that share a server.",
     ),
 ]
-
-
-def default_data() -> Path:
-    """Where `reberth up` keeps its Redis."""
-    if state := os.environ.get("XDG_STATE_HOME"):
-        return Path(state, "reberth")
-    return Path("/var/lib/reberth") if os.geteuid() == 0 else Path.home() / ".local/state/reberth"
-
-
-def server_url(given: str | None) -> str:
-    if given:
-        return given
-    socket = default_data() / "redis.sock"
-    if socket.exists():
-        return f"unix://{socket}"
-    raise BadInput(
-        "no-server", "no server is named: give --redis URL, set REBERTH_REDIS, or run `reberth up`"
-    )
 
 
 def can_ask() -> bool:

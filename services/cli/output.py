@@ -40,6 +40,16 @@ def show(lines: Iterable[str]) -> None:
     _write(sys.stdout, lines)
 
 
+def screen(lines: Sequence[str]) -> None:
+    """Replace what the terminal shows, without the flicker of clearing it first."""
+    room = shutil.get_terminal_size().lines - 1
+    if len(lines) > room:
+        lines = [*lines[: room - 1], styled(f"... {len(lines) - room + 1:,} more lines", "dim")]
+    sys.stdout.write("\x1b[H")
+    show(f"{line}\x1b[K" for line in lines)
+    text("\x1b[J")
+
+
 def note(line: str, style: str = "") -> None:
     _write(sys.stderr, [styled(line, style, sys.stderr)])
 
@@ -54,6 +64,10 @@ def error(problem: ReberthError) -> None:
     note(f"{label}: {first}", "bad")
     for line in rest:
         note(line)
+
+
+def error_document(problem: ReberthError) -> dict[str, dict[str, str]]:
+    return {"error": {"code": problem.code, "message": problem.message}}
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:

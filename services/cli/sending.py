@@ -1,0 +1,179 @@
+"""Send a command, wait until its work is over, and say what came of it."""
+
+import getpass
+import math
+import os
+import socket
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from reberth.events import commands
+from reberth.events.client import Client
+from reberth.events.commands import Command, Outcome
+from reberth.events.errors import BadInput, ReberthError, Refused, TimedOut
+from reberth.events.steps import Proposal
+from reberth.events.words import listing
+from reberth.services.cli import output, tables
+from reberth.services.cli.options import can_ask, confirm
+from reberth.services.cli.verdict import Standing, judge
+from reberth.services.cli.waiting import Deadline, wait
+
+PATIENCE = 60.0  # For a controller's answer, unless --timeout says otherwise.
+
+
+@dataclass(frozen=True)
+class Manner:
+    yes: bool = False
+    detach: bool = False
+    timeout: float | None = None
+    json: bool = False
+
+
+@dataclass
+class Result:
+    outcome: Outcome
+    standing: Standing | None = None  # None: not waited for.
+    error: ReberthError | None = None
+
+
+def carry_out(client: Client, command: Command, manner: Manner) -> int:
+    """The exit code."""
+    with client:
+        if not (manner.yes or command.dry_run):
+            _ask_first(client, command, manner)
+        result = send(client, command, manner)
+        if isinstance(command, commands.Arm) and _may_disable_autostart(command, result, manner):
+            result = send(client, replace(command, disable_autostart=True), manner)
+    if manner.json:
+        output.document(_document(result))
+    elif result.error:
+        output.error(result.error)
+    return result.error.exit_code if result.error else 0
+
+
+def send(client: Client, command: Command, manner: Manner) -> Result:
+    """Unless JSON is wanted, this prints all but the error as it goes."""
+    deadline = Deadline(manner.timeout)
+    try:
+        outcome = _answer(client, command, manner)
+        for warning in outcome.warnings:
+            output.warn(warning)
+        if not manner.json:
+            _show_answer(command, outcome)
+        if outcome.refused:
+            return Result(outcome, error=_refusal(outcome))
+        if command.dry_run or manner.detach:
+            return Result(outcome, error=_incomplete(command, outcome))
+        standing = wait(client, command, outcome, deadline)
+    except KeyboardInterrupt:
+        output.note("Detached. What was sent goes on; see `reberth status`.")
+        raise
+    if not manner.json:
+        output.show(standing.lines())
+    return Result(outcome, standing, judge(command, standing))
+
+
+def signed(command: Command) -> Command:
+    try:
+        user = os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        user = f"uid {os.getuid()}"
+    return replace(command, actor=command.actor or f"{user}@{socket.gethostname()}")
+
+
+def _answer(client: Client, command: Command, manner: Manner) -> Outcome:
+    patience = Deadline(PATIENCE if manner.timeout is None else manner.timeout)
+    led = client.board.led()
+    if not led:
+        output.warn("no controller leads at the moment")
+        if isinstance(command, commands.Fence | commands.ConfirmOff | commands.ReleaseClaims):
+            # These speak of a host as it is now. Carried out hours later, they could be wrong.
+            patience.until(client.board.led, "no controller leads, so nothing was sent")
+            led = True
+    [id_] = client.post([signed(command)]).ids
+    stored = "the command is stored, and a controller will carry it out when it can"
+    if manner.detach and not (led or command.dry_run):
+        return Outcome(id=id_, message=stored)
+    try:
+        return client.outcome(id_, None if math.isinf(patience.left) else max(patience.left, 0.01))
+    except TimedOut:
+        rest = "" if command.dry_run else f"; {stored}"
+        raise TimedOut("timed-out", f"no controller has answered{rest}") from None
+
+
+def _refusal(outcome: Outcome) -> ReberthError | None:
+    kind = BadInput if outcome.bad_input else Refused
+    return kind(outcome.refused.code, outcome.refused.message) if outcome.refused else None
+
+
+def _ask_first(client: Client, command: Command, manner: Manner) -> None:
+    if question := _question(client, command):
+        if can_ask():  # Nobody should have to vouch for what would be refused anyway.
+            trial = _answer(client, replace(command, dry_run=True), manner)
+            if error := _refusal(trial):
+                raise error
+        confirm(question, yes=False)
+
+
+def _question(client: Client, command: Command) -> str | None:
+    match command:
+        case commands.Fence(drill=True):
+            return f"Power {command.host} off and on again?"
+        case commands.Fence():
+            return f"Cut the power of {command.host}, and of all that runs on it?"
+        case commands.ConfirmOff():
+            return f"Have you made sure that {command.host} is off? If not, disks will be ruined."
+        case commands.ReleaseClaims():
+            return f"Have you made sure that no fence agent for {command.host} is still running?"
+        case commands.Remove():
+            return f"Stop managing {listing([*command.resources, *command.hosts])}?"
+        case commands.Apply(prune=True):
+            live = client.status()
+            gone = [
+                name
+                for section in ("hosts", "resources", "rules", "leases")
+                for name in getattr(live, section)
+                if name not in getattr(command.pool, section)
+            ]
+            return f"Remove {listing(gone)} from the pool?" if gone else None
+    return None
+
+
+def _may_disable_autostart(command: commands.Arm, result: Result, manner: Manner) -> bool:
+    if not result.error or result.error.code != "autostart":
+        return False
+    if command.disable_autostart or command.dry_run or not (manner.yes or can_ask()):
+        return False
+    output.note(result.error.message, "warn")
+    confirm("Turn autostart off? The pool starts these domains from now on.", manner.yes)
+    return True
+
+
+def _incomplete(command: Command, outcome: Outcome) -> Refused | None:
+    left = outcome.proposal.unplaced if outcome.proposal else ()
+    if not left or isinstance(command, commands.Apply):
+        return None
+    return Refused(left[0].code, f"there is no place for {listing(one.resource for one in left)}")
+
+
+def _show_answer(command: Command, outcome: Outcome) -> None:
+    styles = {"+": "good", "-": "bad", "~": "warn"}
+    output.show(output.styled(line, styles.get(line[:1], "")) for line in outcome.changes)
+    if outcome.proposal and (command.dry_run or outcome.refused):
+        output.show(tables.proposal(outcome.proposal))
+    if outcome.message and not outcome.refused:
+        output.show(output.wrapped(outcome.message))
+    if command.dry_run and not outcome.refused:
+        output.note("This was a dry run: nothing has changed.", "dim")
+
+
+def _document(result: Result) -> dict[str, Any]:
+    outcome = result.outcome
+    shown = ("id", "message", "changes", "warnings", "plan")
+    document = {key: getattr(outcome, key) for key in shown}
+    document |= asdict(outcome.proposal or Proposal()) | {"refused": outcome.refused}
+    if result.standing:
+        document |= result.standing.document()
+    return document | (output.error_document(result.error) if result.error else {})

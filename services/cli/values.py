@@ -1,0 +1,41 @@
+"""Values as they are typed after a flag."""
+
+from collections.abc import Iterable
+
+import typer
+
+from reberth.events import units
+from reberth.events.errors import BadInput
+
+
+def duration(typed: str) -> float:
+    try:
+        return units.parse_duration(typed)
+    except BadInput as error:
+        raise typer.BadParameter(error.message) from None
+
+
+def moment(typed: str | None, now: float) -> float | None:
+    """An RFC 3339 time, `now`, or a while from now such as `+2h`."""
+    if typed is None:
+        return None
+    if typed.lower() == "now":
+        return now
+    return now + units.parse_duration(typed) if typed.startswith("+") else units.parse_time(typed)
+
+
+def names(typed: Iterable[str] | None) -> tuple[str, ...]:
+    """A flag may be repeated, or hold a list with commas."""
+    split = (name.strip() for each in typed or () for name in each.split(","))
+    return tuple(dict.fromkeys(filter(None, split)))
+
+
+def pairs(flag: str, typed: Iterable[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in typed or ():
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise BadInput("usage", f"{flag} takes KEY=VALUE, not {units.shown(pair)}")
+        if found.setdefault(key, value) != value:
+            raise BadInput("usage", f"{flag} gives {units.shown(key)} two values")
+    return found

@@ -1,0 +1,114 @@
+"""What a command's work came to, and the exit code that says so."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from reberth.events import commands
+from reberth.events.commands import Command
+from reberth.events.errors import ReberthError, Refused
+from reberth.events.facts import DrillEnded
+from reberth.events.views import HostView, PlanView, ResourceView
+from reberth.events.words import counted, listing
+from reberth.services.cli import output, tables
+
+MOST_LISTED = 20
+
+# These ask for a result. The others change a declaration, which stands whatever follows from it.
+_ABOUT_A_RESOURCE = commands.Start | commands.Stop | commands.Restart | commands.Migrate
+_ABOUT_A_PLAN = _ABOUT_A_RESOURCE | commands.Drain | commands.Undrain | commands.Rebalance
+
+
+@dataclass
+class Standing:
+    """The parts of the pool that a command concerns."""
+
+    plan: PlanView | None = None
+    resources: dict[str, ResourceView] = field(default_factory=dict)
+    hosts: dict[str, HostView] = field(default_factory=dict)
+    drill: DrillEnded | None = None
+
+    def awaited(self) -> list[str]:
+        plan = [f"plan {self.plan.id}"] if self.plan and self.plan.state == "open" else []
+        fences = [f"the fencing of {name}" for name, host in self.hosts.items() if host.fencing]
+        return plan + fences + [name for name, view in self.resources.items() if not view.settled]
+
+    def lines(self) -> list[str]:
+        listed = self.resources
+        if len(listed) > MOST_LISTED:
+            listed = dict([pair for pair in listed.items() if _amiss(pair[1])][:MOST_LISTED])
+        lines = [f"{name} is {host.state}" for name, host in self.hosts.items()]
+        if self.drill and self.drill.passed:
+            lines = [f"The drill passed: {self.drill.message}"]
+        lines = [part for line in lines for part in output.wrapped(line)]
+        lines += tables.resources(listed)
+        if hidden := len(self.resources) - len(listed):
+            lines += output.wrapped(f"{counted(hidden, 'resource')} not listed.", "dim")
+        left = self.plan.unplaced if self.plan else ()
+        return lines + tables.unplaced(left)
+
+    def document(self) -> dict[str, Any]:
+        document: dict[str, Any] = {"resources": self.resources, "hosts": self.hosts}
+        if self.plan:
+            done = [view.step for view in self.plan.steps if view.state == "done"]
+            document |= {"state": self.plan.state, "steps": done, "unplaced": self.plan.unplaced}
+        return document
+
+
+def judge(command: Command, standing: Standing) -> ReberthError | None:
+    if isinstance(command, commands.Fence):
+        return _of_fence(command, standing)
+    of_resource = of_plan = None
+    if isinstance(command, _ABOUT_A_RESOURCE):
+        of_resource = _of_resource(command, standing.resources.get(command.resource))
+    if isinstance(command, _ABOUT_A_PLAN) and standing.plan:
+        of_plan = _of_plan(standing.plan)
+    # A start that failed on one host and succeeded on the next has done what was asked.
+    if isinstance(command, commands.Start | commands.Stop | commands.Restart):
+        return of_resource
+    return of_plan or of_resource
+
+
+def _amiss(view: ResourceView) -> bool:
+    return view.state != {"started": "running", "stopped": "stopped"}.get(view.wanted, view.state)
+
+
+def _of_resource(command: _ABOUT_A_RESOURCE, view: ResourceView | None) -> ReberthError | None:
+    if view is None:
+        return ReberthError("removed", f"{command.resource} was removed meanwhile")
+    because = f": {view.reason}" if view.reason else ""
+    if view.state != ("stopped" if isinstance(command, commands.Stop) else "running"):
+        kind = Refused if view.state == "pending" and not view.failures else ReberthError
+        return kind(view.state, f"{command.resource} is {view.state}{because}")
+    if isinstance(command, commands.Migrate) and command.host not in (None, view.host):
+        message = f"{command.resource} runs on {view.host}, not on {command.host}{because}"
+        return ReberthError("not-moved", message)
+    return None
+
+
+def _of_plan(plan: PlanView) -> ReberthError | None:
+    if plan.state == "done":
+        return None
+    if plan.state == "cancelled":
+        return ReberthError("cancelled", f"plan {plan.id} was cancelled")
+    latest = {view.step.resource: view for view in plan.steps}
+    failed = [view for view in plan.steps if view.state == "failed"]
+    if failed := [view for view in failed if latest[view.step.resource].state != "done"]:
+        last = failed[-1]
+        return ReberthError("step-failed", f"could not {tables.step(last.step)}: {last.reason}")
+    left = [one.resource for one in plan.unplaced]
+    left = left or [name for name, view in latest.items() if view.state != "done"]
+    code = plan.unplaced[0].code if plan.unplaced else "incomplete"
+    return Refused(code, f"plan {plan.id} is incomplete: {listing(left)} did not move")
+
+
+def _of_fence(command: commands.Fence, standing: Standing) -> ReberthError | None:
+    host = standing.hosts.get(command.host)
+    if command.drill:
+        if standing.drill and standing.drill.passed:
+            return None
+        why = standing.drill.message if standing.drill else "it was called off"
+        return ReberthError("drill-failed", f"the drill of {command.host} failed: {why}")
+    if host is None or host.state == "fenced":
+        return None
+    because = f": {host.reason}" if host.reason else ""
+    return ReberthError("fence-failed", f"{command.host} is not proven off{because}")
