@@ -1,3 +1,0 @@
-from reberth.services.cli.main import main
-
-main()
