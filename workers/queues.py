@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
-import msgspec
 import rq
 from redis import Redis
 from rq import worker_registration
+from rq.serializers import JSONSerializer
 
 from reberth.events.notes import Job, JobKind
 
@@ -31,11 +31,6 @@ QUEUES = {
     "alerts": Lane(("notify",), threads=8),
 }
 _QUEUE_OF = {kind: name for name, lane in QUEUES.items() for kind in lane.kinds}
-
-
-class _Json:
-    dumps = staticmethod(msgspec.json.encode)
-    loads = staticmethod(msgspec.json.decode)
 
 
 class ListedJob(rq.job.Job):
@@ -61,8 +56,10 @@ class ListedJob(rq.job.Job):
 
 
 def open_queue(redis: Redis, prefix: str, name: str) -> rq.Queue:
-    queue = f"{prefix.removesuffix(':')}:{name}"
-    return rq.Queue(queue, connection=redis, job_class=ListedJob, serializer=_Json)
+
+    return rq.Queue(
+        f"{prefix}:{name}", connection=redis, job_class=ListedJob, serializer=JSONSerializer
+    )
 
 
 def enqueue(redis: Redis, prefix: str, jobs: Iterable[Job]) -> None:

@@ -110,7 +110,7 @@ sys.stdin.read()
 """
 
 
-def test_a_claim_is_dead_only_when_its_worker_and_its_agents_are():
+def test_a_claim_is_dead_only_when_its_worker_and_its_agents_are(no_strangers):
     me, claim = claimants.this_process(), f"claim-{os.getpid()}"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", WORKER], **pipes) as worker:
@@ -121,6 +121,12 @@ def test_a_claim_is_dead_only_when_its_worker_and_its_agents_are():
         agent.stdout.readline()
         assert claimants.why_gone(claim, claimant, me) is None
     assert until(lambda: claimants.why_gone(claim, claimant, me)).endswith("are gone")
+
+
+def test_a_process_that_cannot_be_looked_into_counts_as_the_claims(monkeypatch):
+    me = claimants.this_process()
+    monkeypatch.setattr(claimants, "_environment", lambda pid: None)
+    assert claimants.why_gone("over", me, me) is None
 
 
 HOST = "machine/pid:[4026531836]/0"

@@ -138,7 +138,13 @@ def test_only_new_orders_for_the_present_boot_and_incarnation_are_sent():
     cases += [("agent", "h1", 2, 2, 10), ("removed", "h9", 2, 3, 10)]
     fields = ("resource", "host", "boot", "incarnation", "position")
     desk.orders = [
-        Order(op="start", generation=1, spec=ResourceSpec(), **dict(zip(fields, case, strict=True)))
+        Order(
+            op="start",
+            identity="i",
+            generation=1,
+            spec=ResourceSpec(),
+            **dict(zip(fields, case, strict=True)),
+        )
         for case in cases
     ]
     assert [order.resource for order in desk.run("advance", "4/10").sent] == ["ok"]

@@ -1,0 +1,92 @@
+"""`reberth worker`: a listener for every queue, each started again for as long as it fails."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+
+import structlog
+from msgspec import Struct
+
+from reberth.events.board import Board
+from reberth.events.connection import Link
+from reberth.events.logs import notify_systemd, stop_on_signals
+from reberth.events.server import Server, Unavailable
+from reberth.workers.listener import Listener
+from reberth.workers.performer import Performer
+from reberth.workers.queues import QUEUES, open_queue
+
+_RETRY = 0.5
+_CLAIM_ROUNDS = 2.0
+_FAREWELL = 20.0  # For jobs under way: a fence that is cut short leaves its claim open.
+
+log = structlog.get_logger()
+
+
+class WorkerOptions(Struct, frozen=True):
+    server: Server
+    fence_threads: int = QUEUES["fencing"].threads
+
+
+def run(options: WorkerOptions, stop: threading.Event | None = None) -> None:
+    """Work until `stop` is set, or else until SIGTERM or SIGINT."""
+    stop = stop or stop_on_signals()
+    performer = Performer()
+    sizes = {name: lane.threads for name, lane in QUEUES.items()}
+    sizes["fencing"] = options.fence_threads
+    slots = {name: threading.Semaphore(size) for name, size in sizes.items()}
+    with ExitStack() as links:
+        duties = {name: partial(_listen, name, slots[name], performer, stop) for name in QUEUES} | {
+            "claims": partial(_tend_claims, performer, stop)
+        }
+        threads = [
+            threading.Thread(
+                target=_supervise,
+                args=(name, duty, links.enter_context(Link(options.server)), stop),
+                daemon=True,
+            )
+            for name, duty in duties.items()
+        ]
+        for thread in threads:
+            thread.start()
+        log.info("worker started", redis=options.server.shown)
+        notify_systemd("READY=1")
+        stop.wait()
+        deadline = time.monotonic() + _FAREWELL
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        for name in ("orders", "fencing", "alerts"):  # The others only ask questions.
+            for _ in range(sizes[name]):
+                slots[name].acquire(timeout=max(0, deadline - time.monotonic()))
+        performer.abandon.set()
+    log.info("worker stopped")
+
+
+def _listen(
+    name: str, slots: threading.Semaphore, performer: Performer, stop: threading.Event, link: Link
+) -> None:
+    queue = open_queue(link.redis, link.server.prefix, name)
+    Listener(queue, partial(performer.carry_out, Board(link)), slots).listen(stop)
+
+
+def _tend_claims(performer: Performer, stop: threading.Event, link: Link) -> None:
+    while not stop.is_set():
+        performer.end_dead_claims(Board(link))
+        stop.wait(_CLAIM_ROUNDS)
+
+
+def _supervise(name: str, duty: Callable[[Link], None], link: Link, stop: threading.Event) -> None:
+    said = ("", 0.0)
+    while not stop.is_set():
+        try:
+            with link.explained():
+                duty(link)
+        except Exception as error:
+            outage = isinstance(error, Unavailable)
+            # An outage hits every duty alike, so one of them speaks for all, once a minute.
+            news = str(error) != said[0] or time.monotonic() > said[1] + 60
+            if news and (name == "orders" or not outage or error.args[0] != "redis-unreachable"):
+                log.warning("trying again", duty=name, why=str(error), exc_info=not outage)
+                said = (str(error), time.monotonic())
+            stop.wait(_RETRY)
