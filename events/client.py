@@ -1,0 +1,114 @@
+"""The client for outside programs.
+
+with Client("redis://redis.example.org") as pool:
+    pool.post([ReportFailure(id="probe-7731", host="h1", resource="db1")])
+    print(pool.outcome("probe-7731", timeout=10).message)
+"""
+
+import math
+import secrets
+import time
+from collections.abc import Iterable
+from typing import Self
+
+import msgspec
+
+from reberth.events import posting, streams
+from reberth.events.board import Board
+from reberth.events.chain import Head
+from reberth.events.commands import Command, Outcome
+from reberth.events.connection import Link
+from reberth.events.errors import BadInput, TimedOut
+from reberth.events.server import Server, Unavailable, locate
+from reberth.events.views import Status
+
+REMEMBERED = 25 * 3600  # Seconds for which an id and its outcome are kept.
+MAX_WAITING = 500_000
+MAX_STORED_BYTES = 400 * 2**20  # Of a batch: an `apply` carries every domain's XML.
+
+# A full server refuses a script's first write or none, so the batch is whole. That write also
+# gives WAIT something to wait for when every id is a repeat of one not yet replicated.
+_POST = """
+local commands, posts = unpack(KEYS)
+local outcomes, remembered, room = ARGV[1], ARGV[2], tonumber(ARGV[3])
+if redis.call('XLEN', commands) > room then return -1 end
+redis.call('INCR', posts)
+local stored = 0
+for i = 4, #ARGV, 2 do
+  if redis.call('SET', outcomes .. ARGV[i], '', 'NX', 'EX', remembered) then
+    redis.call('XADD', commands, '*', 'e', ARGV[i + 1])
+    stored = stored + 1
+  end
+end
+return stored
+"""
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    ids: tuple[str, ...]
+    stored: int
+    repeated: int
+
+
+class Client:
+    def __init__(self, server: Server | str | None = None) -> None:
+        self.link = Link(server if isinstance(server, Server) else locate(server))
+        self.board = Board(self.link)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.link.close()
+
+    def post(self, batch: Iterable[Command]) -> Receipt:
+        """Store all of the batch or none of it, and return once a majority holds it.
+
+        After `Unavailable` it may have been stored: post it again with the same ids.
+        """
+        commands = [
+            command if command.id else msgspec.structs.replace(command, id=secrets.token_hex(12))
+            for command in posting.checked(batch)
+        ]
+        pairs = [part for each in commands for part in (each.id.encode(), streams.encode(each))]
+        if sum(map(len, pairs)) > MAX_STORED_BYTES:
+            raise BadInput("too-large", f"a batch may be at most {MAX_STORED_BYTES // 2**20} MiB")
+        keys = self.link.keys
+        limits = (keys.outcome(""), REMEMBERED, MAX_WAITING - len(commands))
+        stored = self.link.confirmed(("EVAL", _POST, 2, keys.commands, keys.posts, *limits, *pairs))
+        if stored < 0:
+            message = f"at most {MAX_WAITING:,} events may wait for the controller"
+            raise Unavailable("backlog", f"{message}; nothing was stored")
+        return Receipt(tuple(each.id for each in commands), stored, len(commands) - stored)
+
+    def outcome(self, id: str, timeout: float | None = 0.0) -> Outcome:
+        """The controller's answer, once the published state shows its effect."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        keys = self.link.keys
+        pause = 0.002
+        while True:
+            stored, published = self.link.call("MGET", keys.outcome(id), keys.published)
+            if stored:
+                outcome = msgspec.json.decode(stored, type=Outcome)
+                if outcome.position <= Head.parse(published).position:
+                    return outcome
+            if time.monotonic() >= deadline:
+                raise TimedOut("timeout", self._unanswered(known=stored is not None))
+            time.sleep(pause)
+            pause = min(pause * 1.5, 0.1)
+
+    def ask(self, command: Command, timeout: float | None = 60.0) -> Outcome:
+        return self.outcome(self.post([command]).ids[0], timeout)
+
+    def status(self) -> Status:
+        return self.board.status()
+
+    def _unanswered(self, known: bool) -> str:
+        if not known:
+            return "no command with this id was posted in the last 24 hours"
+        if self.board.led():
+            return "the command is stored, and the controller has not answered it yet"
+        return "the command is stored, and will be carried out once a controller leads"

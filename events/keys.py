@@ -1,0 +1,44 @@
+"""The name of every key that a pool has in Redis, apart from rq's."""
+
+
+class Keys:
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.log = f"{prefix}:log"
+        self.head = f"{prefix}:log:head"
+        self.snapshot = f"{prefix}:log:snapshot"
+        self.base = f"{prefix}:log:base"
+        self.token = f"{prefix}:leader:token"
+        self.lease = f"{prefix}:leader:lease"
+        self.standby = f"{prefix}:leader:standby"
+        self.wake = f"{prefix}:leader:wake"
+        self.halted = f"{prefix}:leader:halted"
+        self.commands = f"{prefix}:commands"
+        self.posts = f"{prefix}:commands:posts"
+        self.notes = f"{prefix}:notes"
+        self.tokens = f"{prefix}:tokens"
+        self.published = self.board("head")
+        self.pool = self.board("pool")
+        self.vitals = self.board("vitals")
+        self.hosts = self.board("hosts")
+        self.resources = self.board("resources")
+        self.rules = self.board("rules")
+        self.open_plans = self.board("open-plans")
+        self.ended_plans = self.board("ended-plans")
+        self.targets = self.board("targets")
+        self.outbox = self.board("outbox")
+
+    def board(self, part: str) -> str:
+        return f"{self.prefix}:board:{part}"
+
+    def plan_orders(self, plan: int | str) -> str:
+        return self.board(f"orders:{plan}")
+
+    def inbox(self, host: str) -> str:
+        return f"{self.prefix}:inbox:{host}"
+
+    def orders(self, host: str) -> str:
+        return f"{self.prefix}:orders:{host}"
+
+    def outcome(self, id: str) -> str:
+        return f"{self.prefix}:outcome:{id}"

@@ -1,0 +1,103 @@
+"""All that a controller needs of the world. Redis provides it, and so does the simulator."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from reberth.events.chain import Head, Snapshot
+from reberth.events.commands import Command, Outcome
+from reberth.events.notes import Job, Note
+from reberth.events.orders import ToAgent
+from reberth.events.views import Publication, Vitals
+from reberth.services.controller.turn import Heard, Malformed
+
+LEASE = 3.0  # Seconds without a renewal after which a standby may take the token.
+
+
+class Deposed(Exception):
+    """Nothing was written: the token is another's, or the log does not end where expected."""
+
+
+class Seat(NamedTuple):
+    granted: bool
+    server: str  # The run id.
+    previous: str | None  # The token that was there before this claim.
+
+
+class Posted(NamedTuple):
+    """An entry of the command stream."""
+
+    ref: str
+    command: Command | None  # None: there is nothing to do but delete it.
+    age: float = 0.0
+
+
+@dataclass(slots=True)
+class Mail:
+    """What arrived since the last read."""
+
+    server: str
+    token: str | None  # Whose it is now.
+    standby: str | None = None  # A controller that was lately refused the token.
+    refusing: bool = False  # The server turned writes away, so heartbeats may be missing.
+    caught_up: bool = True
+    reports: list[Heard | Malformed] = field(default_factory=list)
+    commands: list[Posted] = field(default_factory=list)  # None of them has a stored outcome.
+    notes: list[tuple[str, Note | None]] = field(default_factory=list)  # By ref.
+
+
+class Batch(NamedTuple):
+    """Stored whole or not at all."""
+
+    expected: Head
+    head: Head
+    entries: Sequence[bytes] = ()
+    outcomes: Sequence[Outcome] = ()
+    commands: Sequence[str] = ()  # The refs to delete.
+    notes: Sequence[str] = ()
+
+
+class Store(Protocol):
+    """Any call may raise `Unavailable`, and a write that did may still take effect later.
+
+    A write that names a token raises `Deposed` unless that token is the current one. The token
+    outlives its lease: it changes only when a claim is granted.
+    """
+
+    def claim(self, name: str, token: str, own: str | None) -> Seat:
+        """Take the token if the lease has run out or the token is `own`. Else note a standby."""
+
+    def release(self, token: str) -> None:
+        """End the lease now."""
+
+    def head(self) -> Head: ...
+
+    def entries(self, after: int) -> list[bytes]:
+        """The next page of the log."""
+
+    def snapshot(self) -> Snapshot | None: ...
+
+    def published(self) -> Head: ...
+
+    def problems(self) -> tuple[str, ...]:
+        """What makes the server unfit to arm a pool on."""
+
+    def listen(self, hosts: Collection[str]) -> None:
+        """Read the inboxes from their ends, and commands and notes from their beginnings."""
+
+    def read(self, hosts: Collection[str]) -> Mail:
+        """Never waits. It covers the declared `hosts`, and any other that has an agent."""
+
+    def commit(self, token: str, batch: Batch) -> None:
+        """Return once a majority of the servers holds the batch and everything before it."""
+
+    def publish(self, token: str, publication: Publication, head: Head) -> None: ...
+
+    def announce(self, token: str, vitals: Vitals) -> None:
+        """Publish the vitals and renew the lease."""
+
+    def save(self, token: str, snapshot: Snapshot) -> None: ...
+
+    def enqueue(self, jobs: Sequence[Job]) -> None: ...
+
+    def send(self, notices: Sequence[tuple[str, ToAgent]]) -> None: ...

@@ -1,0 +1,32 @@
+import pytest
+
+from reberth.events.connection import Link
+from reberth.events.server import Server
+from tests.servers import RedisServer
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_real_pool(tmp_path_factory):
+    """A test that names no server must not find the one that this machine really uses."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("REBERTH_REDIS", "REBERTH_PREFIX", "REBERTH_LOG_LEVEL", "NOTIFY_SOCKET"):
+            patch.delenv(name, raising=False)
+        patch.setenv("REBERTH_DATA", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture
+def redis_server():
+    with RedisServer() as running:
+        yield running
+
+
+@pytest.fixture
+def server(redis_server):
+    return Server(redis_server.url)
+
+
+@pytest.fixture
+def link(server):
+    with Link(server, timeout=30) as opened:
+        yield opened
