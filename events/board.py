@@ -138,6 +138,8 @@ class Board:
         what = f"no controller has led for {duration(age)}" if last else "no controller has led yet"
         if is_full(self._link.info("memory")):
             what += ", and Redis is out of memory"
+        if halted := self._link.call("GET", self._keys.halted):
+            what += f" ({halted.decode(errors='replace')})"
         message = f"{what}: resources run on, but nothing fails over and this status may be stale"
         return AlertView("no-leader", message, since=last.at if last else 0.0)
 

@@ -58,7 +58,8 @@ def checked(commands: Iterable[Command]) -> list[Command]:
 def _parse_all(
     numbered: Iterable[tuple[int, T]], parse: Callable[[T], Command], noun: str
 ) -> list[Command]:
-    commands, problems = [], []
+    commands: list[Command] = []
+    problems: list[str] = []
     for count, (number, item) in enumerate(numbered, 1):
         if count > MAX_BATCH:
             raise BadInput("too-large", f"a batch may hold at most {MAX_BATCH:,} events")

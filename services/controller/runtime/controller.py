@@ -1,0 +1,276 @@
+"""Who leads, and in which order a turn takes effect. It has no clock or socket of its own."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import structlog
+
+from reberth.events import chain
+from reberth.events.chain import GENESIS, Head
+from reberth.events.errors import ReberthError
+from reberth.events.orders import Renewal
+from reberth.events.server import Unavailable
+from reberth.events.spec import Settings
+from reberth.services.controller.engine import Engine
+from reberth.services.controller.runtime.docket import Docket, Suspects
+from reberth.services.controller.runtime.history import History, includes, load
+from reberth.services.controller.runtime.store import Batch, Deposed, Mail, Store
+from reberth.services.controller.turn import (
+    Answer,
+    Deafened,
+    Elected,
+    Input,
+    Now,
+    Question,
+    ServerChecked,
+    Turn,
+)
+from reberth.services.projector.publication import publication
+
+Ask = Callable[[Question, Callable[[Answer], None]], None]
+
+_ANNOUNCE_EVERY = 1.0
+_CHECK_SERVER_EVERY = 10.0
+_RETRY_AFTER = 0.5
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Term:
+    """One spell of leadership, on one run of one server."""
+
+    token: str
+    server: str
+    history: History
+    engine: Engine
+    docket: Docket
+    whole: bool  # The board does not show the state that this term began with.
+    inputs: deque[Input] = field(default_factory=deque)  # Other threads append answers.
+    problems: tuple[str, ...] | None = None
+    check_at: float = -math.inf
+    announce_at: float = -math.inf
+
+
+class Controller:
+    def __init__(
+        self,
+        store: Store,
+        name: str,
+        clock: Callable[[], Now],
+        ask: Ask,
+        worked: Callable[[], float] = time.thread_time,
+        trial: bool = False,
+    ) -> None:
+        self.name = name
+        self.token: str | None = None  # The latest that was granted.
+        self.trouble: ReberthError | None = None  # What cut the last step short.
+        self._store = store
+        self._clock = clock
+        self._ask = ask
+        self._worked = worked
+        self._trial = trial
+        self._history: History | None = None
+        self._term: _Term | None = None
+        self._terms = 0
+        self._suspects = Suspects()
+        self._confirmed: Head | None = None
+        self._alone = True
+        self._deaf = False
+        self._idle_until = math.inf  # By the monotonic clock less the time worked.
+
+    @property
+    def engine(self) -> Engine | None:
+        return self._term.engine if self._term else None
+
+    def step(self) -> float:
+        """Do what is due. Returns the monotonic time by which to be called again."""
+        began = self._clock().monotonic
+        idle = began - self._worked()
+        self._deaf |= idle - self._idle_until > self._longest_pause()
+        due = began + _RETRY_AFTER
+        try:
+            if term := self._term or self._stand():
+                due = self._lead(term)
+            self._note(None)
+        except Deposed:
+            self._step_down("the token or the end of the log has changed")
+        except ReberthError as error:
+            self._deaf = True
+            self._note(error)
+        self._idle_until = idle + max(due - began, 0.0)
+        return due
+
+    def deafen(self) -> None:
+        """The connection broke between two steps."""
+        self._deaf = True
+
+    def resign(self) -> None:
+        """Let a standby take over at once."""
+        self._step_down("asked to stop")
+        if self.token:
+            try:
+                self._store.release(self.token)
+            except Unavailable as error:
+                self._note(error)
+
+    def _settings(self) -> Settings:
+        return self._history.state.spec.settings if self._history else Settings()
+
+    def _longest_pause(self) -> float:
+        """Time that was neither worked nor slept may have stood still for the agents too."""
+        settings = self._settings()
+        return max(settings.host_timeout - settings.heartbeat, settings.heartbeat) / 2
+
+    def _note(self, trouble: ReberthError | None) -> None:
+        if trouble and not (self.trouble and self.trouble.code == trouble.code):
+            log.error("deciding nothing", code=trouble.code, problem=trouble.message)
+        elif self.trouble and not trouble:
+            log.info("working again")
+        self.trouble = trouble
+
+    # Standing by
+
+    def _stand(self) -> _Term | None:
+        self._follow()  # First, so that a log we cannot read is left to a controller that can.
+        token = f"{self.name}/{self._terms + 1}"
+        seat = self._store.claim(self.name, token, self.token)
+        anothers = seat.previous is not None and seat.previous.rpartition("/")[0] != self.name
+        if anothers and (self.token or not seat.granted):
+            if self._alone and not seat.granted:
+                log.info("standing by", leader=seat.previous)
+            self._alone = False
+        if not seat.granted:
+            return None
+        self._terms += 1
+        self.token = token
+        return self._take_office(token, seat.server)
+
+    def _follow(self) -> History:
+        history, self._history = self._history, None
+        try:
+            if history and not history.catch_up(self._store):
+                log.warning("the log has changed behind us; reloading", at=history.head.position)
+                history = None
+        except Unavailable:
+            self._history = history
+            raise
+        self._history = history or load(self._store)
+        return self._history
+
+    def _take_office(self, token: str, server: str) -> _Term:
+        # No write under an earlier token can land now, so the log shows what became of each.
+        history = self._follow()
+        self._store.commit(token, Batch(history.head, history.head))
+        intact = bool(
+            self._alone and self._confirmed and includes(self._store, history, self._confirmed)
+        )
+        whole = history.head == GENESIS or self._store.published() != history.head
+        self._store.listen(history.state.spec.hosts)
+        engine = Engine(history.state, token)
+        self._term = _Term(token, server, history, engine, Docket(self._suspects), whole)
+        self._term.inputs.append(Elected(self.name, server, intact))
+        self._deaf = False
+        log.info("leading", token=token, position=history.head.position)
+        return self._term
+
+    def _step_down(self, why: str) -> None:
+        if self._term:
+            log.warning("no longer leading", why=why)
+        self._term = None
+
+    # Leading
+
+    def _lead(self, term: _Term) -> float:
+        self._check_server(term)
+        now = self._clock()  # Before the read: no host is silent for longer than we have looked.
+        mail = self._store.read(term.history.state.spec.hosts)
+        if mail.standby not in (None, self.name):
+            self._alone = False
+        if mail.server != term.server:
+            self._step_down("Redis has restarted or has a new primary")
+            return now.monotonic
+        if mail.token != term.token:
+            raise Deposed
+        self._take_turn(term, now, mail)
+        if now.monotonic >= term.announce_at:
+            self._store.announce(term.token, term.engine.vitals(now))
+            term.announce_at = now.monotonic + _ANNOUNCE_EVERY
+        if saved := term.history.snapshot_if_due(now.monotonic):
+            self._store.save(term.token, saved)
+        if term.inputs or term.docket.ready or not mail.caught_up:
+            return now.monotonic
+        return min(
+            term.engine.next_wake(), term.announce_at, now.monotonic + self._settings().heartbeat
+        )
+
+    def _check_server(self, term: _Term) -> None:
+        now = self._clock().monotonic
+        if now < term.check_at:
+            return
+        problems = () if self._trial else self._store.problems()
+        if problems != term.problems:
+            term.inputs.append(ServerChecked(problems))
+        term.problems, term.check_at = problems, now + _CHECK_SERVER_EVERY
+
+    def _inputs(self, term: _Term, mail: Mail) -> list[Input]:
+        inputs = [term.inputs.popleft() for _ in range(len(term.inputs))]
+        if self._deaf or mail.refusing:
+            inputs.append(Deafened())
+            self._deaf = False
+        inputs += mail.reports
+        inputs += (note for _, note in mail.notes if note)
+        term.docket.receive(mail.commands, stale_after=self._settings().host_timeout)
+        return [*inputs, *term.docket.hand_over()]
+
+    def _take_turn(self, term: _Term, now: Now, mail: Mail) -> None:
+        inputs = self._inputs(term, mail)
+        try:
+            turn = Turn()
+            if inputs or now.monotonic >= term.engine.next_wake():
+                turn = self._decide(term, now, inputs, mail.caught_up)
+            self._record(term, turn, [ref for ref, _ in mail.notes])
+        except BaseException:
+            # The engine has folded events that the log may lack, and its verdicts grow stale.
+            self._step_down("a turn could not be recorded")
+            self._history = None
+            raise
+        if turn.events:
+            self._publish(term)
+        for question in turn.questions:
+            self._ask(question, term.inputs.append)
+        if turn.jobs:
+            self._store.enqueue(turn.jobs)
+        if turn.notices:
+            self._store.send(turn.notices)
+
+    def _decide(self, term: _Term, now: Now, inputs: list[Input], caught_up: bool) -> Turn:
+        try:
+            return term.engine.turn(now, inputs, caught_up)
+        except Exception:
+            self._suspects.blame(list(term.docket.in_hand))
+            raise
+
+    def _record(self, term: _Term, turn: Turn, notes: list[str]) -> None:
+        outcomes, commands = term.docket.settle(turn.outcomes)
+        # A renewal promises that nobody has revoked the watchdog, which only a leader can know.
+        promises = any(isinstance(notice, Renewal) for _, notice in turn.notices)
+        if not (turn.events or outcomes or commands or notes or promises):
+            return
+        expected = term.history.head
+        entries, head = chain.seal_all(expected, turn.events)
+        self._store.commit(term.token, Batch(expected, head, entries, outcomes, commands, notes))
+        term.history.advance(entries, head)
+        self._confirmed = head
+
+    def _publish(self, term: _Term) -> None:
+        try:
+            change = publication(term.history.state, whole=term.whole)
+            self._store.publish(term.token, change, term.history.head)
+        except BaseException:
+            self._step_down("a turn could not be published")
+            raise
+        term.whole = False

@@ -1,0 +1,133 @@
+"""`reberth controller`: the control loop, and the threads that keep slow work out of it."""
+
+import gc
+import os
+import queue
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import structlog
+
+from reberth.events.connection import Link
+from reberth.events.logs import notify_systemd, stop_on_signals
+from reberth.events.server import Server, Unavailable
+from reberth.services.controller.runtime.controller import Controller
+from reberth.services.controller.runtime.redis_store import RedisStore
+from reberth.services.controller.runtime.store import LEASE, Deposed
+from reberth.services.controller.turn import Answer, Now, Question
+
+_LONGEST_STEP = 60.0  # Past it the loop is taken to be stuck, and the lease is let go.
+_AFTER_A_CRASH = 1.0
+
+log = structlog.get_logger()
+
+_Errand = tuple[Question, Callable[[Answer], None]]
+
+
+class ControllerOptions(NamedTuple):
+    server: Server
+    trial: bool = False  # Arm even on a server that evicts keys or keeps nothing.
+
+
+class _Lane:
+    """Answers questions in order. Unlike an executor's, its thread never delays an exit."""
+
+    def __init__(self, name: str, wake: Callable[[], None]) -> None:
+        self.errands: queue.SimpleQueue[_Errand | None] = queue.SimpleQueue()
+        self._wake = wake
+        threading.Thread(target=self._serve, name=name, daemon=True).start()
+
+    def _serve(self) -> None:
+        for question, deliver in iter(self.errands.get, None):
+            try:
+                answer = Answer(question.id, question.work())
+            except Exception as error:
+                log.exception("a question could not be answered")
+                answer = Answer(question.id, None, error)
+            deliver(answer)
+            self._wake()
+
+
+class _Daemon:
+    def __init__(self, link: Link, trial: bool, stop: threading.Event) -> None:
+        name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
+        self._store = RedisStore(link)
+        self._controller = Controller(self._store, name, _clock, self._ask, trial=trial)
+        self._stop = stop
+        self._urgent = _Lane("urgent", self._wake)
+        self._background = _Lane("background", self._wake)
+        self._stepping_since: float | None = None
+
+    def run(self) -> None:
+        keeper = threading.Thread(target=self._keep_lease, name="lease", daemon=True)
+        keeper.start()
+        notify_systemd("READY=1")
+        try:
+            while not self._stop.is_set():
+                self._pause(self._step() - time.monotonic())
+                notify_systemd("WATCHDOG=1")
+        finally:
+            notify_systemd("STOPPING=1")
+            self._stop.set()
+            keeper.join()
+            self._controller.resign()
+            for lane in (self._urgent, self._background):
+                lane.errands.put(None)
+
+    def _step(self) -> float:
+        self._stepping_since = time.monotonic()
+        try:
+            due = self._controller.step()
+        except Exception:
+            log.exception("the controller failed; starting afresh from the log")
+            return time.monotonic() + _AFTER_A_CRASH
+        finally:
+            self._stepping_since = None
+        if (trouble := self._controller.trouble) and not isinstance(trouble, Unavailable):
+            with suppress(Unavailable):
+                self._store.explain_halt(trouble.message)
+        return due
+
+    def _pause(self, seconds: float) -> None:
+        if seconds <= 0:
+            return
+        if self._controller.engine is None or self._controller.trouble:
+            self._stop.wait(seconds)
+            return
+        try:
+            self._store.wait(seconds)
+        except Unavailable:
+            self._controller.deafen()
+
+    def _keep_lease(self) -> None:
+        """The loop renews the lease between turns. This does it during a long one."""
+        while not self._stop.wait(LEASE / 6):
+            since, token = self._stepping_since, self._controller.token
+            if token and since and LEASE / 6 < time.monotonic() - since < _LONGEST_STEP:
+                with suppress(Deposed, Unavailable):
+                    self._store.renew(token)
+
+    def _ask(self, question: Question, deliver: Callable[[Answer], None]) -> None:
+        lane = self._urgent if question.urgent else self._background
+        lane.errands.put((question, deliver))
+
+    def _wake(self) -> None:
+        with suppress(Unavailable):
+            self._store.wake()
+
+
+def _clock() -> Now:
+    return Now(time.monotonic(), time.time())
+
+
+def run(options: ControllerOptions, stop: threading.Event | None = None) -> None:
+    """Lead or stand by until `stop` is set, or else until SIGTERM or SIGINT."""
+    gc.set_threshold(100_000)  # The state is large, long-lived and free of cycles.
+    with Link(options.server) as link:
+        log.info("controller starting", redis=options.server.shown, prefix=options.server.prefix)
+        _Daemon(link, options.trial, stop or stop_on_signals()).run()

@@ -1,0 +1,1 @@
+"""Runs a whole pool's daemons on one machine."""
