@@ -30,3 +30,12 @@ def server(redis_server):
 def link(server):
     with Link(server, timeout=30) as opened:
         yield opened
+
+
+@pytest.fixture
+def cluster(server, tmp_path):
+    """Nothing runs yet but Redis: call `boot`. At the end it checks that nothing ran twice."""
+    from tests.cluster import Cluster
+
+    with Cluster(server, tmp_path / "cluster") as made:
+        yield made
