@@ -84,6 +84,8 @@ class Charge:
     def _spec_for(self, order: Order) -> ResourceSpec:
         """A new definition must not make us lose sight of what runs under the old one."""
         old, new = self.spec, order.spec
+        if order.op == "forget":
+            return old
         if not self.managed or (self.seen.state == "stopped" and not self.starting):
             return new
         if (old.driver, old.domain, old.agent) != (new.driver, new.domain, new.agent):

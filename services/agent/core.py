@@ -256,10 +256,9 @@ class Core:
         return self._revise(
             Inventory,
             boot_id=intake.boot_id,
-            identity=intake.identity,
             position=intake.position,
             machine=machine,
-            resources={charge.name: roster.shown(charge) for charge in roster.managed()},
+            resources={charge.name: roster.shown(charge) for charge in roster.known()},
             others=dict(roster.others),
         )
 
@@ -272,6 +271,7 @@ class Core:
         self._beat_at = now + self._interval
         self._seq += 1
         return Heartbeat(
+            identity=self._intake.identity,
             boot=self._intake.boot,
             incarnation=self._intake.incarnation,
             seq=self._seq,
@@ -286,7 +286,12 @@ class Core:
 
     def _stamp(self, kind: Callable[..., Report], /, **fields: Any) -> Report:
         self._seq += 1
-        boot, incarnation = self._intake.boot, self.incarnation
+        intake = self._intake
         return kind(
-            boot=boot, incarnation=incarnation, seq=self._seq, revision=self._revision, **fields
+            identity=intake.identity,
+            boot=intake.boot,
+            incarnation=intake.incarnation,
+            seq=self._seq,
+            revision=self._revision,
+            **fields,
         )

@@ -27,6 +27,8 @@ class Intake:
         return self._recorded < self.incarnation
 
     def offer(self, order: Order) -> str | None:
+        if order.identity != self.identity:
+            return "it is meant for another machine of this name"
         if (order.boot, order.incarnation) != (self.boot, self.incarnation):
             return f"this is boot {self.boot}, incarnation {self.incarnation}"
         charge, rival = self._roster.charges.get(order.resource), self.offered.get(order.resource)
@@ -56,8 +58,7 @@ class Intake:
             return inf
         if now < self._retry_at:
             return self._retry_at
-        known = (c for c in roster.charges.values() if c.managed or c.seen.generation)
-        records = {charge.name: charge.record() for charge in known}
+        records = {charge.name: charge.record() for charge in roster.known()}
         for order in orders:
             records[order.resource] = roster.charge(order.resource, order.spec).record(order)
         stamp = (self.identity, self.boot_id, self.boot, self.incarnation)

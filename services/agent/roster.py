@@ -60,8 +60,12 @@ class Roster:
     def managed(self) -> Iterable[Charge]:
         return (charge for charge in self.charges.values() if charge.managed)
 
+    def known(self) -> Iterable[Charge]:
+        """The managed, and the forgotten for the sake of their generations."""
+        return (c for c in self.charges.values() if c.managed or c.seen.generation)
+
     def shown(self, charge: Charge) -> Seen:
-        return charge.shown(charge.spec.driver in self.blind)
+        return charge.shown(charge.managed and charge.spec.driver in self.blind)
 
     def tell(self, charge: Charge) -> None:
         self.news.append((charge.name, self.shown(charge)))
