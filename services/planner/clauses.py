@@ -25,6 +25,12 @@ class Liking(Clause, frozen=True):
     hosts: int
     score: int
 
+    @property
+    def phrase(self) -> str:
+        if self.score == WISH:
+            return f"is preferred by rule {self.rule}"
+        return f"has priority {self.score} in rule {self.rule}"
+
 
 class Bond(Clause, frozen=True):
     pass
@@ -122,3 +128,9 @@ class Groups:
                 rule, resource = self._reached_by[resource]
                 rules.append(rule)
         return list(dict.fromkeys(rules))
+
+    def between(self, one: str, other: str) -> list[str]:
+        """The rules on the way from one member of a group to another."""
+        ours, theirs = self.ties([one]), self.ties([other])
+        shared = [rule for rule in ours if rule in theirs]
+        return sorted({*ours, *theirs} - set(shared[1:]))

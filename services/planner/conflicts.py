@@ -122,10 +122,7 @@ class _Pass:
 
     def _without_hosts(self) -> Iterator[_Suspect]:
         limits: list[tuple[str, str | None, int]] = []
-        if (
-            self.judge.tenancy.shared != self.judge.roster.everywhere
-            or self.judge.roster.spec.leases
-        ):
+        if self.judge.roster.spec.leases:
             limits += [(name, None, self.judge.ground(name)) for name in self.leader]
         for clause in self.clauses:
             if isinstance(clause, Limit):

@@ -1,19 +1,20 @@
 """Who is where and what room is left: the planner's scratch copy of a situation."""
 
 import copy
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import get_args
 
 from msgspec import Struct
 
 from reberth.events.spec import Driver
 from reberth.services.planner.clauses import Separation
+from reberth.services.planner.hosts import capacity_of, condition_of, runs, unmanaged, why_closed
 from reberth.services.planner.masks import mask_of
 from reberth.services.planner.model import Traits, model_of
 from reberth.services.planner.situation import HostCondition, Situation
 from reberth.services.planner.vectors import (
-    UNLIMITED,
     Vector,
     clamped,
     minus,
@@ -21,8 +22,6 @@ from reberth.services.planner.vectors import (
     total,
     within,
 )
-
-_UNHEARD = HostCondition(up=False)
 
 
 class Unit(Struct, frozen=True, eq=False, gc=False):
@@ -35,18 +34,14 @@ class Unit(Struct, frozen=True, eq=False, gc=False):
 
 
 class Layout:
-    def __init__(self, situation: Situation, only: Collection[str] | None = None) -> None:
-        """With `only`, just those hosts are measured and open, which is cheap in a large pool."""
+    def __init__(self, situation: Situation) -> None:
         self.situation = situation
         self.spec = situation.spec
         self.model = model = model_of(situation.spec, situation.leases)
-        self.conditions = [situation.hosts.get(name, _UNHEARD) for name in model.hosts]
-        measured = range(len(model.hosts)) if only is None else self._numbers(only)
-        self.up = mask_of(h for h in measured if self.conditions[h].up)
-        self.open = self.up & ~mask_of(
-            h for h in measured if self.conditions[h].closed or self.conditions[h].maintenance
-        )
-        self._runs = {driver: self._running(driver, measured) for driver in get_args(Driver)}
+        self.conditions = [condition_of(situation, name) for name in model.hosts]
+        self.up = self._hosts_that(lambda host: host.up)
+        self.open = self._hosts_that(lambda host: not why_closed(host))
+        self._runs = {d: self._hosts_that(partial(runs, driver=d)) for d in get_args(Driver)}
 
         index, need = model.index, model.need
         ends = situation.homes | situation.arrivals
@@ -60,36 +55,19 @@ class Layout:
         for name, host in self.host.items():
             self.residents[host].append(name)
 
-        self.capacity = [model.zero] * len(model.hosts)
-        self.free = list(self.capacity)
-        for host in measured:
-            self.capacity[host] = self._capacity(host)
-            condition = self.conditions[host]
-            unmanaged = (condition.unmanaged_memory, condition.unmanaged_cpus, *model.zero[2:])
-            used = total(map(need.__getitem__, self.residents[host]), unmanaged)
-            self.free[host] = minus(self.capacity[host], used)
+        self.capacity = [capacity_of(situation, name, model.dimensions) for name in model.hosts]
+        self.free = [
+            minus(capacity, total(map(need.__getitem__, names), unmanaged(condition, model.zero)))
+            for capacity, names, condition in zip(
+                self.capacity, self.residents, self.conditions, strict=True
+            )
+        ]
         for name, host in self.leaving.items():
             self.free[host] = minus(self.free[host], need[name])
         self.room = list(map(clamped, self.free))
 
-    def _numbers(self, names: Iterable[str]) -> list[int]:
-        return [self.model.index[name] for name in names if name in self.model.index]
-
-    def _running(self, driver: str, hosts: Iterable[int]) -> int:
-        offers = ((host, self.conditions[host].drivers) for host in hosts)
-        lacking = mask_of(host for host, has in offers if has is not None and driver not in has)
-        return self.model.everywhere & ~lacking
-
-    def _capacity(self, host: int) -> Vector:
-        declared, reported = self.spec.hosts[self.model.hosts[host]], self.conditions[host]
-        memory = reported.memory if declared.memory is None else declared.memory
-        cpus = reported.cpus if declared.cpus is None else declared.cpus
-        return (
-            UNLIMITED if memory is None else memory,
-            # Rounding first keeps 100 x 1.15 from becoming 114.
-            UNLIMITED if cpus is None else int(round(cpus * self.spec.settings.cpu_ratio, 6)),
-            *[declared.capacity.get(name, 0) for name in self.model.dimensions[2:]],
-        )
+    def _hosts_that(self, test: Callable[[HostCondition], bool]) -> int:
+        return mask_of(host for host, condition in enumerate(self.conditions) if test(condition))
 
     def copy(self) -> "Layout":
         twin = copy.copy(self)

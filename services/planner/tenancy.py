@@ -69,6 +69,6 @@ class Tenancy:
             lease = self.holder[host]
             return f"is kept for {listing(self._specs[lease].tenants, 3)} by lease {lease}"
         if not self._reserved(resource.reservation) >> host & 1:
-            return f"is outside reservation {resource.reservation}, which {name} asks for"
+            return f"is outside reservation {resource.reservation}, which it asks for"
         confining = listing(lease for lease in access.leases if self._specs[lease].confine)
-        return f"is outside lease {confining}, to which {name} is confined"
+        return f"is outside lease {confining}, to which it is confined"

@@ -16,6 +16,7 @@ from reberth.services.planner.vectors import Vector, minus, plus
 
 _PARTNERS = 40  # Hosts looked at in one round.
 _PAIRED = 6  # Items of a host that are also traded two at a time.
+_NOISE = 0.02  # How often a host that nothing helps makes some trade anyway.
 
 Lot = tuple[tuple[int, ...], Vector, int]  # Items, their need, and the hosts that all may take.
 
@@ -78,15 +79,20 @@ class _Search:
         return overfull + [self.host[i] for i in self.contested if self._clashes(i, self.host[i])]
 
     def relieve(self, host: int) -> None:
-        best = min(self._trades(host), key=lambda trade: trade[0], default=None)
-        if best is None or best[0] > -1e-9:
+        trades = list(self._trades(host))
+        if not trades:
+            return
+        change, other, given, taken = min(trades, key=lambda trade: trade[0])
+        if change > -1e-9:
             self.weight[host] += 1
-        if best is not None and best[0] < 1e-9:
-            _, other, given, taken = best
-            for item in given:
-                self._move(item, other)
-            for item in taken:
-                self._move(item, host)
+            if self.random.random() < _NOISE:
+                _, other, given, taken = self.random.choice(trades)
+            elif change > 1e-9:
+                return
+        for item in given:
+            self._move(item, other)
+        for item in taken:
+            self._move(item, host)
 
     def _trades(self, host: int) -> Iterator[tuple[float, int, tuple[int, ...], tuple[int, ...]]]:
         """Exchanges with their change in cost, up to the first partner that offers a gain."""

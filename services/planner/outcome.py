@@ -1,0 +1,19 @@
+"""The pool as it will be when a plan is done."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from reberth.events.steps import Step
+from reberth.services.planner.situation import Situation
+
+
+def situation_after(situation: Situation, steps: Iterable[Step]) -> Situation:
+    homes, arrivals = dict(situation.homes), dict(situation.arrivals)
+    for step in steps:
+        arrivals.pop(step.resource, None)
+        if step.to is None:
+            homes.pop(step.resource, None)
+        else:
+            homes[step.resource] = step.to
+    return replace(situation, homes=homes, arrivals=arrivals)

@@ -1,0 +1,71 @@
+"""Turns moves that are valid one after another into steps that may overlap safely."""
+
+from collections.abc import Iterable, Iterator
+
+from reberth.events.steps import Step
+from reberth.services.planner.layout import Layout
+from reberth.services.planner.vectors import minus, plus
+
+
+def steps_of(layout: Layout, moves: Iterable[tuple[str, int]]) -> tuple[Step, ...]:
+    """`layout` is the pool before the first move, and is left as it is."""
+    schedule = _Schedule(layout)
+    for resource, to in moves:
+        schedule.add(resource, to)
+    return tuple(schedule.steps)
+
+
+class _Schedule:
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.model = layout, layout.model
+        self.steps: list[Step] = []
+        self.left: dict[str, int] = {}  # The step after which a resource is off its source.
+        self.arrived: dict[str, int] = {}
+        self.started: dict[str, int] = {}
+        # A host's room counts only the departures that its arrivals are made to wait for.
+        self.free = list(layout.free)
+        self.awaited: dict[int, list[int]] = {}
+        self.departed: dict[int, list[str]] = {}
+
+    def add(self, resource: str, to: int) -> None:
+        spec, names = self.layout.spec.resources[resource], self.model.hosts
+        source = self.layout.host.get(resource)
+        waits = {*self._for_room(resource, to), *self._for_partners(resource, to)}
+        if source is not None:
+            self.left[resource] = len(self.steps)
+            self.departed.setdefault(source, []).append(resource)
+            op = "migrate" if spec.mobility == "live" else "stop"
+            after = tuple(sorted(waits))
+            if op == "migrate":
+                self.steps.append(Step("migrate", resource, names[source], names[to], after))
+            else:  # The stop does the waiting, so that the resource is down for no longer.
+                self.steps.append(Step("stop", resource, names[source], None, after))
+                waits = {self.left[resource]}
+        else:
+            mates = self.model.traits[resource].group
+            waits.update(self.arrived[mate] for mate in mates if mate in self.left)
+        if source is None or spec.mobility != "live":
+            waits.update(self.started[name] for name in spec.after if name in self.started)
+            self.started[resource] = len(self.steps)
+            self.steps.append(Step("start", resource, None, names[to], tuple(sorted(waits))))
+        self.arrived[resource] = len(self.steps) - 1
+
+    def _for_room(self, resource: str, to: int) -> list[int]:
+        need = self.model.need[resource]
+        free = minus(self.free[to], need)
+        for other in list(self.departed.get(to, ())):
+            frees = self.model.need[other]
+            if any(n and f and left < 0 for n, f, left in zip(need, frees, free, strict=True)):
+                free = plus(free, frees)
+                self.departed[to].remove(other)
+                self.awaited.setdefault(to, []).append(self.left[other])
+        self.free[to] = free
+        return self.awaited.get(to, [])
+
+    def _for_partners(self, resource: str, to: int) -> Iterator[int]:
+        traits = self.model.traits[resource]
+        for separation in traits.apart if self.left else ():
+            for name in separation.resources:
+                gone = name in self.left and name not in traits.group
+                if gone and separation.domains[to] >> self.layout.host[name] & 1:
+                    yield self.left[name]

@@ -1,0 +1,139 @@
+"""A plan in the making. Each move is valid after those before it, so their order always fits."""
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterable, Iterator
+
+from reberth.services.planner import wishes
+from reberth.services.planner.clauses import WISH
+from reberth.services.planner.layout import Unit
+from reberth.services.planner.masks import bits, mask_of
+from reberth.services.planner.search.task import Task
+from reberth.services.planner.vectors import Vector, plus
+
+
+class _Ranking:
+    """The open hosts, kept sorted so that the emptiest one that fits is found at once."""
+
+    def __init__(self, hosts: int, key: Callable[[int], tuple[float, float, int]]) -> None:
+        self.key = key
+        self.keys = {host: key(host) for host in bits(hosts)}
+        self.order = sorted(self.keys.values())
+
+    def update(self, host: int) -> None:
+        if host in self.keys:
+            del self.order[bisect_left(self.order, self.keys[host])]
+            self.keys[host] = self.key(host)
+            insort(self.order, self.keys[host])
+
+    def among(self, hosts: int) -> Iterator[int]:
+        if hosts.bit_count() * 8 < len(self.order):
+            return iter(sorted(bits(hosts), key=self.keys.__getitem__))
+        return (host for _, _, host in self.order if hosts >> host & 1)
+
+
+class Draft:
+    def __init__(self, task: Task, moves: Iterable[tuple[str, int]] = ()) -> None:
+        self.task = task
+        self.layout = layout = task.layout.copy()
+        self.moves: dict[str, int] = {}
+        residents = layout.residents
+        self._by_load = _Ranking(layout.open, lambda h: (layout.load(h), len(residents[h]), h))
+        self._by_number = _Ranking(layout.open, lambda h: (len(residents[h]), layout.load(h), h))
+        self._too_full: dict[Vector, int] = {}
+        self._largest = self._largest_protected() if layout.spec.settings.tolerate else None
+        for resource, host in moves:
+            self.send([resource], host)
+
+    def send(self, resources: Iterable[str], host: int) -> None:
+        for resource in resources:
+            if self.layout.host.get(resource) != host:
+                self._shift(resource, host)
+                self.moves[resource] = host
+
+    def recall(self, resources: Iterable[str]) -> None:
+        for resource in resources:
+            del self.moves[resource]
+            self._shift(resource, self.task.layout.host.get(resource))
+
+    def _shift(self, resource: str, to: int | None) -> None:
+        source = self.layout.host.get(resource)
+        self.layout.lift(resource)
+        if to is not None:
+            self.layout.put(resource, to)
+        if source is not None and self.layout.open >> source & 1:
+            self._too_full.clear()
+        for host in (source, to):
+            if host is not None:
+                self._by_load.update(host)
+                self._by_number.update(host)
+
+    def left(self) -> list[str]:
+        return [name for name in self.task.goals if not self.task.is_met(self.layout, name)]
+
+    def migrations(self) -> int:
+        return sum(name in self.task.layout.host for name in self.moves)
+
+    def cost(self) -> tuple[int, ...]:
+        """Goals left of each rank, then migrations. Lower is better."""
+        left = dict.fromkeys(self.task.ranks, 0)
+        for name in self.left():
+            left[self.task.rank(name)] += 1
+        return (*left.values(), self.migrations())
+
+    def best_host(self, unit: Unit, hosts: int) -> int | None:
+        """By the reserve, then soft rules, then where it last ran, then even load."""
+        options = self.layout.options(unit) & hosts
+        costly = self._last_havens(unit.need)
+        gains = [*wishes.gains(self.layout, unit), *self._company(unit)]
+        usual = self.layout.model.mask(self.task.prefer.get(name, "") for name in unit.members)
+        for part in (options & ~costly, options & costly):
+            for tier in wishes.tiers(gains, part):
+                for some in (tier & usual, tier & ~usual):
+                    if some and (host := self._emptiest(unit.need, some)) is not None:
+                        return host
+        return None
+
+    def _emptiest(self, need: Vector, hosts: int) -> int | None:
+        ranking = self._by_load if need[0] or need[1] else self._by_number
+        too_full = self._too_full.setdefault(need, 0)
+        for host in ranking.among(hosts & ~too_full):
+            if self.layout.fits(need, host):
+                return host
+            self._too_full[need] |= 1 << host
+        return None
+
+    def _company(self, unit: Unit) -> Iterator[wishes.Gain]:
+        """Hosts that could also take those who would like to join the unit, and are yet to go."""
+        layout, goals = self.layout, self.task.goals
+        for bond in unit.traits.near:
+            need, hosts = unit.need, layout.open
+            for name in bond.resources:
+                if name in goals and name not in unit.members and name not in self.moves:
+                    friend = layout.unit([name])
+                    need = plus(need, friend.need)
+                    hosts &= layout.options(friend) & goals[name]
+            yield mask_of(host for host in bits(hosts) if layout.fits(need, host)), WISH
+
+    def _largest_protected(self) -> str | None:
+        layout = self.layout
+        protected = (
+            name
+            for name in (*layout.host, *self.task.goals)
+            if layout.spec.resources[name].ha == "restart"
+            and name not in layout.situation.unprotected
+        )
+        return max(protected, key=lambda name: (layout.model.need[name], name), default=None)
+
+    def _last_havens(self, need: Vector) -> int:
+        """Hosts where this need would take the last of the room kept for the largest resource."""
+        layout = self.layout
+        havens: list[int] = []
+        if self._largest not in layout.host:
+            return 0
+        largest = layout.unit([self._largest])
+        elsewhere = largest.allowed & layout.open & ~(1 << layout.host[self._largest])
+        while (haven := self._emptiest(largest.need, elsewhere & ~mask_of(havens))) is not None:
+            havens.append(haven)
+            if len(havens) > layout.spec.settings.tolerate:
+                return 0
+        return mask_of(host for host in havens if not layout.fits(plus(need, largest.need), host))

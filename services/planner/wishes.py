@@ -1,0 +1,43 @@
+"""Soft rules and preferences, as a score for each host. Higher is better."""
+
+from collections.abc import Iterable, Iterator
+
+from reberth.services.planner.clauses import WISH
+from reberth.services.planner.layout import Layout, Unit
+
+Gain = tuple[int, int]  # Hosts, and what each of them scores.
+
+
+def gains(layout: Layout, unit: Unit) -> Iterator[Gain]:
+    traits = unit.traits
+    yield from traits.likes
+    own = traits.group or unit.members
+    for separation in traits.spread:
+        for name in separation.resources:
+            if name in layout.host and name not in own:
+                yield separation.domains[layout.host[name]], -WISH
+    for bond in traits.near:
+        for name in bond.resources:
+            if name in layout.host and name not in own:
+                yield 1 << layout.host[name], WISH
+
+
+def worth(gained: Iterable[Gain], host: int) -> int:
+    return sum(gain for hosts, gain in gained if hosts >> host & 1)
+
+
+def score(layout: Layout, unit: Unit, host: int) -> int:
+    return worth(gains(layout, unit), host)
+
+
+def tiers(gained: Iterable[Gain], hosts: int) -> list[int]:
+    """The hosts in sets of equal score, best first."""
+    by_score = {0: hosts}
+    for gaining, gain in gained:
+        split: dict[int, int] = {}
+        for before, tier in by_score.items():
+            for after, part in ((before + gain, tier & gaining), (before, tier & ~gaining)):
+                if part:
+                    split[after] = split.get(after, 0) | part
+        by_score = split
+    return [by_score[each] for each in sorted(by_score, reverse=True)]
