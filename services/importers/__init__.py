@@ -1,0 +1,1 @@
+"""Turns the configuration of another cluster manager into a pool."""

@@ -1,0 +1,1 @@
+"""Pacemaker: a CIB, as `cibadmin --query` prints it."""

@@ -1,0 +1,1 @@
+"""Proxmox VE: its HA files and its list of cluster resources."""
