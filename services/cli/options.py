@@ -1,6 +1,7 @@
 """Flags that mean the same in every command."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,6 +17,9 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Hosts = Annotated[list[str], typer.Argument(metavar="HOST...")]
 AllowRestart = Annotated[
     bool, typer.Option("--allow-restart", help="Restart elsewhere what cannot live-migrate.")
+]
+PoolFile = Annotated[
+    Path | None, typer.Option("--pool", metavar="FILE", help="Use this file, not the live pool.")
 ]
 RedisUrl = Annotated[
     str | None,

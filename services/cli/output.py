@@ -19,9 +19,11 @@ _GAP = "  "
 _NARROWEST_LAST_COLUMN = 24
 
 
-def document(value: object) -> None:
+def document(value: object, indented: bool = False) -> None:
     encoded = msgspec.json.encode(value)
-    text((msgspec.json.format(encoded) if sys.stdout.isatty() else encoded).decode() + "\n")
+    if indented or sys.stdout.isatty():
+        encoded = msgspec.json.format(encoded)
+    text(encoded.decode() + "\n")
 
 
 def text(whole: str) -> None:
@@ -33,6 +35,10 @@ def text(whole: str) -> None:
 
 def say(line: str = "", style: str = "") -> None:
     show([styled(line, style)])
+
+
+def paragraph(line: str, style: str = "") -> None:
+    show(wrapped(line, style))
 
 
 def show(lines: Iterable[str]) -> None:
@@ -92,6 +98,12 @@ def width() -> int:
 
 def wrapped(line: str, style: str = "", indent: str = "") -> list[str]:
     return [indent + styled(part, style) for part in _wrap(line, width() - len(indent), "  ")]
+
+
+def labelled(label: str, style: str, line: str) -> list[str]:
+    """Text that wraps beside its label."""
+    row = [_split((label, style)), _split(line)]
+    return list(_aligned(row, [len(label), 0], width() - len(label) - len(_GAP)))
 
 
 def columns(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[str]:

@@ -1,9 +1,6 @@
 """Send a command, wait until its work is over, and say what came of it."""
 
-import getpass
 import math
-import os
-import socket
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +12,7 @@ from reberth.events.commands import Command, Outcome
 from reberth.events.errors import BadInput, ReberthError, Refused, TimedOut
 from reberth.events.steps import Proposal
 from reberth.events.words import listing
+from reberth.services.actor import signed
 from reberth.services.cli import output, tables
 from reberth.services.cli.options import can_ask, confirm
 from reberth.services.cli.verdict import Standing, judge
@@ -75,14 +73,6 @@ def send(client: Client, command: Command, manner: Manner) -> Result:
     return Result(outcome, standing, judge(command, standing))
 
 
-def signed(command: Command) -> Command:
-    try:
-        user = os.environ.get("SUDO_USER") or getpass.getuser()
-    except (KeyError, OSError):
-        user = f"uid {os.getuid()}"
-    return replace(command, actor=command.actor or f"{user}@{socket.gethostname()}")
-
-
 def _answer(client: Client, command: Command, manner: Manner) -> Outcome:
     patience = Deadline(PATIENCE if manner.timeout is None else manner.timeout)
     led = client.board.led()
@@ -100,7 +90,7 @@ def _answer(client: Client, command: Command, manner: Manner) -> Outcome:
         return client.outcome(id_, None if math.isinf(patience.left) else max(patience.left, 0.01))
     except TimedOut:
         rest = "" if command.dry_run else f"; {stored}"
-        raise TimedOut("timed-out", f"no controller has answered{rest}") from None
+        raise TimedOut("timeout", f"no controller has answered{rest}") from None
 
 
 def _refusal(outcome: Outcome) -> ReberthError | None:

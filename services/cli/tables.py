@@ -1,11 +1,16 @@
 """Views as lines for a terminal."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from reberth.events.steps import Proposal, Step, Tolerance, Unplaced
-from reberth.events.views import HostView, LeaseView, ResourceView, RuleView
 from reberth.events.words import counted, duration, listing, timestamp
 from reberth.services.cli.output import Cell, columns, wrapped
+
+if TYPE_CHECKING:
+    from reberth.events.views import HostView, LeaseView, ResourceView, RuleView
 
 _STYLES = {
     state: style

@@ -30,7 +30,7 @@ class Deadline:
     def until(self, condition: Callable[[], object], otherwise: str, pause: float = POLL) -> None:
         while not condition():
             if self.left <= 0:
-                raise TimedOut("timed-out", otherwise)
+                raise TimedOut("timeout", otherwise)
             time.sleep(min(pause, max(self.left, 0)))
 
 
@@ -52,7 +52,7 @@ def wait(client: Client, command: Command, outcome: Outcome, deadline: Deadline)
                 progress.trouble(error.message)
             if deadline.left <= 0:
                 message = f"still waiting for {listing(awaited)}; the work goes on"
-                raise TimedOut("timed-out", message)
+                raise TimedOut("timeout", message)
             time.sleep(max(POLL, 3 * (time.monotonic() - began)))
     if isinstance(command, commands.Fence) and command.drill:
         events = Log(client.link).events(after=outcome.position)

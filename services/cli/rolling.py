@@ -1,0 +1,228 @@
+"""Rolling maintenance, with a journal on this machine so that it can be resumed."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from reberth.events import commands, programs, streams
+from reberth.events.client import Client
+from reberth.events.commands import Command
+from reberth.events.errors import BadInput, ReberthError, Refused
+from reberth.events.server import Server, Unavailable, data_directory
+from reberth.events.views import Status
+from reberth.events.words import counted, listing, unknown
+from reberth.services.cli import output
+from reberth.services.cli.options import confirm
+from reberth.services.cli.sending import Manner, send
+from reberth.services.cli.waiting import Deadline
+
+RETURN_WITHIN = 1800.0
+
+
+@dataclass(frozen=True)
+class Terms:
+    command: str
+    health: str | None
+    reboots: bool
+    timeout: float | None
+    allow_restart: bool
+    force: bool
+    reason: str
+    json: bool
+
+
+class Journal(msgspec.Struct):
+    hosts: tuple[str, ...]
+    homes: dict[str, str]  # Where everything ran before the first drain.
+    done: list[str] = []
+    stage: Literal["drain", "wait", "undrain"] = "drain"  # Of the first host not done.
+    boot: int = 0  # Its boot before the command ran.
+
+
+class Roll:
+    def __init__(self, client: Client, terms: Terms, hosts: tuple[str, ...], yes: bool) -> None:
+        self._client, self._terms = client, terms
+        self._path = _journal_path(client.link.server)
+        self.journal = self._resumed(hosts, yes) or _begun(client.status(), hosts)
+
+    def rehearse(self) -> None:
+        """Each drain is tried against the pool as it is now."""
+        for host in self._hosts_left():
+            output.note(f"{host}:", "bold")
+            self._send(self._drain(host), dry_run=True)
+
+    def run(self) -> None:
+        self._save()
+        try:
+            for host in self._hosts_left():
+                self._service(host)
+            astray = self._bring_everything_home()
+        except (ReberthError, KeyboardInterrupt):
+            output.note("The roll has stopped. Run `reberth roll` again to go on from here.")
+            raise
+        self._path.unlink()
+        if astray:
+            message = f"every host is done, but {listing(astray)} could not be moved back"
+            raise Refused("not-home", message)
+        if not self._terms.json:
+            rolled = counted(len(self.journal.hosts), "host")
+            output.say(f"Rolled {rolled}; everything is back where it was.", "good")
+
+    def _hosts_left(self) -> list[str]:
+        return [host for host in self.journal.hosts if host not in self.journal.done]
+
+    def _service(self, host: str) -> None:
+        journal = self.journal
+        output.note(f"{host} ({len(journal.done) + 1} of {len(journal.hosts)})", "bold")
+        if journal.stage == "drain":
+            self._send(self._drain(host))
+            view = self._client.board.host(host)
+            if view is None or view.service != "maintenance" or view.resources:
+                raise Refused("not-drained", f"{host} is not empty, so the command was not run")
+            self._execute(host)
+            journal.stage, journal.boot = "wait", view.boot
+            self._save()
+        if journal.stage == "wait":
+            self._await_return(host)
+            journal.stage = "undrain"
+            self._save()
+        view = self._client.board.host(host)
+        if view and view.service != "open":
+            # Whatever cannot come home yet is moved at the end.
+            self._send(commands.Undrain(host=host), may_fall_short=True)
+        journal.done.append(host)
+        journal.stage = "drain"
+        self._save()
+
+    def _drain(self, host: str) -> Command:
+        return commands.Drain(hosts=(host,), allow_restart=self._terms.allow_restart)
+
+    def _execute(self, host: str) -> None:
+        """It keeps the terminal, so that it may ask for a password; our stdout is for results."""
+        code = subprocess.run(
+            ["sh", "-c", self._terms.command],
+            env=os.environ | {"REBERTH_HOST": host},
+            stdout=sys.stderr,
+        ).returncode
+        if code != 0:
+            message = f"the command exited with {code} for {host}, which stays in maintenance"
+            raise ReberthError("exec-failed", message)
+
+    def _await_return(self, host: str) -> None:
+        terms = self._terms
+        deadline = Deadline(RETURN_WITHIN if terms.timeout is None else terms.timeout)
+        output.note(f"waiting for {host} to {'boot again' if terms.reboots else 'report'}")
+        late = f"{host} has not come back, and stays in maintenance"
+        deadline.until(self._has_returned(host), late, pause=0.2)
+        if terms.health is None:
+            return
+        argv, env = ["sh", "-c", terms.health], {"REBERTH_HOST": host}
+        output.note(f"waiting for {host} to be healthy")
+        deadline.until(
+            lambda: programs.run(argv, timeout=max(deadline.left, 1), env=env).ok,
+            f"the health command keeps failing for {host}, which stays in maintenance",
+            pause=1.0,
+        )
+
+    def _has_returned(self, host: str) -> Callable[[], bool]:
+        """A host counts as up for a while after it dies, so its agent must be heard afresh."""
+        link, board = self._client.link, self._client.board
+        least_boot = self.journal.boot + self._terms.reboots
+        heard: set[bytes] = set()
+
+        def check() -> bool:
+            try:
+                heard.update(
+                    entry[0] for entry in link.call(*streams.newest(link.keys.inbox(host)))
+                )
+                view = board.host(host)
+            except Unavailable:  # The host that is being serviced may run the server.
+                return False
+            return len(heard) > 2 and bool(view and view.state == "up" and view.boot >= least_boot)
+
+        return check
+
+    def _bring_everything_home(self) -> dict[str, str]:
+        """One move can make room for another, so go round for as long as any succeeds."""
+        astray = self._astray()
+        while astray:
+            for name, home in astray.items():
+                if self._astray(name):  # It may have come along with its group.
+                    restart = self._terms.allow_restart
+                    move = commands.Migrate(resource=name, host=home, allow_restart=restart)
+                    self._send(move, may_fall_short=True)
+            before, astray = astray, self._astray()
+            if len(astray) >= len(before):
+                break
+        return astray
+
+    def _astray(self, *names: str) -> dict[str, str]:
+        homes = self.journal.homes
+        views = self._client.board.resources(names or homes)
+        running = {name: view.host for name, view in views.items() if view.state == "running"}
+        return {name: homes[name] for name, host in running.items() if host != homes[name]}
+
+    def _send(self, command: Command, dry_run: bool = False, may_fall_short: bool = False) -> None:
+        terms = self._terms
+        command = replace(
+            command, dry_run=dry_run, force=terms.force, reason=terms.reason or "roll"
+        )
+        result = send(self._client, command, Manner(timeout=terms.timeout, json=terms.json))
+        accepted_or_move = not result.outcome.refused or isinstance(command, commands.Migrate)
+        if isinstance(result.error, Refused) and may_fall_short and accepted_or_move:
+            output.warn(result.error.message)
+        elif result.error:
+            raise result.error
+
+    def _resumed(self, hosts: tuple[str, ...], yes: bool) -> Journal | None:
+        try:
+            journal = msgspec.json.decode(self._path.read_bytes(), type=Journal)
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError as error:
+            raise BadInput(
+                "bad-journal", f"{self._path}: {error}; remove it to begin anew"
+            ) from None
+        if hosts and hosts != journal.hosts:
+            confirm(f"A roll of {listing(journal.hosts)} is unfinished. Forget it?", yes)
+            return None
+        done = f"{len(journal.done)} of {counted(len(journal.hosts), 'host')} done"
+        output.note(f"Resuming with {done}. To begin anew, remove {self._path}.")
+        return journal
+
+    def _save(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._path.with_suffix(".new")
+        with draft.open("wb") as file:
+            file.write(msgspec.json.encode(self.journal))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._path)
+
+
+def _journal_path(server: Server) -> Path:
+    pool = hashlib.sha256(f"{server.shown} {server.prefix}".encode()).hexdigest()[:12]
+    return data_directory() / f"roll-{pool}.json"
+
+
+def _begun(pool: Status, named: tuple[str, ...]) -> Journal:
+    for host in named:
+        if host not in pool.hosts:
+            raise unknown("host", host, pool.hosts)
+    ready = [n for n, host in pool.hosts.items() if host.state == "up" and host.service == "open"]
+    if unready := [host for host in named or pool.hosts if host not in ready]:
+        if named or not ready:
+            raise Refused("not-in-service", f"not up and open: {listing(unready)}")
+        output.warn(f"left out, as not up and open: {listing(unready)}")
+    if not ready:
+        raise Refused("no-hosts", "the pool has no hosts")
+    homes = {n: view.host for n, view in pool.resources.items() if view.host}
+    return Journal(named or tuple(ready), homes)

@@ -1,0 +1,1 @@
+"""From hosts that already run guests to a protected pool: `adopt` and `doctor`."""
