@@ -1,0 +1,97 @@
+"""The one guard: no change may leave tolerance below both `tolerate` and what it was before."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from reberth.events.steps import Refusal
+from reberth.events.words import counted, listing
+from reberth.services.planner.effort import Effort
+from reberth.services.planner.masks import mask_of
+from reberth.services.planner.reserve.bounds import Bounds, bounds
+from reberth.services.planner.reserve.flight import has_moves, landed, turned_back
+from reberth.services.planner.reserve.stakes import Stakes
+from reberth.services.planner.reserve.tolerance import stranded
+from reberth.services.planner.situation import Situation
+
+BREAKS = "would-break-failover"
+UNPROVEN = "reserve-unproven"
+
+_EFFORT = Effort(steps=3_000_000, solver=1.0)
+_Outlook = Callable[[Situation], Situation]
+
+
+def guard(before: Situation, after: Situation) -> Refusal | None:
+    return Guard(before).refusal(after)
+
+
+def applies(situation: Situation) -> bool:
+    settings = situation.spec.settings
+    return settings.tolerate > 0 and not settings.allow_overcommit
+
+
+class Shortfall(NamedTuple):
+    stakes: Stakes
+    owed: Bounds  # The smaller of `tolerate` and the tolerance before the change.
+    left: Bounds
+
+    @property
+    def proven(self) -> bool:
+        return self.left.at_most < self.owed.at_least
+
+    def harm(self) -> str:
+        """What would go wrong, as a clause."""
+        if self.left.witness is None:
+            return f"only {counted(len(self.stakes.counted), 'host')} would be in service"
+        hosts = listing(self.stakes.layout.model.names(mask_of(self.left.witness)))
+        down = stranded(self.stakes, self.left.witness)
+        names = listing(each.resource for each in down)
+        return f"if {hosts} failed, {names} could not restart ({down[0].reason})"
+
+
+class Guard:
+    """Judges any number of changes to one situation."""
+
+    def __init__(self, before: Situation, effort: Effort = _EFFORT) -> None:
+        self._before = before
+        self._effort = effort
+        self._owed: dict[tuple[_Outlook, int], Bounds] = {}
+
+    def refusal(self, after: Situation) -> Refusal | None:
+        if (short := self.shortfall(after)) is None:
+            return None
+        owed = counted(short.owed.at_most, "host failure")
+        if not short.proven:
+            message = (
+                f"the budget ran out before it was known whether the pool would still survive "
+                f"{owed}; free some room, or go ahead with --force"
+            )
+            return Refusal(UNPROVEN, message)
+        owed = counted(short.owed.at_least, "host failure")
+        remedy = "add a host" if short.left.witness is None else "free some room, add a host"
+        message = f"the pool would no longer survive {owed}: {short.harm()}"
+        return Refusal(BREAKS, f"{message}; {remedy}, lower tolerate, or use --force")
+
+    def shortfall(self, after: Situation) -> Shortfall | None:
+        """A move in flight may arrive or fail, so the room at neither end can be spent again."""
+        if not applies(after):
+            return None
+        outlooks = (landed, turned_back) if has_moves(after) else (landed,)
+        found = [short for outlook in outlooks if (short := self._judge(outlook, after))]
+        return max(found, key=lambda short: short.proven, default=None)
+
+    def _judge(self, outlook: _Outlook, after: Situation) -> Shortfall | None:
+        tolerate = after.spec.settings.tolerate
+        owed = self._owed.get((outlook, tolerate))
+        stakes = Stakes(outlook(after))
+        left = bounds(stakes, self._effort, owed.at_most if owed else tolerate)
+        if left.at_least >= tolerate:
+            return None
+        if owed is None:
+            owed = bounds(Stakes(outlook(self._before)), self._effort, tolerate)
+            self._owed[outlook, tolerate] = owed
+        return None if left.at_least >= owed.at_most else Shortfall(stakes, owed, left)
+
+
+def checks_allowed(situation: Situation) -> int:
+    """How many arrangements a search may put to the guard. Each costs a pass over the pool."""
+    return max(8, 100_000 // (len(situation.homes) + 4 * len(situation.hosts) + 20))

@@ -1,0 +1,171 @@
+"""Drains, migrations and starts that look for destinations which keep the reserve."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from reberth.events.steps import Proposal, Unplaced
+from reberth.services.planner import moves
+from reberth.services.planner.effort import FULL
+from reberth.services.planner.hosts import condition_of
+from reberth.services.planner.model import model_of
+from reberth.services.planner.outcome import situation_after
+from reberth.services.planner.place import known_hosts, place
+from reberth.services.planner.reserve.flight import moved_once, one_after_another
+from reberth.services.planner.reserve.guard import BREAKS, UNPROVEN, Guard
+from reberth.services.planner.reserve.seating import Seating, steered
+from reberth.services.planner.reserve.leaseholds import Bookings, takeover
+from reberth.services.planner.situation import Situation
+
+
+class Evacuation(NamedTuple):
+    proposal: Proposal
+    leases: dict[str, tuple[str, ...]]  # The `count` leases that get other hosts for it.
+
+
+def drain(
+    situation: Situation, hosts: Collection[str], allow_restart: bool = False, force: bool = False
+) -> Proposal:
+    booked = {n: situation.leases.get(n, each.hosts) for n, each in situation.spec.leases.items()}
+    return evacuation(situation, hosts, booked, allow_restart, force).proposal
+
+
+def evacuation(
+    situation: Situation,
+    hosts: Collection[str],
+    bookings: Bookings,
+    allow_restart: bool = False,
+    force: bool = False,
+) -> Evacuation:
+    guard = None if force else Guard(situation)
+    closed = out_of_service(situation, known_hosts(situation, hosts))
+    leases, clearing, _ = takeover(closed, hosts, bookings)
+    if not leases:
+        return Evacuation(_empty(guard, closed, hosts, allow_restart), {})
+    healed = replace(moved_once(closed, clearing), leases=closed.leases | leases)
+    proposal = _empty(guard, healed, hosts, allow_restart)
+    plain = _empty(guard, closed, hosts, allow_restart) if _falls_short(proposal) else None
+    if plain and not _falls_short(plain):  # The lease's other hosts will do.
+        return Evacuation(plain, {})
+    return Evacuation(replace(proposal, steps=one_after_another(clearing, proposal.steps)), leases)
+
+
+def out_of_service(situation: Situation, hosts: Collection[str]) -> Situation:
+    closed = {
+        host: replace(condition_of(situation, host), closed="is being drained", maintenance=True)
+        for host in hosts
+    }
+    return replace(situation, hosts=situation.hosts | closed)
+
+
+def migrate(
+    situation: Situation,
+    resource: str,
+    host: str | None = None,
+    allow_restart: bool = False,
+    force: bool = False,
+) -> Proposal:
+    def plan(view: Situation) -> Proposal:
+        return moves.migrate(view, resource, host, FULL, allow_restart)
+
+    group = model_of(situation.spec, situation.leases).groups.of(resource)
+    guard = None if force else Guard(situation)
+    return _Seeker(guard, situation, plan).seek(group if host is None else ())
+
+
+def start(
+    situation: Situation,
+    resources: Sequence[str],
+    force: bool = False,
+    prefer: Mapping[str, str] = {},
+    before: Situation | None = None,
+) -> Proposal:
+    """`before` is the pool as it was, when the starts are part of a larger change."""
+
+    def plan(view: Situation) -> Proposal:
+        return place(view, resources, FULL, prefer) if resources else Proposal()
+
+    guard = None if force else Guard(before or situation)
+    return _Seeker(guard, situation, plan).seek(resources)
+
+
+def repair(situation: Situation, before: Situation, force: bool = False) -> Proposal:
+    """The moves that bring a changed pool into line, judged together with the change."""
+    guard = None if force else Guard(before)
+    return _Seeker(guard, situation, lambda view: moves.repair(view, FULL)).seek(situation.homes)
+
+
+def _empty(
+    guard: Guard | None, situation: Situation, hosts: Collection[str], allow_restart: bool
+) -> Proposal:
+    def plan(view: Situation) -> Proposal:
+        return moves.drain(view, hosts, FULL, allow_restart)
+
+    leavers = {name for name, home in situation.homes.items() if home in hosts}
+    return _Seeker(guard, situation, plan).seek(leavers, in_part=True)
+
+
+def _falls_short(proposal: Proposal) -> bool:
+    return bool(proposal.refused or proposal.unplaced)
+
+
+class _Seeker(NamedTuple):
+    guard: Guard | None
+    situation: Situation
+    plan: Callable[[Situation], Proposal]
+
+    def seek(self, movers: Collection[str], in_part: bool = False) -> Proposal:
+        """With `in_part`, `best-effort` and `none` resources may stay for the reserve's sake."""
+        first = self._judged(self.plan(self.situation))
+        if not (self.guard and first.refused and first.refused.code in (BREAKS, UNPROVEN)):
+            return first
+        seated = sorted({step.resource for step in first.steps if step.to}.intersection(movers))
+        if not seated:
+            return first
+        after = situation_after(self.situation, first.steps)
+        seating = Seating(self.guard, after, seated, self.situation.homes)
+        reserved = [unit for unit in seating.units if seating.is_reserved(unit)]
+        other = None
+        if (seats := seating.seat(seating.units, {})) is not None:
+            other = self._judged(self.plan(steered(self.situation, seats)))
+            other = other if len(other.unplaced) <= len(first.unplaced) else None
+        elif in_part and len(reserved) < len(seating.units):
+            other = self._in_part(Seating(self.guard, after, seated, self.situation.homes))
+        if other and not other.refused:
+            return replace(other, proven=other.proven and (bool(seats) or seating.exhaustive))
+        return replace(first, proven=first.proven and seating.exhaustive)
+
+    def _in_part(self, seating: Seating) -> Proposal | None:
+        reserved = [unit for unit in seating.units if seating.is_reserved(unit)]
+        usual = seating.first_choices(reserved)
+        seats = seating.seat(reserved, {}) if seating.shortfall(usual) else usual
+        if seats is None:
+            return None
+        staying: dict[str, str] = {}
+        for unit in seating.units[len(reserved) :]:
+            if seating.exhaustive and (more := seating.seat([unit], seats)) is not None:
+                seats = more
+                continue
+            short = seating.exhaustive and seating.shortfall(seats | seating.first_choices([unit]))
+            harm = f": {short.harm()}" if short and short.proven else ""
+            reason = (
+                f"moving it would use room that is reserved for failover{harm}; "
+                "stop it, add a host, lower tolerate, or use --force"
+            )
+            staying |= dict.fromkeys(unit.members, reason)
+        view = steered(self.situation, seats)
+        proposal = self._judged(self.plan(replace(view, pinned=view.pinned | staying)))
+        unplaced = (
+            Unplaced(each.resource, BREAKS, staying[each.resource])
+            if each.resource in staying
+            else each
+            for each in proposal.unplaced
+        )
+        return replace(proposal, unplaced=tuple(unplaced))
+
+    def _judged(self, proposal: Proposal) -> Proposal:
+        if self.guard is None or proposal.refused:
+            return proposal
+        after = situation_after(self.situation, proposal.steps)
+        return replace(proposal, refused=self.guard.refusal(after))

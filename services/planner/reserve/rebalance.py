@@ -1,0 +1,227 @@
+"""The fewest moves that restore the reserve, then keep soft rules, then even the load."""
+
+import heapq
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from reberth.events.steps import Proposal
+from reberth.services.planner import wishes
+from reberth.services.planner.effort import Budget, Effort
+from reberth.services.planner.layout import Layout, Unit
+from reberth.services.planner.masks import bits
+from reberth.services.planner.packing import pack
+from reberth.services.planner.reserve.bounds import bounds
+from reberth.services.planner.reserve.guard import Guard, checks_allowed
+from reberth.services.planner.reserve.losses import Losses
+from reberth.services.planner.reserve.margins import margins
+from reberth.services.planner.reserve.stakes import Stakes
+from reberth.services.planner.schedule import steps_of
+from reberth.services.planner.situation import Situation
+
+WORTH_A_MOVE = 0.1  # Loads that differ by less than this share of a host count as even.
+
+_GLANCE = Effort(steps=100_000, solver=0.0)
+_FAILURES_COUNTED = 64
+_Move = tuple[Unit, int]
+
+
+def rebalance(situation: Situation) -> Proposal:
+    """Only live migrations, and each resource moves at most once."""
+    balance = _Balance(situation)
+    proven = balance.restore_reserve()
+    restored = list(balance.moves)
+    # Asking the guard once at the end is nearly always enough, and far cheaper.
+    for careful in (False, True):
+        balance = _Balance(situation, restored)
+        guard = Guard(balance.outcome())
+        balance.keep_wishes(guard if careful else None)
+        balance.even_out(guard if careful else None)
+        if guard.shortfall(balance.outcome()) is None:
+            break
+    moves = [(name, host) for unit, host in balance.moves for name in unit.members]
+    return Proposal(steps_of(Layout(situation), moves), proven=proven)
+
+
+class _Balance:
+    def __init__(self, situation: Situation, moves: list[_Move] | None = None) -> None:
+        self._situation = situation
+        self._layout = Layout(situation)
+        self._checks = checks_allowed(situation)
+        self._moved: set[str] = set()
+        self.moves: list[_Move] = []
+        for move in moves or ():
+            self._make(move)
+
+    def outcome(self, *more: _Move) -> Situation:
+        hosts = self._layout.model.hosts
+        ends = {name: hosts[host] for unit, host in (*self.moves, *more) for name in unit.members}
+        return replace(self._situation, homes=self._situation.homes | ends)
+
+    def restore_reserve(self) -> bool:
+        """Tries short lists of moves first, then promising ones. False if a shorter may exist."""
+        weakness = _weakness(self.outcome())
+        deficit, best = weakness.deficit, list[_Move]()
+        queue, turns, seen = [((0, weakness), 0, best)], count(1), set[frozenset[object]]()
+        checks, thorough = self._checks, True
+        while queue and deficit and checks > 0:
+            trial = _Balance(self._situation, heapq.heappop(queue)[-1])
+            reliefs = trial._reliefs()
+            for move in islice(reliefs, max(self._checks // 8, 4)):
+                moves = [*trial.moves, move]
+                if (key := frozenset((unit.members, host) for unit, host in moves)) in seen:
+                    continue
+                seen.add(key)
+                checks -= 1
+                weakness = _weakness(trial.outcome(move))
+                if weakness.deficit < deficit:
+                    deficit, best = weakness.deficit, moves
+                if not deficit:
+                    break
+                length = len(moves) if checks > self._checks // 2 else 0
+                heapq.heappush(queue, ((length, weakness), next(turns), moves))
+            else:
+                thorough &= next(reliefs, None) is None
+        for move in best:
+            self._make(move)
+        return thorough and checks > self._checks // 2
+
+    def _reliefs(self) -> Iterator[_Move]:
+        """Moves off the fullest hosts, in turn with moves that widen the largest gap."""
+        layout = self._layout
+        hosts = sorted(bits(layout.up), key=layout.load)
+        for step in range(len(hosts)):
+            source = hosts[step // 2] if step % 2 else hosts[-1 - step // 2]
+            alike = {
+                (u.need, u.allowed, u.traits, self._tiers(u)): u for u in self._movable(source)
+            }
+            for unit in sorted(alike.values(), key=lambda unit: unit.need, reverse=True):
+                targets = sorted(self._targets(unit), key=layout.load, reverse=bool(step % 2))
+                yield from ((unit, host) for host in targets)
+
+    def _tiers(self, unit: Unit) -> tuple[str, ...]:
+        return tuple(self._layout.spec.resources[name].ha for name in unit.members)
+
+    def keep_wishes(self, guard: Guard | None) -> None:
+        layout, made = self._layout, -1
+        while made < len(self.moves):
+            made = len(self.moves)
+            units = [unit for host in bits(layout.up) for unit in self._movable(host)]
+            for unit in sorted(units, key=lambda unit: (-self._gain(unit), unit.need)):
+                if self._gain(unit) > 0:
+                    self._first_safe(self._better_liked(unit), guard)
+
+    def _gain(self, unit: Unit) -> int:
+        if not (unit.traits.likes or unit.traits.spread or unit.traits.near):
+            return 0
+        gains, here = list(wishes.gains(self._layout, unit)), self._home(unit)
+        best = max((wishes.worth(gains, host) for host in self._targets(unit)), default=None)
+        return 0 if best is None else best - wishes.worth(gains, here)
+
+    def _better_liked(self, unit: Unit) -> Iterator[_Move]:
+        layout = self._layout
+        gains = list(wishes.gains(layout, unit))
+        now = wishes.worth(gains, self._home(unit))
+        ranked = sorted((-wishes.worth(gains, h), layout.load(h), h) for h in self._targets(unit))
+        return ((unit, host) for score, _, host in ranked if -score > now)
+
+    def even_out(self, guard: Guard | None) -> None:
+        layout, sources = self._layout, set(bits(self._layout.open))
+        while sources:
+            fullest = max(sources, key=lambda host: (layout.load(host), host))
+            if not self._first_safe(self._evener(fullest), guard):
+                sources.remove(fullest)
+
+    def _evener(self, source: int) -> Iterator[_Move]:
+        """Moves to the emptiest hosts first, and of those the one that levels the two best."""
+        layout = self._layout
+        peak, units = layout.load(source), self._movable(source)
+        for target in sorted(bits(layout.open), key=layout.load):
+            if peak - layout.load(target) < WORTH_A_MOVE:
+                return
+            peaks = {unit: self._peak(unit, target) for unit in units if self._suits(unit, target)}
+            for unit in sorted(peaks, key=peaks.__getitem__):
+                if peaks[unit] < peak - 1e-9:
+                    yield unit, target
+
+    def _suits(self, unit: Unit, host: int) -> bool:
+        layout = self._layout
+        if not (layout.options(unit) >> host & 1 and layout.fits(unit.need, host)):
+            return False
+        return wishes.score(layout, unit, host) >= wishes.score(layout, unit, self._home(unit))
+
+    def _peak(self, unit: Unit, target: int) -> float:
+        """The load of the fuller of the two hosts after this move."""
+        layout, ends = self._layout, ((self._home(unit), -1), (target, 1))
+        return max(
+            (layout.capacity[h][d] - layout.free[h][d] + sign * unit.need[d])
+            / (layout.capacity[h][d] or 1)
+            for h, sign in ends
+            for d in (0, 1)
+        )
+
+    def _first_safe(self, moves: Iterator[_Move], guard: Guard | None) -> bool:
+        for move in moves:
+            self._checks -= guard is not None
+            if self._checks < 0:
+                break
+            if guard is None or guard.shortfall(self.outcome(move)) is None:
+                self._make(move)
+                return True
+        return False
+
+    def _movable(self, host: int) -> list[Unit]:
+        layout, situation = self._layout, self._situation
+
+        def may_move(name: str) -> bool:
+            held = name in situation.pinned or name in situation.arrivals or name in self._moved
+            live = layout.spec.resources[name].mobility == "live"
+            return live and not held and name not in layout.model.unsure
+
+        return [
+            unit
+            for unit in layout.units(sorted(layout.residents[host]))
+            if all(map(may_move, unit.members)) and layout.anchor(unit) == layout.model.everywhere
+        ]
+
+    def _targets(self, unit: Unit) -> list[int]:
+        """A resource with `failback` would only come back from a host that it likes less."""
+        layout, here, likes = self._layout, self._home(unit), unit.traits.likes
+        hosts = [h for h in bits(layout.options(unit) & ~(1 << here)) if layout.fits(unit.need, h)]
+        if any(layout.spec.resources[name].failback for name in unit.members):
+            return [h for h in hosts if wishes.worth(likes, h) >= wishes.worth(likes, here)]
+        return hosts
+
+    def _home(self, unit: Unit) -> int:
+        return self._layout.host[unit.members[0]]
+
+    def _make(self, move: _Move) -> None:
+        unit, host = move
+        for name in unit.members:
+            self._layout.lift(name)
+            self._layout.put(name, host)
+        self._moved.update(unit.members)
+        self.moves.append(move)
+
+
+class _Weakness(NamedTuple):
+    deficit: int = 0  # How far tolerance is below `tolerate`.
+    fatal: int = 0  # How many failures of one more host are too much.
+
+
+def _weakness(situation: Situation) -> _Weakness:
+    if not situation.spec.settings.tolerate:
+        return _Weakness()
+    stakes = Stakes(situation)
+    goal = min(situation.spec.settings.tolerate, max(len(stakes.counted) - 1, 0))
+    proven = bounds(stakes, _GLANCE, goal).at_least
+    if proven == goal:
+        return _Weakness()
+    budget, fatal = Budget(_GLANCE), 0
+    failures = Losses(stakes, budget).of(proven + 1, margins(stakes, proven + 1, budget))
+    for failed in islice(failures, _FAILURES_COUNTED):
+        with stakes.failing(failed) as (units, survivors):
+            fatal += not pack(stakes.layout, units, survivors, budget).fits
+    return _Weakness(goal - proven, fatal)
