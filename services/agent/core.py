@@ -237,7 +237,9 @@ class Core:
             machine = self._describe()
             if whole or roster.reshaped or machine != self._told:
                 reports.append(self._inventory(machine))
-            reports += [self._stamp(kind, **fields) for kind, fields in self._remarks]
+            for kind, fields in self._remarks:
+                about = {"machine": machine} if kind is Inspected else {}
+                reports.append(self._stamp(kind, **fields, **about))
             self._remarks = []
         if echo:
             self._beat_at = now

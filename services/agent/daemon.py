@@ -1,0 +1,175 @@
+"""The agent as a process: one thread runs the core, and each task gets a thread of its own."""
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import structlog
+
+from reberth.events import logs
+from reberth.events.connection import Link
+from reberth.events.errors import BadInput
+from reberth.events.inboxes import AgentLine
+from reberth.events.orders import Order, ToAgent
+from reberth.events.reports import Inventory, Machine, Report, Update
+from reberth.services.agent.core import Core
+from reberth.services.agent.drivers.bench import Bench, check_drivers
+from reberth.services.agent.line import Line
+from reberth.services.agent.options import AgentOptions
+from reberth.services.agent.store import Store
+from reberth.services.agent.tasks import Feed, Outcome, Save, Task
+from reberth.services.agent.watchdog import Watchdog
+
+_REDIS_TIMEOUT = 2.0
+_LONGEST_BOOT_ID = 128
+
+log = structlog.get_logger()
+
+
+def run(options: AgentOptions, stop: threading.Event | None = None) -> None:
+    """Serve until `stop` is set, or else until SIGTERM. The resources run on afterwards."""
+    check_drivers(options.drivers)
+    if not 0.01 <= options.heartbeat <= 3600:
+        raise BadInput("bad-heartbeat", "the heartbeat must be between 10 ms and 1 h")
+    boot_id = _boot_id(options.boot_id_file)
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(Store(options.state_dir, boot_id)))
+        link = stack.enter_context(Link(options.server, _REDIS_TIMEOUT))
+        agent = _Agent(options, store, link)
+        agent.serve(stop or logs.stop_on_signals())
+
+
+def _now() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)  # A lease runs on while the machine sleeps.
+
+
+def _boot_id(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            text = file.read(_LONGEST_BOOT_ID + 1).decode("utf-8-sig").strip()
+    except OSError as error:
+        raise BadInput("bad-boot-id", f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        text = ""
+    if not (text.isascii() and text.isprintable() and 0 < len(text) < _LONGEST_BOOT_ID):
+        raise BadInput("bad-boot-id", f"{path} should hold one short line that names this boot")
+    return text
+
+
+def _machine(drivers: tuple[str, ...]) -> Machine:
+    from importlib.metadata import version
+
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2**20
+    return Machine(memory, os.cpu_count(), drivers, version=version("reberth"))
+
+
+class _Agent:
+    """Other threads reach the core only by posting a call to `_calls`."""
+
+    def __init__(self, options: AgentOptions, store: Store, link: Link) -> None:
+        ledger, machine = store.ledger, _machine(tuple(dict.fromkeys(options.drivers)))
+        self._store = store
+        self._calls: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._core = core = Core(
+            options.host, ledger, machine, _now(), options.heartbeat, options.watchdog
+        )
+        self._watchdog = Watchdog(options.watchdog) if options.watchdog else None
+        self._blind: dict[str, str] = {}
+        self._saving = threading.Lock()
+        self._ready = False
+        self._bench = Bench(
+            options, store.folder, self._later(core.notice), self._later(core.progress)
+        )
+        self._line = Line(
+            AgentLine(link, options.host),
+            ledger.incarnation,
+            self._later(self._receive),
+            self._later(lambda: core.server_changed(_now())),
+        )
+        log.info("agent started", host=options.host, boot=ledger.boot, drivers=machine.drivers)
+
+    def serve(self, stop: threading.Event) -> None:
+        threading.Thread(target=self._wake_on, args=[stop], daemon=True).start()
+        try:
+            while not stop.is_set():
+                self._turn()
+            logs.notify_systemd("STOPPING=1")
+            self._line.send(self._core.leave())
+            log.info("agent stopping; its resources run on")
+        finally:
+            if self._watchdog:
+                self._watchdog.close(disarm=stop.is_set() and self._core.empty)
+            self._line.close(_REDIS_TIMEOUT)
+            self._bench.close()
+            self._saving.acquire()  # No write may outlast our lock on the directory.
+
+    def _wake_on(self, stop: threading.Event) -> None:
+        stop.wait()
+        self._calls.put(lambda: None)
+
+    def _later(self, function: Callable[..., object]) -> Callable[..., None]:
+        return lambda *arguments: self._calls.put(partial(function, *arguments))
+
+    def _turn(self) -> None:
+        reports, tasks = self._core.advance(_now())
+        for task in tasks:
+            if isinstance(task, Feed) and self._watchdog:  # At once: the lease is fresh now.
+                self._finish(task, self._watchdog.feed())
+            else:
+                threading.Thread(target=self._perform, args=[task], daemon=True).start()
+        if reports:
+            self._line.send(reports)
+        for report in reports:
+            self._log(report)
+        try:
+            self._calls.get(timeout=min(max(0, self._core.wake - _now()), 60))()
+        except queue.Empty:
+            return
+        for _ in range(self._calls.qsize()):
+            self._calls.get()()
+
+    def _perform(self, task: Task) -> None:
+        if isinstance(task, Save):
+            with self._saving:
+                self._finish(task, self._store.save(task.ledger))
+        elif not isinstance(task, Feed):
+            self._finish(task, self._bench.perform(task))
+
+    def _finish(self, task: Task, outcome: Outcome) -> None:
+        self._calls.put(lambda: self._core.finish(_now(), task, outcome))
+
+    def _receive(self, messages: list[ToAgent]) -> None:
+        for message in messages:
+            refusal = self._core.receive(_now(), message)
+            if isinstance(message, Order):
+                about = {"resource": message.resource, "generation": message.generation}
+                if refusal:
+                    log.warning("order refused", op=message.op, why=refusal, **about)
+                else:
+                    log.info("order received", op=message.op, **about)
+            elif refusal:
+                log.warning(f"{type(message).__name__} refused", why=refusal)
+
+    def _log(self, report: Report) -> None:
+        if isinstance(report, Update):
+            seen = report.seen
+            details = {"result": seen.result, "cause": seen.cause, "message": seen.message}
+            details = {key: value for key, value in details.items() if value}
+            log.info(f"resource {seen.state}", resource=report.resource, op=seen.op, **details)
+        elif isinstance(report, Inventory):
+            blind = report.machine.blind
+            for driver in sorted(blind.keys() - self._blind.keys()):
+                log.warning("driver unusable", driver=driver, why=blind[driver])
+            for driver in sorted(self._blind.keys() - blind.keys()):
+                log.info("driver usable again", driver=driver)
+            self._blind = blind
+            if not self._ready:
+                self._ready = True
+                logs.notify_systemd("READY=1")
+        else:
+            logs.notify_systemd("WATCHDOG=1")

@@ -1,0 +1,28 @@
+"""What the drivers have in common."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from reberth.services.agent.tasks import Finding, Look, Sight, Work
+
+Notice = Callable[[str, str | None], None]  # A driver, and the resource if it is known.
+Progress = Callable[[str, float], None]
+
+# The agent's own settings, which may hold a password, are no business of what it runs.
+PRIVATE = {"REBERTH_REDIS": "", "NOTIFY_SOCKET": ""}
+
+
+class Unreachable(Exception):
+    """The driver cannot tell. That is never `stopped`, and no failure of the resource."""
+
+
+class Driver(Protocol):
+    def work(self, work: Work) -> Finding: ...
+
+    def look(self, look: Look) -> Sight: ...
+
+    def close(self) -> None: ...
+
+
+def environment(host: str, resource: str) -> dict[str, str]:
+    return PRIVATE | {"REBERTH_HOST": host, "REBERTH_RESOURCE": resource}

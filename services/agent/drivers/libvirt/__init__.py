@@ -1,0 +1,1 @@
+"""Domains, through `virsh` with deadlines."""

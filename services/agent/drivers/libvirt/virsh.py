@@ -1,0 +1,131 @@
+"""Questions to libvirt. A domain is absent only by a listing that succeeded."""
+
+import re
+import shlex
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from reberth.events import programs
+from reberth.events.words import duration, printable
+from reberth.services.agent.drivers.base import PRIVATE, Unreachable
+
+DEADLINE = 5.0
+ENV = PRIVATE | {"LC_ALL": "C", "LIBVIRT_AUTOSTART": "0"}
+_BATCH = 100
+_OUTPUT_LIMIT = 64 * 2**20
+_MARK = f"mark-{uuid.uuid4().hex}"  # Between the answers to commands that share a process.
+_STATE = re.compile(r"^Domain: '(.*)'\n\s+state\.state=(\d+)\n\s+state\.reason=(\d+)$", re.M)
+PAUSED, _SHUT_OFF = 3, 5
+MIGRATING, STARTING = (PAUSED, 2), (PAUSED, 11)  # A state and its reason.
+_MIGRATION_OUT = "5"
+
+
+class Entry(NamedTuple):
+    """virsh takes a name such as `101` for an id, so commands are given the UUID."""
+
+    uuid: str
+    state: int  # virDomainState
+    reason: int
+
+    @property
+    def active(self) -> bool:
+        return self.state != _SHUT_OFF
+
+
+class Listing(NamedTuple):
+    entries: dict[str, Entry]
+    hazards: dict[str, tuple[str, ...]]
+
+    def active(self, domain: str) -> Entry | None:
+        entry = self.entries.get(domain)
+        return entry if entry and entry.active else None
+
+
+class Job(NamedTuple):
+    direction: str  # `out` or `in` for a migration, `none`, or `unknown` with no answer.
+    progress: float = 0.0
+
+
+def script(*commands: Iterable[str]) -> str:
+    return "; ".join(shlex.join(command) for command in commands)
+
+
+def complaint(ran: programs.Ran) -> str:
+    """virsh says first what it tried, and then why that failed."""
+    errors = [line[7:] for line in ran.err.splitlines() if line.startswith("error: ")]
+    return printable(": ".join(errors[:2])[:600]) if errors else ran.complaint
+
+
+class Virsh:
+    def __init__(self, uri: str) -> None:
+        self._uri = uri
+
+    def argv(self, *commands: Iterable[str]) -> list[str]:
+        return ["virsh", "--quiet", f"--connect={self._uri}", script(*commands)]
+
+    def run(self, *commands: list[str], timeout: float = DEADLINE, stdin: str = "") -> programs.Ran:
+        argv = self.argv(*commands)
+        return programs.run(argv, timeout=timeout, env=ENV, stdin=stdin, limit=_OUTPUT_LIMIT)
+
+    def ask(self, commands: list[list[str]], all_or_nothing: bool = True) -> list[str]:
+        """One answer per command from one process; a command that fails answers nothing."""
+        marked = [part for command in commands for part in (command, ["echo", _MARK])]
+        ran = self.run(*marked)
+        if ran.timed_out:
+            raise Unreachable(f"libvirt did not answer in {duration(DEADLINE)}")
+        *answers, _ = ran.out.split(_MARK)
+        spoiled = all_or_nothing and re.search("^error: ", ran.err, re.M)
+        if spoiled or not ran.ok or len(answers) != len(commands):
+            raise Unreachable(complaint(ran))
+        return [answer.strip("\n") for answer in answers]
+
+    def listing(self) -> Listing:
+        states, names, autostart, saved = self.ask(
+            [
+                ["domstats", "--state"],
+                ["list", "--all", "--uuid", "--name"],
+                ["list", "--all", "--name", "--autostart"],
+                ["list", "--all", "--name", "--with-managed-save"],
+            ]
+        )
+        known = {name: (int(state), int(reason)) for name, state, reason in _STATE.findall(states)}
+        entries = {}
+        for line in filter(None, names.splitlines()):
+            handle, _, name = line.partition(" ")
+            entries[name] = Entry(handle, *known.get(name, STARTING))  # It came in between.
+        hazards: dict[str, tuple[str, ...]] = {}
+        for hazard, text in (("autostart", autostart), ("managed-save", saved)):
+            for name in filter(None, text.splitlines()):
+                hazards[name] = (*hazards.get(name, ()), hazard)
+        return Listing(entries, hazards)
+
+    def xml(self, entries: Mapping[str, Entry], *flags: str) -> dict[str, str]:
+        """The XML of those domains that are still there."""
+        names, found = list(entries), dict[str, str]()
+        for start in range(0, len(names), _BATCH):
+            batch = names[start : start + _BATCH]
+            commands = [["dumpxml", *flags, entries[name].uuid] for name in batch]
+            answers = self.ask(commands, all_or_nothing=False)
+            found |= {name: xml + "\n" for name, xml in zip(batch, answers, strict=True) if xml}
+        return found
+
+    def definitions(self, entries: Mapping[str, Entry], *flags: str) -> dict[str, str]:
+        """What another host would need to start each of them afresh."""
+        return self.xml(entries, "--inactive", "--migratable", *flags)
+
+    def job(self, entry: Entry, timeout: float = DEADLINE) -> Job:
+        ran = self.run(["domjobinfo", "--rawstats", entry.uuid], timeout=timeout)
+        if not ran.ok:
+            return Job("in" if "only on the source host" in ran.err else "unknown")
+        facts = dict(re.findall(r"^(\w+): (\d+)$", ran.out, re.M))
+        if facts.get("operation") != _MIGRATION_OUT:
+            return Job("none")
+        total, left = int(facts.get("data_total", 0)), int(facts.get("data_remaining", 0))
+        return Job("out", round(max(0, 1 - left / total), 3) if total else 0.0)
+
+    def disable_autostart(self, domains: Iterable[str]) -> None:
+        entries = self.listing().entries
+        handles = [entries[name].uuid for name in domains if name in entries]
+        if handles:
+            self.ask([["autostart", "--disable", handle] for handle in handles])

@@ -1,0 +1,136 @@
+"""The state directory: a lock, the count of boots, and a folder for the current boot."""
+
+import fcntl
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from reberth.events.errors import ReberthError
+from reberth.services.agent.ledger import Ledger, Record, begin
+
+FORMAT = 1
+BOOTS = "boot-*"
+_SECTOR = 512
+
+T = TypeVar("T")
+
+
+class _Versioned(Struct):
+    format: int
+
+
+class _Stamp(_Versioned):
+    """One sector, rewritten in place, so that an agent can restart on a full disk."""
+
+    identity: str
+    boot_id: str
+    boot: int
+    incarnation: int
+    position: int
+    lapsed: bool
+
+
+class _Records(_Versioned):
+    records: dict[str, Record]
+
+
+class Store:
+    def __init__(self, directory: Path, boot_id: str) -> None:
+        """Lock the directory and record a new incarnation, which is then in `ledger`."""
+        self._directory = directory
+        try:
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._stamp_file = os.open(directory / "stamp.json", os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise self._unusable(error) from None
+        try:
+            fcntl.flock(self._stamp_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self.ledger = begin(self._load(boot_id), boot_id)
+            self.folder = directory / f"boot-{self.ledger.boot}"
+            self._stamped = b""
+            self._prepare()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError):
+                raise self._unusable(error) from None
+            raise
+
+    def close(self) -> None:
+        os.close(self._stamp_file)
+
+    def save(self, ledger: Ledger) -> str | None:
+        """Make the ledger durable, or say why not."""
+        try:
+            self._stamp(ledger)
+            data = msgspec.json.encode(_Records(FORMAT, ledger.records))
+            _replace(self.folder / "ledger.json", data)
+        except OSError as error:
+            return f"cannot write the ledger in {self._directory}: {error.strerror}"
+        return None
+
+    def _prepare(self) -> None:
+        self._stamp(self.ledger)
+        for folder in self._directory.glob(BOOTS):
+            if folder != self.folder:
+                shutil.rmtree(folder, ignore_errors=True)
+        self.folder.mkdir(exist_ok=True)
+        _sync(self._directory)
+
+    def _load(self, boot_id: str) -> Ledger:
+        path = self._directory / "stamp.json"
+        if not path.stat().st_size and not any(self._directory.glob(BOOTS)):
+            return Ledger(uuid.uuid4().hex)
+        fields: dict[str, Any] = msgspec.structs.asdict(_read(path, _Stamp))
+        del fields["format"]
+        path = self._directory / f"boot-{fields['boot']}" / "ledger.json"
+        if fields["boot_id"] == boot_id and path.exists():
+            fields["records"] = _read(path, _Records).records
+        return Ledger(**fields)
+
+    def _stamp(self, ledger: Ledger) -> None:
+        fields = {name: getattr(ledger, name) for name in _Stamp.__struct_fields__[1:]}
+        data = msgspec.json.encode(_Stamp(FORMAT, **fields)).ljust(_SECTOR)
+        if data != self._stamped:
+            os.pwrite(self._stamp_file, data, 0)
+            os.fdatasync(self._stamp_file)
+            self._stamped = data
+
+    def _unusable(self, error: OSError) -> ReberthError:
+        if isinstance(error, BlockingIOError):
+            return ReberthError("agent-running", f"another agent is using {self._directory}")
+        message = f"cannot use {self._directory}: {error.strerror}; see --state-dir"
+        return ReberthError("bad-state-dir", message)
+
+
+def _read(path: Path, kind: type[T]) -> T:
+    data = path.read_bytes()
+    try:
+        if msgspec.json.decode(data, type=_Versioned).format > FORMAT:
+            raise ReberthError("newer-format", f"{path} was written by a newer Reberth")
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        message = f"{path} is damaged ({error}); without it the agent cannot tell what it runs"
+        raise ReberthError("bad-ledger", message) from None
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_suffix(".new")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    _sync(path.parent)
+
+
+def _sync(directory: Path) -> None:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
