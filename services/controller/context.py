@@ -63,6 +63,14 @@ class Context:
         elif raised is None or raised.message != message:
             self.record(facts.AlertRaised(code=code, subject=subject, message=message), cause)
 
+    def alerting(self, code: str, subject: str = "") -> bool:
+        return f"{code} {subject}" in self.state.alerts
+
+    def reconsider(self, host: str) -> None:
+        """Have a host's decisions run again though the log says nothing new of it."""
+        self.index.undecided.hosts[host] = None
+        self.stirred = True
+
     def think(
         self, work: Callable[[], Any], then: Callable[[Answer], None], *, urgent: bool = True
     ) -> None:

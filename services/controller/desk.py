@@ -11,6 +11,7 @@ from reberth.events import facts
 from reberth.events.commands import Command, Outcome
 from reberth.events.errors import BadInput, ReberthError
 from reberth.events.steps import Refusal
+from reberth.services.controller import roster
 from reberth.services.controller.context import Context
 from reberth.services.controller.phrasing import as_typed, named_hosts, named_resources
 from reberth.services.controller.turn import Answer
@@ -101,4 +102,5 @@ class Desk:
                 accepted = ctx.record(facts.CommandAccepted(forced=command.force, **told))
         with ctx.because(accepted, actor):
             plan = ruling.act() if ruling.act else None
+        roster.follow(ctx)
         return replace(outcome, plan=plan or outcome.plan)

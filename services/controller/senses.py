@@ -16,6 +16,7 @@ class Ear:
     trusted: bool = False  # Heard since this leader was last deaf, so its silence is its own.
     seq: int = -1
     revision: int | None = None  # None until a whole inventory has come, and after a gap.
+    echo: str | None = None
     surveyed: int = 0  # The latest of this leader's surveys that it has answered.
     progress: dict[str, float] = field(default_factory=dict)
     forgotten: set[str] = field(default_factory=set)  # Resources it was told to let go of.
@@ -24,6 +25,11 @@ class Ear:
     libvirt_answers: bool | None = None
     libvirt_domains: tuple[str, ...] = ()
     silence: int = 0  # Counts its silences, so that a late finding is not taken for this one.
+    prove_after: int = 0  # A proof from before this position of the log is too old.
+
+    def forget_findings(self) -> None:
+        self.reads_off, self.libvirt_answers, self.libvirt_domains = False, None, ()
+        self.silence += 1
 
 
 @dataclass(slots=True)
@@ -32,6 +38,7 @@ class Senses:
     beating: OrderedDict[str, Ear] = field(default_factory=OrderedDict)  # Longest unheard first.
     silent: dict[str, Ear] = field(default_factory=dict)  # Two heartbeats missed, or more.
     changes: int = 0  # Rises when a host falls silent or is heard again.
+    caught_up: bool = True
     grace_until: float = -math.inf
     worst_gaps: dict[str, float] = field(default_factory=dict)
     malformed: Counter[str] = field(default_factory=Counter)
@@ -46,12 +53,16 @@ class Senses:
         for table in (self.ears, self.beating, self.silent, self.worst_gaps):
             table.pop(host, None)
 
+    def fall_silent(self, host: str) -> None:
+        if ear := self.beating.pop(host, None):
+            self.silent[host] = ear
+            self.changes += 1
+
     def restart_silence(self, host: str, now: float) -> Ear:
         ear = self.ears[host]
         ear.since = now
         if self.silent.pop(host, None):
-            ear.reads_off, ear.libvirt_answers = False, None
-            ear.silence += 1
+            ear.forget_findings()
             self.changes += 1
             self.beating[host] = ear
         else:

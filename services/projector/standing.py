@@ -49,7 +49,7 @@ def _held(state: State, resource: Resource, home: str, hold: Hold) -> Standing:
     if hold.state == "unknown" and hold.doing != "stop":
         why = next(iter(host.machine.blind.values()), None)
         return Standing("unknown", why or f"{home} is being asked about it", bool(why))
-    if resource.wanted != "ignored" and (hold.verdict or not resource.should_run):
+    if resource.must_stop(hold):
         if state.armed:
             return Standing("stopping", rung, settled=False)
         return Standing("running" if hold.present else "stopped", rung)
@@ -70,7 +70,7 @@ def _homeless(state: State, resource: Resource) -> Standing:
         to = state.plans[plan].steps[index].step.to
         return Standing("starting", f"plan {plan} starts it on {to}", settled=False)
     if resource.pending:
-        return Standing("pending", resource.pending.reason, resource.pending.code != "backing-off")
+        return Standing("pending", resource.pending.message, resource.pending.code != "backing-off")
     why = f"the hosts are being asked for it, as {resource.search.why}" if resource.search else None
     return Standing("pending", why or "a place is being found for it", settled=False)
 

@@ -64,6 +64,7 @@ class Search(Struct, frozen=True, gc=False):
 class Resource(Struct, omit_defaults=True, gc=False):
     wanted: Wanted = "started"
     wanted_why: str = ""
+    wanted_by: str | None = None  # None: nobody asked; it shut itself down, or lost its host.
     holds: dict[str, Hold] = {}
     migration: Migration | None = None
     search: Search | None = None  # It gets no new holder until the hosts have been asked.
@@ -95,6 +96,11 @@ class Resource(Struct, omit_defaults=True, gc=False):
     @property
     def seen_on(self) -> list[str]:
         return [host for host, hold in self.holds.items() if hold.present]
+
+    def must_stop(self, hold: Hold) -> bool:
+        if self.wanted == "ignored" or hold.verdict in ("block", "fence"):
+            return False
+        return not self.should_run or (hold.verdict == "evict" and not self.duplicated)
 
     @property
     def duplicated(self) -> bool:

@@ -128,7 +128,7 @@ def _fenced(state: State, event: facts.HostFenced) -> None:
     host.fencing = host.fence_failed = host.revoked = host.withheld = None
     host.others = {}
     if event.proof != "later-boot":  # A later boot is on, and a migration could land on it.
-        host.off_since = event.since or event.position
+        host.off_since = max(host.off_since, event.since or event.position)
     search = Search("nearby", f"{event.host} was fenced")
     for resource in map(state.resource, host.holds):
         del resource.holds[event.host]

@@ -69,6 +69,7 @@ def _cancelled(state: State, event: facts.PlanCancelled) -> None:
 def _ended(state: State, event: facts.PlanEnded) -> None:
     plan = state.plan(event.plan)
     plan.outcome, plan.unplaced = event.outcome, event.unplaced
+    state.touched.hosts |= dict.fromkeys(plan.hosts)  # A host may have been waiting on it.
     state.ended_plans[plan.id] = state.plans.pop(plan.id)
     if len(state.ended_plans) > REMEMBERED:
         oldest = next(iter(state.ended_plans))

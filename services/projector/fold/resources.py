@@ -32,7 +32,7 @@ def _look_first(state: State, name: str, why: str) -> None:
 def _wanted(state: State, event: facts.ResourceWanted) -> None:
     resource = state.resource(event.resource)
     resource.wanted, resource.wanted_why, resource.cause = event.state, event.why, event.position
-    resource.pending, resource.orphaned = None, False
+    resource.wanted_by, resource.pending, resource.orphaned = event.actor, None, False
     if event.state == "started":
         _look_first(state, event.resource, "it is to be started")
 
@@ -143,8 +143,8 @@ def _op_failed(state: State, event: facts.OpFailed) -> None:
     hold.failures += event.op == "monitor" and not event.posted
     if event.action == "block" or event.action == "fence":
         hold.verdict = event.action
-    elif event.action not in ("ignore", "retry"):
-        hold.verdict = "evict"
+    elif event.op == "stop" or event.action not in ("ignore", "retry"):
+        hold.verdict = hold.verdict or "evict"
 
 
 @folds.on

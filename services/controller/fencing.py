@@ -1,0 +1,162 @@
+"""From the order to fence a host to the proof that it is off (safety rules 4 and 5)."""
+
+from reberth.events import facts
+from reberth.events.facts import FenceKind, Proof
+from reberth.events.notes import ClaimAsked, FenceReported, Job
+from reberth.events.words import counted
+from reberth.services.controller import watchdog
+from reberth.services.controller.context import Context
+from reberth.services.projector.state import Fencing, Host
+
+SEND_AGAIN = 2.0
+UNCLAIMED = 10.0  # Then an alert asks after the workers.
+STALLED = 20.0  # Then the next attempt starts beside the one that has not ended.
+LONGEST_MESSAGE = 1000
+
+
+class _Requests(list[ClaimAsked]):
+    """Claims are granted after this turn's verdicts, which may have withdrawn the attempt."""
+
+
+def order(
+    ctx: Context, name: str, kind: FenceKind, why: str, cause: int | None = None, tries: int = 1
+) -> None:
+    if ctx.state.spec.hosts[name].has_power_control:
+        boot = ctx.state.hosts[name].boot
+        ctx.record(facts.FenceOrdered(host=name, boot=boot, kind=kind, why=why, tries=tries), cause)
+    else:
+        watchdog.revoke(ctx, name, cause)
+
+
+def prove(
+    ctx: Context, name: str, proof: Proof, evidence: str, cause: int | None = None, since: int = 0
+) -> None:
+    host = ctx.state.hosts[name]
+    event = facts.HostFenced(host=name, boot=host.boot, proof=proof, evidence=evidence, since=since)
+    ctx.record(event, cause)
+    ctx.senses.fall_silent(name)
+    ctx.senses.ears[name].forget_findings()
+
+
+def claim_asked(ctx: Context, note: ClaimAsked) -> None:
+    ctx.memo(_Requests).append(note)
+    ctx.stirred = True
+
+
+def grant_claims(ctx: Context) -> None:
+    requests = ctx.memo(_Requests)
+    if not ctx.senses.caught_up or ctx.index.undecided.hosts:
+        return
+    for note in requests:
+        host = ctx.state.hosts.get(note.host)
+        fencing = host and host.fencing
+        if fencing and fencing.claim is None and fencing.order.position == note.attempt:
+            claimed = facts.FenceClaimed(host=note.host, claim=note.claim, claimant=note.claimant)
+            ctx.record(claimed, note.attempt)
+    requests.clear()
+
+
+def reported(ctx: Context, note: FenceReported) -> None:
+    requests = ctx.memo(_Requests)
+    requests[:] = [each for each in requests if each.claim != note.claim]
+    host = ctx.state.hosts.get(note.host)
+    claim = host and host.claims.get(note.claim)
+    if host is None or claim is None:
+        return
+    message = note.message[:LONGEST_MESSAGE]
+    ended = facts.ClaimEnded(host=note.host, claim=note.claim, off=note.off, message=message)
+    position = ctx.record(ended, claim.position)
+    ctx.memo(_Errors)[note.host] = message
+    if not note.off or claim.kind == "drill":
+        return
+    if claim.boot == host.boot:
+        prove(ctx, note.host, "power-off", message, position, since=claim.position)
+    else:  # No proof about the later boot, but no place for new work until it is heard again.
+        ctx.senses.fall_silent(note.host)
+
+
+class _Errors(dict[str, str]):
+    """What each host's latest attempt said."""
+
+
+def decide(ctx: Context, name: str, host: Host) -> None:
+    if host.fencing:
+        _pursue(ctx, name, host, host.fencing)
+    elif host.revoked and watchdog.has_fired(ctx, name, host.revoked):
+        evidence = "its watchdog has not been fed for longer than it can last"
+        prove(ctx, name, "watchdog", evidence, host.revoked.position)
+    if not host.fencing or host.fencing.claim:
+        ctx.alert("fence-unclaimed", name, None)
+    remedy = f"Once it is off, run `reberth confirm-off {name}`"
+    failed = host.fence_failed and f"{name} is not proven off: {host.fence_failed}. {remedy}"
+    if not host.fencing:
+        ctx.alert("fence-failed", name, failed, host.cause)
+    _review_claims(ctx, name, host)
+
+
+def _pursue(ctx: Context, name: str, host: Host, fencing: Fencing) -> None:
+    attempt = fencing.order.position
+    if fencing.claim is None:
+        if ctx.timers.every(("host", name, "fence-job"), SEND_AGAIN, attempt):
+            ctx.turn.jobs.append(Job("fence", name))
+        if ctx.timers.elapsed(("host", name, "fence"), UNCLAIMED, attempt, background=True):
+            ctx.alert("fence-unclaimed", name, f"no worker has taken the job of fencing {name}")
+    elif fencing.off:
+        _judge_drill(ctx, name, attempt)
+    else:
+        wait = STALLED if fencing.off is None else 2.0 ** (fencing.order.tries - 1)
+        last = fencing.order.tries >= ctx.state.spec.settings.fence_attempts
+        over = last and fencing.off is False
+        if over or ctx.timers.elapsed(("host", name, "fence"), wait, (attempt, fencing.off)):
+            _try_again(ctx, name, host, fencing.order, last)
+
+
+def _try_again(ctx: Context, name: str, host: Host, tried: facts.FenceOrdered, last: bool) -> None:
+    if not last:
+        order(ctx, name, tried.kind, tried.why, tried.position, tried.tries + 1)
+        return
+    error = ctx.memo(_Errors).get(name, "no result has come")
+    if tried.kind == "drill":
+        _end_drill(ctx, name, False, f"the fence device of {name} failed: {error}")
+    elif host.machine.watchdog and host.alive:
+        watchdog.revoke(ctx, name, tried.position)
+    else:
+        ctx.senses.ears[name].forget_findings()
+        why = f"{counted(tried.tries, 'attempt')} to fence it failed ({error})"
+        ctx.record(facts.FenceDropped(host=name, why=why, failed=True), tried.position)
+
+
+def _judge_drill(ctx: Context, name: str, attempt: int) -> None:
+    """The device says off. That is proof only if the host falls silent too."""
+    timeout = ctx.state.spec.settings.host_timeout
+    if not ctx.timers.elapsed(("host", name, "fence"), timeout, (attempt, "drill")):
+        return
+    if name in ctx.senses.silent:
+        prove(ctx, name, "power-off", "a drill: it read back off, and fell silent", attempt)
+        _end_drill(ctx, name, True, f"the fence device of {name} controls that machine")
+    elif ctx.senses.ears[name].trusted:
+        _end_drill(ctx, name, False, f"the fence device of {name} reads off, but {name} runs on")
+    else:
+        ctx.timers.cancel(("host", name, "fence"))
+        ctx.reconsider(name)
+
+
+def _end_drill(ctx: Context, name: str, passed: bool, message: str) -> None:
+    position = ctx.record(facts.DrillEnded(host=name, passed=passed, message=message))
+    ctx.alert("drill-failed", name, None if passed else message, position)
+    ctx.turn.jobs.append(Job("power-on", name))
+
+
+def _review_claims(ctx: Context, name: str, host: Host) -> None:
+    message = None
+    if host.claims:
+        oldest = next(iter(host.claims.values()))
+        devices = sum(len(level.devices) for level in ctx.state.spec.hosts[name].fence)
+        longest = 2 * max(devices, 1) * ctx.state.spec.settings.fence_timeout
+        if ctx.timers.elapsed(("host", name, "claim"), longest, oldest.position, background=True):
+            message = (
+                f"a fence job on {oldest.claimant.hostname} (process {oldest.claimant.pid}) may "
+                f"still switch {name} off, so it is held out. Once that job is gone, run "
+                f"`reberth release-claims {name}`"
+            )
+    ctx.alert("claim-overdue", name, message)

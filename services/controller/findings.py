@@ -1,0 +1,41 @@
+"""Harmless questions about a silent host: is its power on, and does its libvirt answer?"""
+
+import zlib
+
+from reberth.events.notes import Job, JobKind, LibvirtAsked, PowerRead
+from reberth.services.controller.context import Context
+
+SOON = 2.0
+LATER = 10.0
+
+
+def read_power(ctx: Context, name: str) -> None:
+    if ctx.state.spec.hosts[name].has_power_control and not ctx.senses.ears[name].reads_off:
+        _ask(ctx, "read-power", name, SOON if ctx.state.hosts[name].state == "up" else LATER)
+
+
+def ask_libvirt(ctx: Context, name: str) -> None:
+    if ctx.state.spec.hosts[name].uri:
+        refuted = ctx.senses.ears[name].libvirt_answers is False
+        _ask(ctx, "ask-libvirt", name, LATER if refuted else SOON)
+
+
+def _ask(ctx: Context, kind: JobKind, name: str, interval: float) -> None:
+    token = _token(ctx, name)
+    if ctx.timers.every(("pool", name, kind), interval, token, background=True):
+        ctx.turn.jobs.append(Job(kind, f"{name}/{token}"))
+
+
+def _token(ctx: Context, name: str) -> str:
+    return f"{zlib.crc32(ctx.token.encode()):x}-{ctx.senses.ears[name].silence}"
+
+
+def take(ctx: Context, note: PowerRead | LibvirtAsked) -> None:
+    ear = ctx.senses.silent.get(note.host)
+    if ear is None or note.token != _token(ctx, note.host):
+        return
+    if isinstance(note, PowerRead):
+        ear.reads_off = note.power == "off"
+    else:
+        ear.libvirt_answers, ear.libvirt_domains = note.domains is not None, note.domains or ()
+    ctx.stirred = True

@@ -1,0 +1,109 @@
+"""Alerts about standing conditions, and the routine check of fence devices."""
+
+import zlib
+from dataclasses import dataclass, field
+
+from reberth.events.notes import FenceChecked, Job
+from reberth.events.words import counted, listing
+from reberth.services.controller.context import Context
+from reberth.services.projector.state import Host, Resource
+
+CHECK_BROKEN = 60.0  # A device that failed its check is checked again this soon.
+_PASSING = ("backing-off", "awaiting-hosts", "history-doubted")
+
+
+@dataclass
+class _Pending:
+    names: dict[str, None] = field(default_factory=dict)
+    changed: bool = True
+
+
+def review_host(ctx: Context, name: str, host: Host) -> None:
+    blind = host.machine.blind if host.state == "up" else {}
+    causes = "; ".join(f"{driver}: {why}" for driver, why in blind.items())
+    unreachable = f"{name} cannot reach a driver, so what runs there is unknown ({causes})"
+    ctx.alert("driver-unreachable", name, unreachable if blind else None)
+    by_domain = ctx.index.by_domain
+    hazards = [
+        f"{domain} has {listing(found)}"
+        for domain, found in host.machine.hazards.items()
+        if domain in by_domain
+    ]
+    unsafe = f"after a reboot {name} could start a second copy unasked: {listing(hazards)}"
+    ctx.alert("unsafe-domain", name, unsafe if hazards else None)
+    _check_fence(ctx, name)
+
+
+def _check_fence(ctx: Context, name: str) -> None:
+    period = ctx.state.spec.settings.fence_check
+    if not period or not ctx.state.spec.hosts[name].has_power_control:
+        ctx.alert("fence-device", name, None)
+        return
+    broken = ctx.alerting("fence-device", name)
+    # Spread over the second half of the period, so that a thousand BMCs are not asked at once.
+    wait = period * (1 - zlib.crc32(name.encode()) % 500 / 1000)
+    wait = min(wait, CHECK_BROKEN) if broken else wait
+    if ctx.timers.elapsed(("host", name, "fence-check"), wait, wait, background=True):
+        ctx.timers.start(("host", name, "fence-check"), wait, wait, background=True)
+        ctx.turn.jobs.append(Job("check-fence", name))
+
+
+def fence_checked(ctx: Context, note: FenceChecked) -> None:
+    if note.host in ctx.state.hosts:
+        problem = note.problem and f"{note.host} could not be fenced now: {note.problem}"
+        ctx.alert("fence-device", note.host, problem)
+        ctx.reconsider(note.host)
+
+
+def review_resource(ctx: Context, name: str) -> None:
+    resource = ctx.state.resources.get(name) or Resource()
+    pending = ctx.memo(_Pending)
+    stuck = resource.pending is not None and resource.pending.code not in _PASSING
+    if stuck != (name in pending.names):
+        pending.changed = True
+        if stuck:
+            pending.names[name] = None
+        else:
+            del pending.names[name]
+    if resource.duplicated or resource.failures or ctx.state.alerts:
+        _review_copies(ctx, name, resource)
+        _review_failures(ctx, name, resource)
+
+
+def _review_copies(ctx: Context, name: str, resource: Resource) -> None:
+    if not resource.duplicated:
+        ctx.timers.cancel(("resource", name, "copies"))
+        ctx.alert("duplicate", name, None)
+        return
+    # The two ends of a migration by hand do not report in the same instant.
+    if ctx.timers.elapsed(("resource", name, "copies"), 2 * ctx.state.spec.settings.heartbeat):
+        message = f"{name} is seen on {listing(resource.seen_on)}; destroy the wrong copy by hand"
+        ctx.alert("duplicate", name, message)
+
+
+def _review_failures(ctx: Context, name: str, resource: Resource) -> None:
+    blocking = [
+        failure
+        for failure in resource.all_failures()
+        if failure.action == "block"
+        and failure.host in resource.holds
+        and resource.holds[failure.host].verdict == "block"
+    ]
+    halted = resource.halted if resource.wanted == "started" else None
+    for code, failure in (("blocked", next(iter(blocking), None)), ("halted", halted)):
+        remedy = f"Mend it, then run `reberth cleanup {name}`"
+        message = failure and f"{name}: {failure.rung}. {remedy}"
+        ctx.alert(f"resource-{code}", name, message, failure and failure.position)
+
+
+def review_pool(ctx: Context) -> None:
+    pending = ctx.memo(_Pending)
+    if pending.changed:
+        pending.changed = False
+        message = (
+            f"{counted(len(pending.names), 'resource')} should run and cannot: "
+            f"{listing(pending.names)}. `reberth why NAME` says why"
+        )
+        ctx.alert("resources-pending", "", message if pending.names else None)
+    problems = ctx.senses.server_problems
+    ctx.alert("unfit-server", "", "; ".join(problems) if problems else None)

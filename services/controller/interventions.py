@@ -1,0 +1,138 @@
+"""Commands about failures and power: an operator steps in, or outside monitoring reports."""
+
+from reberth.events import commands, facts
+from reberth.events.commands import Outcome
+from reberth.events.errors import Refused
+from reberth.events.words import counted, listing, unknown
+from reberth.services.controller import fencing, hearing, ladder
+from reberth.services.controller.context import Context
+from reberth.services.controller.desk import Handler, Ruling
+from reberth.services.projector.state import Host, Resource
+
+
+def known_host(ctx: Context, name: str) -> Host:
+    if name not in ctx.state.hosts:
+        raise unknown("host", name, ctx.state.hosts)
+    return ctx.state.hosts[name]
+
+
+def known_resource(ctx: Context, name: str) -> Resource:
+    if name not in ctx.state.resources:
+        raise unknown("resource", name, ctx.state.resources)
+    return ctx.state.resources[name]
+
+
+def cleanup(ctx: Context, command: commands.Cleanup) -> Ruling:
+    if command.host:
+        known_host(ctx, command.host)
+    chosen = ctx.state.resources.values()
+    failures = [
+        failure
+        for resource in ([known_resource(ctx, command.resource)] if command.resource else chosen)
+        for failure in resource.all_failures()
+        if command.host in (None, failure.host) and command.op in (None, failure.op)
+    ]
+
+    def act() -> None:
+        for failure in failures:
+            ladder.clear(ctx, failure, "an operator cleaned up")
+
+    outcome = Outcome(
+        message=f"cleared {counted(len(failures), 'fail count')}",
+        changes=tuple(f"- {each.resource}: {each.rung}" for each in failures),
+        resources=tuple(dict.fromkeys(each.resource for each in failures)),
+    )
+    return Ruling(outcome, act)
+
+
+def fence(ctx: Context, command: commands.Fence) -> Ruling:
+    name, host = command.host, known_host(ctx, command.host)
+    switchable = ctx.state.spec.hosts[name].has_power_control
+    if not switchable and (command.drill or not (host.machine.watchdog and host.alive)):
+        remedy = f"switch it off by hand, then run `reberth confirm-off {name}`"
+        raise Refused("no-fence-device", f"{name} has no fence device; {remedy}")
+    if command.drill:
+        _check_drill(ctx, name, host)
+
+    def act() -> None:
+        if command.drill:
+            fencing.order(ctx, name, "drill", "a drill")
+        else:
+            fencing.order(ctx, name, "operator", "an operator asked for it")
+
+    warnings = () if ctx.state.armed or not host.holds else ("not armed: nothing is recovered",)
+    outcome = Outcome(
+        message=f"fencing {name}", fences=(name,), resources=tuple(host.holds), warnings=warnings
+    )
+    return Ruling(outcome, act)
+
+
+def _check_drill(ctx: Context, name: str, host: Host) -> None:
+    if host.state != "up" or name in ctx.senses.silent or host.fencing or host.machine.blind:
+        raise Refused("host-not-up", f"a drill needs {name} up and well, to see it fall silent")
+    running = [*host.holds, *host.others]
+    running += [each for each, to in ctx.index.arrivals.items() if to == name]
+    if running:
+        raise Refused("host-not-empty", f"{name} still has {listing(running)}; drain it first")
+
+
+def confirm_off(ctx: Context, command: commands.ConfirmOff) -> Ruling:
+    name, host = command.host, known_host(ctx, command.host)
+    beating = name in ctx.senses.beating and ctx.senses.ears[name].trusted
+    if host.alive and beating and not command.force:
+        message = f"{name} is sending heartbeats, so it is not off; --force says otherwise"
+        raise Refused("host-is-up", message)
+    evidence = f"{command.actor or 'an operator'} confirmed it"
+    return Ruling(
+        Outcome(message=f"{name} is taken to be off", resources=tuple(host.holds)),
+        lambda: fencing.prove(ctx, name, "confirm-off", evidence),
+    )
+
+
+def release_claims(ctx: Context, command: commands.ReleaseClaims) -> Ruling:
+    claims = list(known_host(ctx, command.host).claims)
+
+    def act() -> None:
+        for claim in claims:
+            why = "an operator released the claim"
+            ctx.record(facts.ClaimEnded(host=command.host, claim=claim, off=False, message=why))
+
+    return Ruling(Outcome(message=f"released {counted(len(claims), 'claim')}"), act)
+
+
+def report_failure(ctx: Context, command: commands.ReportFailure) -> Ruling:
+    name, host = command.resource, command.host
+    known_host(ctx, host)
+    resource = known_resource(ctx, name)
+    if resource.wanted == "ignored":
+        raise Refused("ignored", f"{name} is ignored, so its failures are not counted")
+    if host not in resource.holds and (resource.holds or resource.last_host != host):
+        raise Refused("not-held", f"{name} is not on {host}, so this failure is not counted")
+
+    def act() -> None:
+        ladder.fail(ctx, name, host, command.op, command.message, posted=True)
+
+    return Ruling(Outcome(message="counted", resources=(name,)), act, logged=False)
+
+
+def report_alive(ctx: Context, command: commands.ReportAlive) -> Ruling:
+    name, host = command.host, known_host(ctx, command.host)
+    if host.state == "fenced":
+        raise Refused("host-fenced", f"{name} is fenced; only its own agent can bring it back")
+
+    def act() -> None:
+        if host.state == "unknown":
+            ctx.record(facts.HostJoined(host=name, boot=0))
+        hearing.sign_of_life(ctx, name)
+
+    return Ruling(Outcome(message="heard"), act, logged=False)
+
+
+HANDLERS: dict[type, Handler] = {
+    commands.Cleanup: cleanup,
+    commands.Fence: fence,
+    commands.ConfirmOff: confirm_off,
+    commands.ReleaseClaims: release_claims,
+    commands.ReportFailure: report_failure,
+    commands.ReportAlive: report_alive,
+}

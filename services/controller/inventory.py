@@ -1,0 +1,143 @@
+"""Brings the log into line with what an agent sees. Where they differ, the agent wins."""
+
+from msgspec.structs import replace
+
+from reberth.events import facts
+from reberth.events.reports import Domain, Inventory, Redefined, Seen
+from reberth.services.controller import ladder, orders, results
+from reberth.services.controller.context import Context
+from reberth.services.projector.state import Hold
+
+_ABSENT = Seen("stopped")
+
+
+def take(ctx: Context, name: str, inventory: Inventory) -> None:
+    host, specs = ctx.state.hosts[name], ctx.state.spec.resources
+    _record_machine(ctx, name, inventory)
+    known = {each: seen for each, seen in inventory.resources.items() if seen.op != "forget"}
+    ctx.senses.ears[name].forgotten = inventory.resources.keys() - known.keys()
+    for each, seen in inventory.resources.items():
+        if seen.op == "forget" and each in specs and seen.state != "stopped":
+            known[each] = Seen(seen.state)  # Declared again, and found by a probe.
+    by_domain = ctx.index.by_domain
+    for domain, other in inventory.others.items():
+        if domain in by_domain:
+            known[by_domain[domain]] = stray(other)
+    for each in host.holds:
+        if each not in known and specs[each].driver not in inventory.machine.blind:
+            known[each] = _ABSENT
+    for each, seen in known.items():
+        reconcile(ctx, name, each, seen)
+
+
+def stray(domain: Domain) -> Seen:
+    return Seen("incoming" if domain.incoming else "running")
+
+
+def _record_machine(ctx: Context, name: str, inventory: Inventory) -> None:
+    host = ctx.state.hosts[name]
+    others = {
+        domain: inventory.others.get(domain)
+        for domain in {**host.others, **inventory.others}
+        if host.others.get(domain) != inventory.others.get(domain)
+    }
+    generation = max((seen.generation for seen in inventory.resources.values()), default=0)
+    event = facts.HostInventoried(
+        host=name,
+        machine=None if inventory.machine == host.machine else inventory.machine,
+        others=others,
+        generation=generation if generation > ctx.state.generation else 0,
+    )
+    if event.machine or event.others or event.generation:
+        ctx.record(event)
+
+
+def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
+    resource = ctx.state.resources.get(name)
+    if seen.op == "forget":
+        ctx.senses.ears[host].forgotten.add(name)
+        if resource and seen.state in ("running", "failed"):
+            reconcile(ctx, host, name, Seen(seen.state))
+        return
+    if resource is None:
+        if seen.state != "stopped" or seen.cause == "crashed":
+            orders.forget(ctx, name, host)
+        return
+    hold = resource.holds.get(host)
+    if hold and hold.order and not results.take(ctx, hold.order, seen):
+        return
+    if seen.op and seen.result is None:
+        _busy_unasked(ctx, host, name, seen)
+    elif hold := resource.holds.get(host):
+        _seen_by_holder(ctx, host, name, hold, seen)
+    elif _may_be_here(ctx, name, seen):
+        _record_seen(ctx, host, name, seen)
+
+
+def _may_be_here(ctx: Context, name: str, seen: Seen) -> bool:
+    if seen.state != "unknown":
+        return seen.state != "stopped"
+    # A probe that could not tell. A libvirt that cannot be reached holds up the search itself.
+    probed = bool(ctx.state.resources[name].search or ctx.state.doubt)
+    return probed and ctx.state.spec.resources[name].driver != "libvirt"
+
+
+def _busy_unasked(ctx: Context, host: str, name: str, seen: Seen) -> None:
+    """The agent is carrying out an order that the log has lost, or has given up on."""
+    resource = ctx.state.resources[name]
+    hold = resource.holds.get(host)
+    if hold is None or (hold.state, hold.generation) != ("unknown", seen.generation):
+        _record_seen(ctx, host, name, replace(seen, state="unknown"))
+    if seen.op == "migrate" and seen.peer in ctx.state.hosts and resource.migration is None:
+        ctx.record(facts.MigrationFound(resource=name, source=host, to=seen.peer))
+
+
+def _seen_by_holder(ctx: Context, host: str, name: str, hold: Hold, seen: Seen) -> None:
+    resource = ctx.state.resources[name]
+    if seen.generation != hold.generation or seen.state != hold.state:
+        if seen.state == "stopped" and seen.cause != "crashed" and not resource.migration:
+            results.gone(ctx, host, name, seen)
+            return
+        counted = hold.failures if seen.generation == hold.generation else seen.failures
+        _record_seen(ctx, host, name, replace(seen, failures=counted))
+    if resource.migration or resource.duplicated:
+        return
+    while hold.failures < seen.failures and ladder.counts(resource, hold):
+        ladder.fail(ctx, name, host, "monitor", seen.message, seen.severity)
+    untended = resource.wanted == "ignored" or not ctx.state.armed
+    if untended and seen.state == "stopped":
+        ctx.record(facts.ResourceReleased(resource=name, host=host, why="it is not running"))
+
+
+def _record_seen(ctx: Context, host: str, name: str, seen: Seen) -> None:
+    event = facts.ResourceSeen(
+        resource=name,
+        host=host,
+        state=seen.state,
+        generation=seen.generation,
+        failures=seen.failures,
+    )
+    position = ctx.record(event)
+    resource = ctx.state.resources[name]
+    if seen.state == "running" and resource.wanted == "stopped" and resource.wanted_by is None:
+        why = f"somebody started it on {host}"
+        ctx.record(facts.ResourceWanted(resource=name, state="started", why=why), position)
+
+
+def adopt_strays(ctx: Context, declared: list[str]) -> None:
+    """Newly declared domains may be running already, reported as nobody's."""
+    by_domain, new = ctx.index.by_domain, set(declared)
+    for name, host in ctx.state.hosts.items():
+        for domain, other in host.others.items():
+            if by_domain.get(domain) in new:
+                reconcile(ctx, name, by_domain[domain], stray(other))
+
+
+def redefine(ctx: Context, host: str, report: Redefined) -> None:
+    spec = ctx.state.spec.resources.get(report.resource)
+    if spec is None or ctx.state.resources[report.resource].seen_on != [host]:
+        return
+    new = replace(spec, xml=report.xml, memory=report.memory, cpus=report.cpus)
+    if new != spec:
+        with ctx.because(None, f"agent:{host}"):
+            ctx.record(facts.PoolChanged(resources={report.resource: new}))

@@ -1,0 +1,67 @@
+"""Finds out where a guest is after a migration, whatever was reported (safety rule 9).
+
+First the source is sealed: it accepts a later generation with no job running, or is proven off.
+Only after that does a look at the destination say anything.
+"""
+
+from reberth.events import facts
+from reberth.services.controller import ladder, orders, plans
+from reberth.services.controller.context import Context
+from reberth.services.projector.state import Migration, Resource
+
+
+def resolve(ctx: Context, name: str, resource: Resource, migration: Migration) -> None:
+    if is_resolved(ctx, resource, migration):
+        _conclude(ctx, name, resource, migration)
+    elif not migration.sealed:
+        _look(ctx, name, migration.source)
+    elif ctx.state.hosts[migration.to].state == "fenced":
+        ear = ctx.senses.ears[migration.to]
+        if ear.prove_after < migration.sealed:
+            ear.prove_after = migration.sealed
+            ctx.stirred = True
+    else:
+        left = migration.source not in resource.seen_on
+        _look(ctx, name, migration.to, migration.source if left else None)
+
+
+def is_resolved(ctx: Context, resource: Resource, migration: Migration) -> bool:
+    if not migration.sealed:
+        return False
+    to = ctx.state.hosts[migration.to]
+    if migration.inspected or to.off_since > migration.sealed:
+        return True
+    # A source that runs the guest with no job has not handed it over, and now cannot.
+    source = resource.holds.get(migration.source)
+    return to.state == "fenced" and source is not None and source.state == "running"
+
+
+def _look(ctx: Context, name: str, host: str, peer: str | None = None) -> None:
+    hold = ctx.state.resources[name].holds.get(host)
+    if hold and hold.order:
+        return
+    if orders.can_take_orders(ctx, name, host):
+        orders.issue(ctx, "watch", name, host, peer=peer)
+
+
+def _conclude(ctx: Context, name: str, resource: Resource, migration: Migration) -> None:
+    source, to = migration.source, migration.to
+    arrived = resource.seen_on == [to]
+    position = ctx.record(
+        facts.MigrationEnded(resource=name, source=source, to=to, arrived=arrived)
+    )
+    died = not resource.seen_on and not resource.orphaned
+    for host in (source, to):
+        hold = resource.holds.get(host)
+        if hold and hold.state == "stopped" and hold.order is None:
+            why = f"it is not there after its migration to {to}"
+            vanished = died and host == source
+            event = facts.ResourceReleased(resource=name, host=host, why=why, vanished=vanished)
+            ctx.record(event, position)
+    if arrived:
+        plans.end_ordered_step(ctx, name, "done", cause=position)
+        return
+    reason = migration.error or f"the migration to {to} was cut short"
+    plans.end_ordered_step(ctx, name, "failed", reason, position)
+    if migration.error and source in resource.seen_on:
+        ladder.fail(ctx, name, source, "migrate", reason, cause=position)
