@@ -99,6 +99,7 @@ class Inspected(_Stamped, frozen=True, kw_only=True, tag="inspected"):
     domains: dict[str, str] = {}  # Domain to XML.
     local: dict[str, tuple[str, ...]] = {}  # Domain to what ties it to this host.
     lacks: dict[str, tuple[str, ...]] = {}  # Resource to the disks, networks or CPU it would miss.
+    machine: Machine | None = None
     error: str | None = None
 
 

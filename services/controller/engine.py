@@ -56,6 +56,11 @@ def _hosts(ctx: Context) -> None:
             health.review_host(ctx, name, host)
 
 
+def _place(ctx: Context) -> None:
+    if not leasing.starting(ctx):  # Or an outsider could land on a host that is being leased.
+        placement.decide(ctx)
+
+
 # In the order of urgency. They run again and again until none has anything to add.
 DECISIONS: tuple[Callable[[Context], None], ...] = (
     roster.follow,
@@ -66,7 +71,7 @@ DECISIONS: tuple[Callable[[Context], None], ...] = (
     leasing.decide,
     goals.decide,
     searches.decide,
-    placement.decide,
+    _place,
     steps.decide,
     upkeep.decide,
     review.decide,

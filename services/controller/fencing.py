@@ -60,7 +60,7 @@ def reported(ctx: Context, note: FenceReported) -> None:
     requests = ctx.memo(_Requests)
     requests[:] = [each for each in requests if each.claim != note.claim]
     host = ctx.state.hosts.get(note.host)
-    claim = host and host.claims.get(note.claim)
+    claim = host.claims.get(note.claim) if host else None
     if host is None or claim is None:
         return
     message = note.message[:LONGEST_MESSAGE]

@@ -92,8 +92,8 @@ def _review_failures(ctx: Context, name: str, resource: Resource) -> None:
     halted = resource.halted if resource.wanted == "started" else None
     for code, failure in (("blocked", next(iter(blocking), None)), ("halted", halted)):
         remedy = f"Mend it, then run `reberth cleanup {name}`"
-        message = failure and f"{name}: {failure.rung}. {remedy}"
-        ctx.alert(f"resource-{code}", name, message, failure and failure.position)
+        message = f"{name}: {failure.rung}. {remedy}" if failure else None
+        ctx.alert(f"resource-{code}", name, message, resource.cause)
 
 
 def review_pool(ctx: Context) -> None:

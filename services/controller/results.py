@@ -74,7 +74,7 @@ def gone(ctx: Context, host: str, name: str, seen: Seen, cause: int | None = Non
     if seen.cause == "migrated":  # It is somewhere, and a silent host might be the one.
         why = f"somebody migrated it away from {host}"
         ctx.record(facts.SearchBegan(resource=name, reach="everywhere", why=why), position)
-    elif seen.cause == "guest-shutdown" and spec.on_guest_shutdown == "stay-stopped":
-        if resource.wanted == "started":
-            why = "it was shut down from inside"
-            ctx.record(facts.ResourceWanted(resource=name, state="stopped", why=why), position)
+    stays_off = seen.cause == "guest-shutdown" and spec.on_guest_shutdown == "stay-stopped"
+    if stays_off and resource.wanted == "started":
+        why = "it was shut down from inside"
+        ctx.record(facts.ResourceWanted(resource=name, state="stopped", why=why), position)

@@ -22,7 +22,7 @@ def publication(state: State, whole: bool = False) -> Publication:
     orders: dict[int, dict[str, Order | None]] = {}
     for plan, key in changed_orders:
         ordered = index.orders.get(plan, {}).get(key)
-        orders.setdefault(plan, {})[key] = ordered and _order(state, ordered)
+        orders.setdefault(plan, {})[key] = _order(state, ordered) if ordered else None
     hosts = views.host_views(state, [name for name in changed.hosts if name in state.hosts])
     return Publication(
         pool=views.pool_view(state),
@@ -50,7 +50,7 @@ def _rules(state: State, index: Index) -> dict[str, RuleView] | None:
 
 def _plan(state: State, number: int) -> PlanView | None:
     plan = state.plans.get(number) or state.ended_plans.get(number)
-    return plan and views.plan_view(plan)
+    return views.plan_view(plan) if plan else None
 
 
 def _order(state: State, ordered: Ordered) -> Order:

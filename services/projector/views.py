@@ -161,14 +161,18 @@ def _lease_view(state: State, name: str) -> LeaseView:
 
 def exported(state: State) -> PoolSpec:
     """The pool file that describes the pool as it is now."""
-    resources = {
-        name: replace(spec, state=state.resources[name].wanted, host=home_of(state.resources[name]))
-        for name, spec in state.spec.resources.items()
-    }
+    spec = state.spec
     leases = {
-        name: spec
-        for name, spec in state.spec.leases.items()
-        if state.leases[name].state != "ended"
+        name: spec.leases[name] for name in spec.leases if state.leases[name].state != "ended"
     }
-    settings = replace(state.spec.settings, mode=state.mode)
-    return replace(state.spec, settings=settings, resources=resources, leases=leases)
+    resources = {}
+    for name, declared in spec.resources.items():
+        resource, asked = state.resources[name], declared.reservation
+        resources[name] = replace(
+            declared,
+            state=resource.wanted,
+            host=home_of(resource),
+            reservation=asked if asked and asked.partition("/")[0] in leases else None,
+        )
+    settings = replace(spec.settings, mode=state.mode)
+    return replace(spec, settings=settings, resources=resources, leases=leases)

@@ -42,7 +42,7 @@ def _extended(state: State, event: facts.PlanMade | facts.PlanExtended) -> None:
         resource = state.resource(step.resource)
         resource.steps.append((plan.id, index))
         resource.pending = None
-        if step.source is not None and step.source in plan.hosts:
+        if step.source is not None and step.source in plan.hosts and plan.kind != "migrate":
             state.host(step.source).away[step.resource] = None
 
 
