@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import re
 from collections.abc import Callable, Iterable
 from typing import IO, Any, TypeVar, get_args
@@ -37,8 +38,11 @@ def parse_lines(data: bytes) -> list[Command]:
     """JSON Lines. Blank lines are passed over, but they count in the numbering."""
     if len(data) > MAX_BYTES:
         raise BadInput("too-large", f"a batch may be at most {MAX_BYTES // 2**20} MiB")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", errors="replace").encode()
+    if not (encoding := json.detect_encoding(data)).startswith("utf-8"):
+        try:
+            data = data.decode(encoding).encode()
+        except UnicodeError:
+            raise BadInput("bad-event", "line 1: not UTF-8 text") from None
     lines = io.BytesIO(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
     stripped = (line.removeprefix(codecs.BOM_UTF8).strip() for line in lines)
     numbered = ((number, line) for number, line in enumerate(stripped, 1) if line)
