@@ -55,6 +55,9 @@ class Daemon:
             )
         return self
 
+    def said(self, words):
+        return self.output.read_text(errors="replace").count(words)
+
     def stop(self):
         self.process.terminate()
         return self.process.wait(PATIENCE)
@@ -114,6 +117,7 @@ class Cluster:
     server: Server
     directory: Path
     users: dict[str, Server] = field(default_factory=dict)  # By role or host; else `server`.
+    talkative: bool = True  # Print the logs at the end, for pytest to show on a failure.
 
     def __post_init__(self):
         self.client = Client(self.server)
@@ -129,12 +133,19 @@ class Cluster:
         agents = [host.agent for host in self.hosts.values() if host.agent.process]
         for daemon in [*self.controllers, *self.workers, *agents]:
             daemon.kill()
-            print(f"--- {daemon.output.name}", *_lines(daemon.output)[-40:], sep="\n")
         for host in self.hosts.values():
             host.power_off()
             host.hold_fence(False)
-        with suppress(Unavailable):
-            print("--- the log", *reversed(Log(self.client.link).newest(80)), sep="\n")
+        if self.talkative:
+            for daemon in [*self.controllers, *self.workers, *agents]:
+                print(f"--- {daemon.output.name}", *_lines(daemon.output)[-40:], sep="\n")
+            with suppress(Unavailable):
+                entries = reversed(Log(self.client.link).newest(80))
+                print(
+                    "--- the log",
+                    *(entry[:-75][:400].decode(errors="replace") for entry in entries),
+                    sep="\n",
+                )
         self.client.close()
         assert not _lines(self._resources / "twice"), "a resource ran twice at once"
 
@@ -177,10 +188,17 @@ class Cluster:
             self.await_running(name, on=host)
         return self
 
-    def do(self, command):
-        """Post a command, through any outage, and return its outcome. It must be accepted."""
+    def set(self, **settings):
+        self.pool = replace(self.pool, settings=replace(self.pool.settings, **settings))
+        self.do(Apply(pool=self.pool))
+
+    def ask(self, command):
+        """Post a command, through any outage, and return its outcome."""
         command = replace(command, id=command.id or uuid.uuid4().hex)
-        outcome = self.until(lambda: self.client.ask(command, PATIENCE), "an outcome")
+        return self.until(lambda: self.client.ask(command, PATIENCE), "an outcome")
+
+    def do(self, command):
+        outcome = self.ask(command)
         assert outcome.refused is None, outcome.refused
         return outcome
 
@@ -232,9 +250,10 @@ class Cluster:
 
         return self.until(host, f"{name} to run on {on or 'a host'}")
 
-    def await_alert(self, code):
+    def await_alert(self, code, subject=None):
         def alert():
-            return next((each for each in self.client.status().alerts if each.code == code), None)
+            alike = (each for each in self.client.status().alerts if each.code == code)
+            return next((each for each in alike if subject in (None, each.subject)), None)
 
         return self.until(alert, f"the alert {code}")
 

@@ -30,7 +30,7 @@ class Child:
     ) -> None:
         self.name = name
         self.restarts = 0
-        self._argv = _tied(argv)
+        self._argv = tied(argv)
         # Only the supervisor speaks to systemd.
         self._env = {k: v for k, v in os.environ.items() if k != "NOTIFY_SOCKET"} | dict(env)
         self._output = output
@@ -38,7 +38,7 @@ class Child:
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._tried = threading.Event()
-        # The signal of `_tied` comes when the starting thread ends, so one thread does it all.
+        # The signal of `tied` comes when the starting thread ends, so one thread does it all.
         self._keeper = threading.Thread(target=self._keep, name=name, daemon=True)
         self._keeper.start()
         self._tried.wait()
@@ -116,7 +116,7 @@ class Supervisor:
         return self._children[-1]
 
 
-def _tied(argv: Sequence[str]) -> list[str]:
+def tied(argv: Sequence[str]) -> list[str]:
     """Have the kernel end the child even if we are killed, where util-linux can ask for that."""
     setpriv = shutil.which("setpriv")
     takes_it = setpriv and not os.path.islink(setpriv)  # BusyBox's is a link, and does not.

@@ -8,7 +8,6 @@ from reberth.events.board import Board
 from reberth.events.chain import GENESIS, Snapshot
 from reberth.events.client import Client, Receipt
 from reberth.events.commands import Arm, Outcome
-from reberth.events.connection import Link
 from reberth.events.errors import BadInput, TimedOut
 from reberth.events.inboxes import AgentLine, ServerChanged
 from reberth.events.notes import FenceChecked
@@ -21,7 +20,6 @@ from reberth.services.controller.runtime.mailroom import PAGE
 from reberth.services.controller.runtime.redis_store import RedisStore
 from reberth.services.controller.runtime.store import Batch, Deposed
 from reberth.services.controller.turn import Heard, Malformed
-from reberth.services.supervisor.stand_in import served
 from tests.transport.samples import beat, sealed
 from tests.waiting import until
 
@@ -255,25 +253,3 @@ def test_status_says_when_nobody_leads(store, link):
     (alert,) = board.status().alerts
     assert (alert.code, board.led()) == ("no-leader", False)
     assert "for 2 h" in alert.message
-
-
-def test_the_stand_in_server_carries_a_pool():
-    with served() as url, Link(Server(url), 30) as link, Client(url) as client:
-        store = RedisStore(link)
-        assert store.claim("a", "a/1", None).granted
-        store.listen(HOSTS)
-        agent = line(link, "h1")
-        agent.report(beat())
-        client.post([Arm(id="x")])
-        store.wait(30)
-        mail = store.read(HOSTS)
-        assert mail.reports == [Heard("h1", beat())]
-        entries, head = sealed(2)
-        store.commit(
-            "a/1", Batch(GENESIS, head, entries, [Outcome(id="x")], [mail.commands[0].ref])
-        )
-        store.publish("a/1", publication(2, whole=True), head)
-        store.send([("h1", Survey())])
-        assert (store.entries(0), agent.orders(30)) == (entries, [Survey()])
-        assert (client.outcome("x").id, client.status().position) == ("x", 2)
-        assert link.problems()

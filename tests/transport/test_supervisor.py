@@ -50,7 +50,7 @@ def test_a_server_that_cannot_start_says_why(tmp_path):
     needs.program("redis-server")
     (tmp_path / "appendonly.aof").write_text("*2\r\nnonsense\r\n")
     with (
-        pytest.raises(ReberthError, match="Redis did not start: .+"),
+        pytest.raises(ReberthError, match=r"Redis did not start: .+"),
         redis_server.private(tmp_path),
     ):
         pass

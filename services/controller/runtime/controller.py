@@ -88,13 +88,17 @@ class Controller:
 
     def step(self) -> float:
         """Do what is due. Returns the monotonic time by which to be called again."""
-        began = self._clock().monotonic
+        # Read first, so that no host is held to be silent for longer than we have looked.
+        now = self._clock()
+        began = now.monotonic
         idle = began - self._worked()
         self._deaf |= idle - self._idle_until > self._longest_pause()
         due = began + _RETRY_AFTER
         try:
-            if term := self._term or self._stand():
-                due = self._lead(term)
+            if self._term:
+                due = self._lead(self._term, now)
+            elif term := self._stand():
+                due = self._lead(term, self._clock())
             self._note(None)
         except Deposed:
             self._step_down("the token or the end of the log has changed")
@@ -184,9 +188,8 @@ class Controller:
 
     # Leading
 
-    def _lead(self, term: _Term) -> float:
-        self._check_server(term)
-        now = self._clock()  # Before the read: no host is silent for longer than we have looked.
+    def _lead(self, term: _Term, now: Now) -> float:
+        self._check_server(term, now.monotonic)
         mail = self._store.read(term.history.state.spec.hosts)
         if mail.standby not in (None, self.name):
             self._alone = False
@@ -207,8 +210,7 @@ class Controller:
             term.engine.next_wake(), term.announce_at, now.monotonic + self._settings().heartbeat
         )
 
-    def _check_server(self, term: _Term) -> None:
-        now = self._clock().monotonic
+    def _check_server(self, term: _Term, now: float) -> None:
         if now < term.check_at:
             return
         problems = () if self._trial else self._store.problems()

@@ -1,0 +1,113 @@
+"""A pool under the users that `reberth acl` prints, on a server that speaks TLS."""
+
+import json
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from reberth.events import streams
+from reberth.events.client import Client
+from reberth.events.commands import Arm
+from reberth.events.connection import Link
+from reberth.events.facts import HostLost
+from reberth.events.server import Server, Unavailable
+from reberth.services.supervisor.children import reberth
+from tests import needs
+from tests.cluster import Cluster
+from tests.servers import listening
+from tests.transport.samples import beat
+
+pytestmark = pytest.mark.live
+
+
+@pytest.fixture
+def users(tmp_path):
+    """Each user's server, by role."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=redis"
+    named = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run(
+        [needs.program("openssl"), *request.split(), *named], check=True, capture_output=True
+    )
+    printed = json.loads(subprocess.check_output(reberth("acl", "h1", "h2", "--json")))["users"]
+    lines = ["user default off", *(user["acl"] for user in printed.values())]
+    (tmp_path / "users.acl").write_text("\n".join(lines) + "\n")
+    tls = (f"tls-cert-file {certificate}", f"tls-key-file {key}", "tls-auth-clients no")
+    with ExitStack() as stack:
+        redis = listening(stack, *tls, f"aclfile {tmp_path}/users.acl", by="tls-port")
+        place = f"127.0.0.1:{redis.port}?ssl_ca_certs={certificate}"
+        yield {
+            name.rpartition("-")[2]: Server(f"rediss://{name}:{user['password']}@{place}")
+            for name, user in printed.items()
+        }
+
+
+def test_each_user_is_denied_what_its_role_does_not_need(users):
+    keys = users["admin"].keys
+
+    def adding(key):
+        return ("XADD", key, "*", "e", "{}")
+
+    inbox, orders, commands = map(adding, (keys.inbox("h2"), keys.orders("h1"), keys.commands))
+    queue = ("RPUSH", "rq:queue:reberth:fencing", "job")
+    token = ("HSET", keys.tokens, "name", "hash")
+    controllers_own = [
+        adding(keys.log),
+        ("SET", keys.token, "mine"),
+        ("HSET", keys.targets, "h2", "{}"),
+        ("EVAL", f"return redis.call('DEL', '{keys.log}')", 0),
+    ]
+    nobodys = [("FLUSHALL",), ("CONFIG", "GET", "dir"), ("SET", "another:log:head", "1")]
+    reading = [("XRANGE", key, "-", "+") for key in (keys.log, keys.orders("h2"))]
+    denied = {
+        "h1": [
+            *controllers_own,
+            inbox,
+            orders,
+            commands,
+            queue,
+            token,
+            adding(keys.notes),
+            *reading,
+        ],
+        "viewer": [*controllers_own, inbox, orders, commands, queue, token],
+        "operator": [*controllers_own, inbox, orders, queue, token],
+        "worker": [*controllers_own, inbox, commands, token],
+        "controller": [],
+        "admin": [queue],
+    }
+    for role, requests in denied.items():
+        with Link(users[role], 30) as link:
+            link.call("PING")
+            for request in (*requests, *nobodys):
+                with pytest.raises(Unavailable) as caught:
+                    link.call(*request)
+                assert caught.value.code == "redis-denied", (role, request, caught.value)
+    with Client(users["viewer"]) as viewer:
+        assert viewer.status().hosts == {}
+        with pytest.raises(Unavailable, match="does not let this user"):
+            viewer.post([Arm()])
+
+
+def test_a_pool_runs_under_those_users_while_an_agent_ruins_its_own_inbox(users, tmp_path):
+    with Cluster(users["operator"], tmp_path / "cluster", users) as cluster:
+        cluster.boot(["h1", "h2"], {"web": "h1", "db": "h2"})
+        inbox = users["h1"].keys.inbox("h1")
+        with Link(users["h1"], 30) as link:
+            link.run([streams.append(inbox, beat(), 10**6)] * 10_000)
+            link.call("XADD", inbox, "MAXLEN", 0, f"{2**64 - 1}-{2**64 - 1}", "e", "")
+        cluster.until(
+            lambda: "h1" in cluster.status().vitals.malformed, "the inbox to be made afresh"
+        )
+        cluster.hosts["h1"].power_off()
+        cluster.await_running("web", on="h2")
+        assert {each.host for each in cluster.events(HostLost)} == {"h1"}
+        for command in ("status", "log", "export", "verify", "why web", "tolerance", "doctor"):
+            ran = cluster.cli(*command.split(), "--json")
+            assert "does not let this user" not in ran.stdout + ran.stderr
+            assert "error" not in json.loads(
+                ran.stdout.splitlines()[0] if command == "log" else ran.stdout
+            )
+        for daemon in (*cluster.controllers, *cluster.workers, cluster.hosts["h2"].agent):
+            assert not daemon.said("this user")
