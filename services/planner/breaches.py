@@ -1,6 +1,7 @@
 """Who is out of line. This runs often and nearly always finds nobody, so it builds no layout."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from reberth.services.planner.clauses import Limit
 from reberth.services.planner.hosts import condition_of
@@ -13,16 +14,8 @@ def breaches(situation: Situation) -> list[str]:
     model = model_of(situation.spec, situation.leases)
     up = {name: n for name, n in model.index.items() if condition_of(situation, name).up}
     ends = situation.homes | situation.arrivals if situation.arrivals else situation.homes
-    suspects = (
-        ends
-        if situation.leases
-        else (
-            name
-            for clause in model.clauses
-            if isinstance(clause, Limit)
-            for name in clause.resources
-        )
-    )
+    limited = (n for c in model.clauses if isinstance(c, Limit) for n in c.resources)
+    suspects = ends if situation.leases else chain(limited, model.groups.members)
     found = {
         name
         for name in suspects

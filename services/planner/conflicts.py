@@ -18,6 +18,8 @@ from reberth.services.planner.packing.bounds import crowded
 from reberth.services.planner.packing.greedy import first_fit
 from reberth.services.planner.tenancy import Tenancy
 
+_OVERLAPPING = 100
+
 
 class Conflict(Struct, frozen=True):
     rules: tuple[str, ...]
@@ -37,11 +39,14 @@ def find_conflicts(
     judge = _Judge(roster, tenancy, compiled)
     standing = list(compiled) if roster.hosts else []
     conflicts: dict[tuple[str, ...], Conflict] = {}
+    fallen: set[str] = set()
     while suspects := list(_Pass(judge, standing).suspects()):
         for suspect in suspects:
-            conflict = judge.describe(judge.shrink(suspect))
-            conflicts.setdefault(conflict.rules, conflict)
-        fallen = {rule for rules in conflicts for rule in rules}
+            # Conflicts that share a rule are worth reading, but not by the thousand.
+            if len(conflicts) < _OVERLAPPING or fallen.isdisjoint(suspect.rules):
+                conflict = judge.describe(judge.shrink(suspect))
+                conflicts.setdefault(conflict.rules, conflict)
+                fallen.update(conflict.rules)
         standing = [rule for rule in standing if rule not in fallen]
     return [conflicts[rules] for rules in sorted(conflicts)], judge.proven
 
@@ -58,10 +63,21 @@ class _Judge:
         return allowed or self.roster.everywhere
 
     def shrink(self, suspect: _Suspect) -> _Suspect:
-        for rule in list(suspect.rules):
-            if rule in suspect.rules:
-                rest = [other for other in suspect.rules if other != rule]
-                suspect = next(_Pass(self, rest).suspects(), suspect)
+        """Drop more rules at a time while that works, and one at a time when it does not."""
+        needed: set[str] = set()
+        stride = 1
+        while untried := [rule for rule in suspect.rules if rule not in needed]:
+            dropped = set(untried[:stride])
+            if not self.budget.spend(len(suspect.rules)):
+                self.proven = False  # It is a conflict, but may not be minimal.
+                break
+            rest = [rule for rule in suspect.rules if rule not in dropped]
+            if smaller := next(_Pass(self, rest).suspects(), None):
+                suspect, stride = smaller, stride * 2
+            elif stride > 1:
+                stride = 1
+            else:
+                needed |= dropped
         return suspect
 
     def describe(self, suspect: _Suspect) -> Conflict:

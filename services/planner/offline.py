@@ -13,23 +13,31 @@ from reberth.services.planner.search.task import Task
 from reberth.services.planner.situation import HostCondition, Situation
 
 
+def leases_at(spec: PoolSpec, at: float) -> dict[str, tuple[str, ...]]:
+    return _with_leases(_as_declared(spec), at).leases
+
+
 def situation_of(spec: PoolSpec, at: float) -> Situation:
-    resources = spec.resources.items()
-    ignored = [name for name, each in resources if each.state == "ignored"]
-    situation = Situation(
-        spec,
-        dict.fromkeys(spec.hosts, HostCondition()),
-        homes={name: r.host for name, r in resources if r.host and r.state != "stopped"},
-        pinned=dict.fromkeys(ignored, "is ignored"),
-        unprotected=frozenset(ignored),
-    )
-    situation = _with_leases(situation, at)
+    """Started resources with no `host` are placed first, without moving the others."""
+    situation, resources = _with_leases(_as_declared(spec), at), spec.resources.items()
     homeless = [name for name, r in resources if not r.host and r.state in (None, "started")]
     if not homeless:
         return situation
     layout = Layout(situation)
     task = Task(layout, dict.fromkeys(sorted(homeless), layout.model.everywhere))
     return situation_after(situation, plan(task, FULL).steps)
+
+
+def _as_declared(spec: PoolSpec) -> Situation:
+    resources = spec.resources.items()
+    ignored = [name for name, each in resources if each.state == "ignored"]
+    return Situation(
+        spec,
+        dict.fromkeys(spec.hosts, HostCondition()),
+        homes={name: r.host for name, r in resources if r.host and r.state != "stopped"},
+        pinned=dict.fromkeys(ignored, "is ignored"),
+        unprotected=frozenset(ignored),
+    )
 
 
 def _with_leases(situation: Situation, at: float) -> Situation:

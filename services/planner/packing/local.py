@@ -1,24 +1,32 @@
 """Seeded local search for tight puzzles: place everything, then trade the overflow away.
 
-Each round relieves one host that is in trouble, by the best exchange of up to two of its items
-for up to two of another host's. Where none helps, that host's trouble starts to count for more,
-which pushes it elsewhere and so out of a local minimum.
+Each round relieves one host that is in trouble, by an exchange of up to two of its items for up
+to two of another host's. Where none helps, that trouble starts to count for more, which pushes
+it elsewhere and so out of a local minimum.
 """
 
-from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 from random import Random
+
+from msgspec import Struct
 
 from reberth.services.planner.effort import Budget
 from reberth.services.planner.masks import bits
 from reberth.services.planner.packing.puzzle import NOT_KNOWN, Packing, Puzzle
-from reberth.services.planner.vectors import Vector, minus, plus
+from reberth.services.planner.vectors import minus, plus
 
 _PARTNERS = 40  # Hosts looked at in one round.
 _PAIRED = 6  # Items of a host that are also traded two at a time.
-_NOISE = 0.02  # How often a host that nothing helps makes some trade anyway.
+_FORBIDDEN = 1 << 200
+_UNIT = 1 << 40  # The cost of one clash, or of overflowing by an average item.
 
-Lot = tuple[tuple[int, ...], Vector, int]  # Items, their need, and the hosts that all may take.
+
+class _Lots(Struct):
+    """What a host could give in one trade, nothing included, column by column."""
+
+    items: list[tuple[int, ...]]
+    amounts: list[tuple[int, ...]]  # For each dimension, the amount of each lot.
+    ruled: list[int]  # The lots that have rivals, or that some host may not take.
 
 
 def local_search(puzzle: Puzzle, budget: Budget, steps: int) -> Packing:
@@ -36,116 +44,123 @@ def local_search(puzzle: Puzzle, budget: Budget, steps: int) -> Packing:
 class _Search:
     def __init__(self, puzzle: Puzzle, budget: Budget) -> None:
         self.puzzle, self.budget, self.random = puzzle, budget, Random(0)
-        self.prices = [len(puzzle.needs) / (demand or 1) for demand in puzzle.demand]
+        self.price = [_UNIT * len(puzzle.needs) // (demand or 1) + 1 for demand in puzzle.demand]
+        self.overflow_cost = {host: list(self.price) for host in puzzle.hosts}
+        self.clash_cost = [_UNIT] * len(puzzle.apart)
         self.free = list(puzzle.room)
         self.items: dict[int, list[int]] = {host: [] for host in puzzle.hosts}
         self.host = [-1] * len(puzzle.needs)
-        self.weight = dict.fromkeys(puzzle.hosts, 1.0)
-        self.lots: dict[int, list[Lot]] = {}
+        self.lots: dict[int, _Lots] = {}
         self.contested = [item for item, its in enumerate(puzzle.rivalries) if its]
+        self.ruled = {*self.contested}.union(
+            item for item, mask in enumerate(puzzle.options) if mask.bit_count() < len(self.items)
+        )
         for item in puzzle.hardest_first:
             self._move(item, self._least_bad(item))
 
     def _least_bad(self, item: int) -> int:
-        def harm(host: int) -> tuple[float, float]:
+        def harm(host: int) -> tuple[int, float]:
             left = minus(self.free[host], self.puzzle.needs[item])
-            return self._overflow(left) + self._clashes(item, host), -self.puzzle.size(left)
+            overflow = sum(-n * price for n, price in zip(left, self.price, strict=True) if n < 0)
+            return overflow + _UNIT * len(self._clashes(item, host)), -self.puzzle.size(left)
 
-        return min(self._some(list(bits(self.puzzle.options[item]))), key=harm)
+        return min(self._some(list(bits(self.puzzle.options[item])), _PARTNERS), key=harm)
 
-    def _some(self, hosts: list[int]) -> list[int]:
-        return self.random.sample(hosts, min(len(hosts), _PARTNERS))
+    def _some(self, these: list[int], most: int) -> list[int]:
+        return self.random.sample(these, min(len(these), most))
 
-    def _overflow(self, free: Vector) -> float:
-        cost = 0.0
-        for amount, price in zip(free, self.prices, strict=True):
-            if amount < 0:
-                cost += 0.1 - amount * price
-        return cost
-
-    def _clashes(self, item: int, host: int, ignoring: tuple[int, ...] = ()) -> int:
-        count = 0
+    def _clashes(self, item: int, host: int, ignoring: tuple[int, ...] = ()) -> list[int]:
+        """The rivalries that the item would offend on this host, once for each rival."""
+        found = []
         for number in self.puzzle.rivalries[item]:
             rivals = self.puzzle.apart[number]
-            self.budget.spend(len(rivals.items) // 4)
+            self.budget.spend(1 + len(rivals.items) // 4)
             for other in rivals.items:
-                if other != item and self.host[other] >= 0 and other not in ignoring:
-                    count += rivals.domains[host] >> self.host[other] & 1
-        return count
+                near = self.host[other] >= 0 and rivals.domains[host] >> self.host[other] & 1
+                if near and other != item and other not in ignoring:
+                    found.append(number)
+        return found
 
     def troubled(self) -> list[int]:
-        self.budget.spend(len(self.items) // 4 + len(self.contested) + 1)
+        self.budget.spend(len(self.items) // 2 + 20)
         overfull = [host for host in self.items if min(self.free[host], default=0) < 0]
         return overfull + [self.host[i] for i in self.contested if self._clashes(i, self.host[i])]
 
     def relieve(self, host: int) -> None:
-        trades = list(self._trades(host))
-        if not trades:
-            return
-        change, other, given, taken = min(trades, key=lambda trade: trade[0])
-        if change > -1e-9:
-            self.weight[host] += 1
-            if self.random.random() < _NOISE:
-                _, other, given, taken = self.random.choice(trades)
-            elif change > 1e-9:
-                return
-        for item in given:
-            self._move(item, other)
-        for item in taken:
-            self._move(item, host)
+        """Make the first trade that gains; failing that, one that costs nothing."""
+        even = []
+        for other in self._some(self.puzzle.hosts, _PARTNERS):
+            if other != host:
+                changes = self._changes(host, other)
+                if (best := min(changes)) < 0:
+                    return self._trade(host, other, changes.index(best))
+                even += [(other, n) for n, change in enumerate(changes) if n and not change]
+        for dimension, amount in enumerate(self.free[host]):
+            self.overflow_cost[host][dimension] += self.price[dimension] * (amount < 0)
+        for item in self.items[host]:
+            for number in self._clashes(item, host):
+                self.clash_cost[number] += _UNIT
+        return self._trade(host, *self.random.choice(even)) if even else None
 
-    def _trades(self, host: int) -> Iterator[tuple[float, int, tuple[int, ...], tuple[int, ...]]]:
-        """Exchanges with their change in cost, up to the first partner that offers a gain."""
-        overflow, weight = self._overflow, self.weight
-        own = weight[host] * overflow(self.free[host])
-        offers = [(lot, plus(self.free[host], lot[1])) for lot in self._lots(host) if lot[0]]
-        for other in self._some(self.puzzle.hosts):
-            if other == host:
-                continue
-            before = own + weight[other] * overflow(self.free[other])
-            both = plus(self.free[host], self.free[other])
-            self.budget.spend(len(offers) * len(self._lots(other)) * 2 + 4)
-            gained = False
-            for (given, need, options), emptied in offers:
-                for taken, their_need, their_options in self._lots(other):
-                    if not (options >> other & 1 and their_options >> host & 1):
-                        continue
-                    here = minus(emptied, their_need)
-                    change = weight[host] * overflow(here) - before
-                    change += weight[other] * overflow(minus(both, here))
-                    clashes = self._clash_change(given, host, taken, other) if self.contested else 0
-                    if clashes or need != their_need:
-                        gained = gained or change + clashes < -1e-9
-                        yield change + clashes, other, given, taken
-            if gained:
-                return
+    def _changes(self, a: int, b: int) -> list[int]:
+        """The change in cost of trading each lot of `a` for each lot of `b`."""
+        ours, theirs = self._lots(a), self._lots(b)
+        costs = [0] * (len(ours.items) * len(theirs.items))
+        self.budget.spend(8 + len(costs) // 2)
+        for dimension, (given, taken) in enumerate(zip(ours.amounts, theirs.amounts, strict=True)):
+            # The net amount that goes to `b` costs nothing between these two bounds.
+            least, most = -self.free[a][dimension], self.free[b][dimension]
+            short, over = self.overflow_cost[a][dimension], self.overflow_cost[b][dimension]
+            costs = [
+                cost
+                + ((least - net) * short if net < least else 0)
+                + ((net - most) * over if net > most else 0)
+                for cost, net in zip(costs, [g - t for g in given for t in taken], strict=True)
+            ]
+        width = len(theirs.items)
+        ruled = {*product(ours.ruled, range(width)), *product(range(len(ours.items)), theirs.ruled)}
+        for g, t in ruled:
+            costs[g * width + t] += self._by_rules(ours.items[g], a, b, theirs.items[t])
+            costs[g * width + t] += self._by_rules(theirs.items[t], b, a, ours.items[g])
+        return [cost - costs[0] for cost in costs]
 
-    def _clash_change(
-        self, given: tuple[int, ...], a: int, taken: tuple[int, ...], b: int
-    ) -> float:
-        change = 0.0
-        for items, source, to, others in ((given, a, b, taken), (taken, b, a, given)):
-            for item in items:
-                if self.puzzle.rivalries[item]:
-                    self.budget.spend(3)
-                    change += self.weight[to] * self._clashes(item, to, others)
-                    change -= self.weight[source] * self._clashes(item, source, others)
+    def _by_rules(self, items: tuple[int, ...], source: int, to: int, back: tuple[int, ...]) -> int:
+        self.budget.spend(1)
+        change = 0
+        for item in items:
+            if not self.puzzle.options[item] >> to & 1:
+                return _FORBIDDEN
+            if self.puzzle.rivalries[item]:
+                for host, sign in ((to, 1), (source, -1)):
+                    clashes = self._clashes(item, host, items + back)
+                    change += sign * sum(self.clash_cost[number] for number in clashes)
         return change
 
-    def _lots(self, host: int) -> list[Lot]:
+    def _lots(self, host: int) -> _Lots:
         if host not in self.lots:
-            needs, options, items = self.puzzle.needs, self.puzzle.options, self.items[host]
-            paired = self.random.sample(items, min(len(items), _PAIRED))
-            lots: list[Lot] = [((), (0,) * len(self.prices), -1)]
-            lots += [((item,), needs[item], options[item]) for item in items]
-            for a, b in combinations(paired, 2):
-                lots.append(((a, b), plus(needs[a], needs[b]), options[a] & options[b]))
-            distinct = {
-                (need, mask, *(i for i in some if self.puzzle.rivalries[i])): (some, need, mask)
-                for some, need, mask in reversed(lots)
-            }
-            self.lots[host] = list(distinct.values())
+            needs, items = self.puzzle.needs, self.items[host]
+            self.budget.spend(30 + len(items))
+            lots = [((), (0,) * len(self.price)), *(((item,), needs[item]) for item in items)]
+            pairs = combinations(self._some(items, _PAIRED), 2)
+            lots += [((a, b), plus(needs[a], needs[b])) for a, b in pairs]
+            distinct: dict[object, tuple[tuple[int, ...], tuple[int, ...]]] = {}
+            for some, need in lots:
+                distinct.setdefault((need, *(i for i in some if i in self.ruled)), (some, need))
+            kept = [some for some, _ in distinct.values()]
+            self.lots[host] = _Lots(
+                kept,
+                list(zip(*(need for _, need in distinct.values()), strict=True)),
+                [n for n, some in enumerate(kept) if not self.ruled.isdisjoint(some)],
+            )
         return self.lots[host]
+
+    def _trade(self, a: int, b: int, number: int) -> None:
+        ours, theirs = self._lots(a).items, self._lots(b).items
+        given, taken = divmod(number, len(theirs))
+        for item in ours[given]:
+            self._move(item, b)
+        for item in theirs[taken]:
+            self._move(item, a)
 
     def _move(self, item: int, host: int) -> None:
         need, source = self.puzzle.needs[item], self.host[item]

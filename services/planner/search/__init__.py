@@ -7,13 +7,15 @@ from collections.abc import Sequence
 
 from reberth.events.steps import Proposal
 from reberth.services.planner.effort import Budget, Effort
-from reberth.services.planner.packing import Puzzle, puzzle_of, solve
 from reberth.services.planner.search.draft import Draft
 from reberth.services.planner.search.exact import improve
-from reberth.services.planner.search.greedy import fill, leaves_no_trace, polish, wanted
+from reberth.services.planner.search.greedy import fill, leaves_no_trace, polish
 from reberth.services.planner.search.limits import fills_the_pool, hopeless
+from reberth.services.planner.search.repack import pack_goals, pack_the_most
 from reberth.services.planner.search.report import proposal
 from reberth.services.planner.search.task import Task
+
+_ROOM_STEPS = 60_000
 
 
 def plan(task: Task, effort: Effort) -> Proposal:
@@ -32,64 +34,27 @@ def search(task: Task, budget: Budget) -> tuple[Draft, bool]:
     if lost.issuperset(left) and best.migrations() <= max(fewest, task.mend):
         return best, True
 
-    independent = all(leaves_no_trace(task, name) for name in viable)
-    drafts = [best]
-    if independent:
-        packed, fits = _pack(task, viable, budget, share=0.6)
-        if packed:
-            return polish(packed), True
+    greedy, proven = best, False
+    if all(leaves_no_trace(task, name) for name in viable):
+        moves, fits = pack_goals(task, viable, budget, share=0.8)
+        if fits:
+            return polish(Draft(task, moves)), True
         fewest += fits is False
-        drafts.append(fill(_pack_the_most(task, viable, budget), viable))
-        best = min(drafts, key=Draft.cost)
-        if fills_the_pool(best, viable):
-            return polish(best), True
-    if task.make_room and budget.solver > 0:
-        allowance = Budget(Effort(max(budget.steps, 0) + _ROOM_STEPS, 0.0))
-        for start in (Draft(task, best.moves.items()), Draft(task)):
-            drafts.append(fill(start, viable, allowance))
-        best = min(drafts, key=Draft.cost)
-    proven = lost.issuperset(best.left()) and best.migrations() <= fewest
+        best = min(
+            best, fill(Draft(task, pack_the_most(task, viable, budget)), viable), key=Draft.cost
+        )
+        proven = fills_the_pool(best, viable)
     if not proven and budget.solver > 0:
-        best, proven = improve(best, viable, budget)
-    return polish(best), proven
+        best = _with_room_made(best, viable, budget) if task.make_room else best
+        proven = lost.issuperset(best.left()) and best.migrations() <= fewest
+        if not proven:
+            best, proven = improve(best, viable, budget)
+    return best if best is greedy else polish(best), proven
 
 
-_ROOM_STEPS = 100_000  # Making room is cheap and matters most when packing has used up the rest.
-
-
-def _pack(
-    task: Task, resources: Sequence[str], budget: Budget, share: float
-) -> tuple[Draft | None, bool | None]:
-    """All these goals at once, with no other move. The solver is kept for the last stage."""
-    units = task.layout.units(resources)
-    bare = puzzle_of(task.layout, units, task.layout.open)
-    options = [mask & wanted(task, unit) for mask, unit in zip(bare.options, units, strict=True)]
-    steps = int(max(budget.steps, 0) * share)
-    allowance = Budget(Effort(steps, 0.0))
-    packing = solve(Puzzle(bare.needs, options, bare.room, bare.apart), allowance)
-    budget.spend(steps - allowance.steps)
-    if not packing.fits:
-        return None, packing.fits
-    placed = zip(units, packing.hosts, strict=True)
-    return Draft(task, ((name, host) for unit, host in placed for name in unit.members)), True
-
-
-def _pack_the_most(task: Task, viable: Sequence[str], budget: Budget) -> Draft:
-    """The longest run of goals that fits, taking them in their turn and the smallest first."""
-    need = task.layout.model.need
-    queue = sorted(viable, key=lambda name: (task.turn[name], need[name]))
-    best, fitting, failing = Draft(task), 0, len(queue)
-    while failing - fitting > 1:
-        middle = (fitting + failing) // 2
-        if packed := _pack(task, _whole_groups(task, queue[:middle]), budget, share=0.2)[0]:
-            best, fitting = packed, middle
-        else:
-            failing = middle
-    return best
-
-
-def _whole_groups(task: Task, resources: list[str]) -> list[str]:
-    """A group that moves takes all its members, though one that starts need not."""
-    groups, homes = task.layout.model.groups, task.layout.host
-    mates = (m for n in resources if n in homes for m in groups.of(n) if m in task.goals)
-    return list(dict.fromkeys([*resources, *mates]))
+def _with_room_made(best: Draft, viable: Sequence[str], budget: Budget) -> Draft:
+    """Afresh as well, so that a migration for a higher rank comes before a start of a lower."""
+    starts = [Draft(best.task, best.moves.items()), Draft(best.task)]
+    # Each has an allowance of its own, as it matters most when packing has used up the rest.
+    allowance = Effort(steps=max(budget.steps // 2, _ROOM_STEPS), solver=0.0)
+    return min(best, *(fill(each, viable, Budget(allowance)) for each in starts), key=Draft.cost)

@@ -13,15 +13,22 @@ from reberth.services.planner.search.task import Task
 def fill(draft: Draft, resources: Iterable[str], budget: Budget | None = None) -> Draft:
     """With a budget, others are moved to make room. One move may clear the way for another."""
     task, waiting = draft.task, sorted(resources)
-    while waiting:
+    while waiting := [name for name in waiting if not task.is_met(draft.layout, name)]:
         moves = len(draft.moves)
-        for unit in sorted(draft.layout.units(waiting), key=lambda unit: _turn(draft, unit)):
+        units = draft.layout.units(with_moving_mates(task, waiting))
+        for unit in sorted(units, key=lambda unit: _turn(draft, unit)):
             if not _settle(draft, unit, budget) and len(unit.members) > 1:
                 _start_in_part(draft, unit, budget)
         if len(draft.moves) == moves:
             break
-        waiting = [name for name in waiting if not task.is_met(draft.layout, name)]
     return draft
+
+
+def with_moving_mates(task: Task, resources: list[str]) -> list[str]:
+    """A group that moves takes all its members, though one that starts need not."""
+    groups, homes = task.layout.model.groups, task.layout.host
+    mates = (m for n in resources if n in homes for m in groups.of(n) if m in task.goals)
+    return list(dict.fromkeys([*resources, *mates]))
 
 
 def wanted(task: Task, unit: Unit) -> int:
