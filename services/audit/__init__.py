@@ -1,0 +1,1 @@
+"""Reading the log after the fact: filters, replay, causes, incidents and verification."""

@@ -1,0 +1,166 @@
+"""Outages written up from the log: what failed, what followed, and how long each resource was down.
+
+Downtime runs from a host's last heartbeat, or from a failed op, to the report that the resource
+runs again. The guest's own boot comes on top of that.
+"""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from reberth.events import facts
+from reberth.events.chain import Snapshot
+from reberth.events.facts import Event
+from reberth.services.audit import causes, replay
+from reberth.services.audit.filters import Filter, hosts_of, resources_of
+from reberth.services.audit.history import History
+from reberth.services.projector.state import State
+
+MOST_EVENTS = 5000  # In one timeline.
+
+Ending = Literal["recovered", "never-down", "stopped", "open"]
+
+
+class Outage(Struct):
+    resource: str
+    was_on: str
+    since: float
+    downtime: float = 0.0  # In seconds. While it is open: up to the last event.
+    outcome: Ending = "open"
+    now_on: str | None = None
+
+
+class Incident(Struct):
+    position: int
+    title: str
+    host: str
+    began: float
+    ended: float | None = None
+    resources: list[Outage] = []
+    timeline: list[causes.Line] = []
+
+
+def incidents(history: History, wanted: Filter) -> Iterator[Incident]:
+    """Each as it ends, and then those still open. The filter chooses whole incidents."""
+    state, watch = State(), _Watch()
+    for part in history.read():
+        if isinstance(part, Snapshot):
+            state = replay.resumed(state, part)
+            continue
+        for event in part.events():
+            ended = watch.see(event, state)
+            replay.advance(state, [event])
+            yield from (case.closed(event.at) for case in ended if case.is_wanted(wanted, state))
+    yield from (case.so_far(state.at) for case in watch.cases if case.is_wanted(wanted, state))
+
+
+class _Case:
+    def __init__(self, event: Event, title: str, host: str, began: float) -> None:
+        self.incident = Incident(event.position, title, host, began)
+        self.events: list[Event] = []
+        self.down: dict[str, Outage] = {}
+        self.silent = False  # The host is neither back nor proven off.
+
+    def add(self, resource: str) -> None:
+        self.down[resource] = Outage(resource, self.incident.host, self.incident.began)
+        self.incident.resources.append(self.down[resource])
+
+    def end(self, resource: str, outcome: Ending, at: float, host: str | None = None) -> None:
+        if outage := self.down.pop(resource, None):
+            outage.outcome, outage.now_on = outcome, host
+            outage.downtime = 0.0 if outcome == "never-down" else round(at - outage.since, 3)
+
+    def see(self, event: Event) -> None:
+        host = self.incident.host
+        about_host = getattr(event, "host", getattr(event, "subject", None)) == host
+        own = self.silent and (about_host or host in hosts_of(event))
+        concerned = own or not self.events or not self.down.keys().isdisjoint(resources_of(event))
+        if concerned and len(self.events) < MOST_EVENTS:
+            self.events.append(event)
+        match event:
+            case facts.HostReturned() if about_host and self.silent:
+                self.silent = False
+                for resource in list(self.down):
+                    self.end(resource, "never-down", event.at, host)
+            case facts.HostFenced() if about_host:
+                self.silent = False
+            case facts.OrderEnded(state="running", result="ok") if event.op != "stop":
+                self.end(event.resource, "recovered", event.at, event.host)
+            case facts.ResourceSeen(state="running"):
+                self.end(event.resource, "recovered", event.at, event.host)
+            case facts.ResourceWanted() if event.state != "started" and event.actor:
+                self.end(event.resource, "stopped", event.at)
+            case facts.PoolChanged():
+                self.silent &= event.hosts.get(host, True) is not None
+                for resource in (name for name, spec in event.resources.items() if spec is None):
+                    self.end(resource, "stopped", event.at)
+
+    def is_wanted(self, wanted: Filter, end: State) -> bool:
+        incident = self.incident
+        resources = {outage.resource for outage in incident.resources}
+        return (
+            not wanted.too_late(self.events[0])
+            and not (wanted.since and wanted.since.is_after(end.position, end.at))
+            and (not wanted.hosts or incident.host in wanted.hosts)
+            and (not wanted.resources or not wanted.resources.isdisjoint(resources))
+        )
+
+    def closed(self, at: float) -> Incident:
+        self.incident.ended = at
+        return self.so_far(at)
+
+    def so_far(self, at: float) -> Incident:
+        for resource in list(self.down):
+            self.end(resource, "open", at)
+        self.incident.timeline = causes.told(self.events)
+        return self.incident
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self.cases: list[_Case] = []
+
+    def see(self, event: Event, before: State) -> list[_Case]:
+        """Returns the cases that this event ends."""
+        if case := self._opened(event, before):
+            self.cases.append(case)
+        for case in self.cases:
+            case.see(event)
+        ended = [case for case in self.cases if not (case.down or case.silent)]
+        if ended:
+            self.cases = [case for case in self.cases if case.down or case.silent]
+        return ended
+
+    def _opened(self, event: Event, before: State) -> _Case | None:
+        if isinstance(event, facts.HostLost | facts.HostFenced):
+            return self._host_case(event, before)
+        if not isinstance(event, facts.OpFailed) or self._is_down(event.resource):
+            return None
+        if event.op not in ("monitor", "start") or event.action in ("ignore", "retry"):
+            return None
+        case = _Case(event, f"{event.resource} failed on {event.host}", event.host, event.at)
+        case.add(event.resource)
+        return case
+
+    def _host_case(self, event: facts.HostLost | facts.HostFenced, before: State) -> _Case | None:
+        host = before.hosts.get(event.host)
+        if host is None or host.parked or host.state != "up":
+            return None
+        if isinstance(event, facts.HostLost):
+            began = event.last_heartbeat or event.at - event.silent_for
+            case = _Case(event, f"{event.host} was lost", event.host, began)
+        elif host.holds and event.boot == host.boot:
+            verb = "rebooted" if event.proof == "later-boot" else "was fenced"
+            case = _Case(event, f"{event.host} {verb}", event.host, event.at)
+        else:
+            return None
+        case.silent = True
+        for name in host.holds:
+            resource = before.resources[name]
+            if resource.wanted != "stopped" and not self._is_down(name):
+                case.add(name)
+        return case
+
+    def _is_down(self, resource: str) -> bool:
+        return any(resource in case.down for case in self.cases)
