@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
 from reberth.events.words import counted, listing
 from reberth.services.planner.effort import Effort
@@ -24,9 +25,8 @@ def guard(before: Situation, after: Situation) -> Refusal | None:
     return Guard(before).refusal(after)
 
 
-def applies(situation: Situation) -> bool:
-    settings = situation.spec.settings
-    return settings.tolerate > 0 and not settings.allow_overcommit
+def applies(spec: PoolSpec) -> bool:
+    return spec.settings.tolerate > 0 and not spec.settings.allow_overcommit
 
 
 class Shortfall(NamedTuple):
@@ -73,7 +73,7 @@ class Guard:
 
     def shortfall(self, after: Situation) -> Shortfall | None:
         """A move in flight may arrive or fail, so the room at neither end can be spent again."""
-        if not applies(after):
+        if not applies(after.spec):
             return None
         outlooks = (landed, turned_back) if has_moves(after) else (landed,)
         found = [short for outlook in outlooks if (short := self._judge(outlook, after))]

@@ -14,8 +14,8 @@ from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.place import known_hosts, place
 from reberth.services.planner.reserve.flight import moved_once, one_after_another
 from reberth.services.planner.reserve.guard import BREAKS, UNPROVEN, Guard
-from reberth.services.planner.reserve.seating import Seating, steered
 from reberth.services.planner.reserve.leaseholds import Bookings, takeover
+from reberth.services.planner.reserve.seating import Seating, steered
 from reberth.services.planner.situation import Situation
 
 

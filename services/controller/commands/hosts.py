@@ -1,0 +1,221 @@
+"""Commands that take a host out of service and bring it back."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+
+from msgspec.structs import replace
+
+from reberth.events import commands, facts
+from reberth.events.commands import Outcome
+from reberth.events.errors import BadInput, Refused
+from reberth.events.steps import Proposal, Refusal
+from reberth.events.words import listing
+from reberth.services.controller import emptying, leasing, plans
+from reberth.services.controller.commands.vetting import (
+    deliberate,
+    known,
+    nothing_to_do,
+    refused,
+    require_armed,
+    still_valid,
+)
+from reberth.services.controller.context import Context
+from reberth.services.controller.desk import Deliberation, Ruling
+from reberth.services.controller.routine import settling
+from reberth.services.planner import moves
+from reberth.services.planner.effort import FULL
+from reberth.services.planner.outcome import situation_after
+from reberth.services.planner.reserve import guarded
+from reberth.services.planner.reserve.flight import landed
+from reberth.services.planner.reserve.guard import guard
+from reberth.services.planner.reserve.guarded import Evacuation
+from reberth.services.planner.reserve.leaseholds import Bookings
+from reberth.services.planner.situation import Situation
+from reberth.services.projector.state import Plan
+
+# Whatever else is cancelled would be planned again at once.
+_CANCELLABLE = ("drain", "undrain", "migrate", "rebalance")
+
+
+def cordon(ctx: Context, command: commands.Cordon) -> Deliberation[Ruling]:
+    name = command.host
+    if (service := known("host", name, ctx.state.hosts).service) != "open":
+        return nothing_to_do(f"{name} takes no new work already: its service is {service}")
+
+    def prepare(before: Situation) -> Callable[[], Refusal | None]:
+        closed = replace(before.hosts[name], closed="is cordoned")
+        return partial(guard, before, replace(before, hosts=before.hosts | {name: closed}))
+
+    if not command.force and (refusal := (yield from deliberate(ctx, prepare, lambda *_: True))):
+        return Ruling(Outcome(refused=refusal))
+    act = partial(_set_service, ctx, [name], "cordoned", command.reason)
+    return Ruling(Outcome(message=f"{name} takes no new work"), act)
+
+
+def drain(ctx: Context, command: commands.Drain) -> Deliberation[Ruling]:
+    state, hosts = ctx.state, tuple(dict.fromkeys(command.hosts))
+    if not hosts:
+        raise BadInput("no-host", "name a host to drain")
+    for name in hosts:
+        known("host", name, state.hosts)
+    under_way = [plan for plan in _drains(ctx) if not set(hosts).isdisjoint(plan.hosts)]
+    if len(under_way) == 1 and set(hosts) <= set(under_way[0].hosts):
+        plan = under_way[0]
+        return Ruling(Outcome(message=f"plan {plan.id} is draining it already", plan=plan.id))
+    if under_way:
+        busy = under_way[0]
+        raise Refused("already-draining", f"plan {busy.id} is draining {listing(busy.hosts)}")
+
+    def prepare(before: Situation) -> Callable[[], Evacuation]:
+        if any(state.hosts[name].holds for name in hosts):
+            require_armed(ctx, command.dry_run)
+        before = emptying.in_service(before, [h for h in hosts if state.hosts[h].holds])
+        return partial(_evacuation, before, command, leasing.bookings(state), settling(ctx))
+
+    def holds(now: Situation, found: Evacuation) -> bool:
+        return bool(found.proposal.refused) or emptying.holds(now, hosts, found)
+
+    proposal, leases = yield from deliberate(ctx, prepare, holds)
+    if proposal.refused:
+        return refused(proposal.refused, proposal)
+    if proposal.unplaced and not command.partial:
+        return refused(_incomplete(hosts, proposal), proposal)
+
+    def act() -> int:
+        closing = [name for name in hosts if state.hosts[name].service != "maintenance"]
+        _set_service(ctx, closing, "draining", command.reason)
+        leasing.reserve(ctx, leases)
+        return plans.make(
+            ctx,
+            "drain",
+            f"an operator drains {listing(hosts)}",
+            proposal,
+            hosts=hosts,
+            allow_restart=command.allow_restart,
+            forced=command.force,
+        )
+
+    changes = tuple(f"~ lease {name}: hosts {listing(new)}" for name, new in leases.items())
+    return Ruling(
+        Outcome(message=f"draining {listing(hosts)}", proposal=proposal, changes=changes), act
+    )
+
+
+def _evacuation(
+    situation: Situation, command: commands.Drain, booked: Bookings, busy: frozenset[str]
+) -> Evacuation:
+    """What is starting or moving there is moved when it has settled, but must fit as well."""
+
+    def plan(view: Situation, force: bool) -> Evacuation:
+        return guarded.evacuation(view, command.hosts, booked, command.allow_restart, force)
+
+    ends = (situation.homes, situation.arrivals)
+    if not any(end.get(name) in command.hosts for name in busy for end in ends):
+        return plan(situation, command.force)
+    settled = landed(situation)
+    stopping = busy & situation.unprotected
+    settled = replace(
+        settled,
+        homes={name: host for name, host in settled.homes.items() if name not in stopping},
+        pinned={name: why for name, why in settled.pinned.items() if name not in busy},
+    )
+    whole = plan(settled, command.force).proposal
+    return Evacuation(whole if whole.refused else Proposal(unplaced=whole.unplaced), {})
+
+
+def _incomplete(hosts: Collection[str], proposal: Proposal) -> Refusal:
+    first = proposal.unplaced[0]
+    names = listing(each.resource for each in proposal.unplaced)
+    return Refusal(
+        first.code,
+        f"{names} cannot leave {listing(hosts)}, so nothing is moved (--partial moves the rest). "
+        f"{first.resource}: {first.reason}",
+    )
+
+
+def undrain(ctx: Context, command: commands.Undrain) -> Deliberation[Ruling]:
+    name, state = command.host, ctx.state
+    host = known("host", name, state.hosts)
+    if host.service == "open":
+        return nothing_to_do(f"{name} is open already")
+
+    def prepare(before: Situation) -> Callable[[], Proposal]:
+        away = [] if command.stay else [n for n in host.away if before.homes.get(n, name) != name]
+        if away:
+            require_armed(ctx, command.dry_run)
+        if away and host.state != "up":
+            message = f"{name} is not up, so nothing can come home; wait for it, or use --stay"
+            raise Refused("host-unavailable", message)
+        return partial(_homecoming, before, name, away, command.force)
+
+    proposal = yield from deliberate(ctx, prepare, lambda now, p: still_valid(_open(now, name), p))
+    if proposal.refused:
+        message = f"{proposal.refused.message}; --stay opens {name} and moves nothing"
+        return refused(replace(proposal.refused, message=message), proposal)
+
+    def act() -> int | None:
+        for plan in emptying.plans_for(state, name):
+            if plan.kind != "escalation" and not plan.cancelled:
+                ctx.record(facts.PlanCancelled(plan=plan.id, why=f"{name} was undrained"))
+        _set_service(ctx, [name], "open")
+        if not proposal.steps:
+            return None
+        return plans.make(ctx, "undrain", f"{name} is back in service", Proposal(proposal.steps))
+
+    outcome = Outcome(
+        message=f"{name} is open",
+        proposal=replace(proposal, unplaced=()),
+        warnings=tuple(f"{each.resource} stays away: {each.reason}" for each in proposal.unplaced),
+    )
+    return Ruling(outcome, act)
+
+
+def _homecoming(before: Situation, host: str, away: list[str], force: bool) -> Proposal:
+    if not away:
+        return Proposal()
+    opened = _open(before, host)
+    proposal = moves.go_home(opened, dict.fromkeys(away, host), FULL)
+    refusal = None if force else guard(before, situation_after(opened, proposal.steps))
+    return replace(proposal, refused=refusal)
+
+
+def _open(situation: Situation, host: str) -> Situation:
+    opened = replace(situation.hosts[host], closed=None, maintenance=False)
+    return replace(situation, hosts=situation.hosts | {host: opened})
+
+
+def cancel(ctx: Context, command: commands.Cancel) -> Ruling:
+    """A host whose drain is cancelled stays closed to new work until it is undrained."""
+    state, number = ctx.state, command.plan
+    if not 0 < number <= state.last_plan:
+        raise BadInput("unknown-plan", f"there is no plan {number}")
+    plan = state.plans.get(number)
+    if plan is None:
+        return nothing_to_do(f"plan {number} has ended already")
+    if plan.kind not in _CANCELLABLE:
+        remedy = "change what asks for it, or use `reberth disarm`"
+        raise Refused("not-cancellable", f"plan {number} would be made again: {plan.why}; {remedy}")
+
+    def act() -> int:
+        if not plan.cancelled:
+            why = command.reason or "an operator cancelled it"
+            ctx.record(facts.PlanCancelled(plan=number, why=why))
+            draining = [name for name in plan.hosts if state.hosts[name].service == "draining"]
+            if plan.kind == "drain":
+                _set_service(ctx, draining, "cordoned", "its drain was cancelled")
+        return number
+
+    return Ruling(Outcome(message=f"plan {number} is cancelled; moves under way will finish"), act)
+
+
+def _drains(ctx: Context) -> list[Plan]:
+    return [
+        plan for plan in ctx.state.plans.values() if plan.kind == "drain" and not plan.cancelled
+    ]
+
+
+def _set_service(
+    ctx: Context, hosts: Collection[str], service: facts.Service, why: str = ""
+) -> None:
+    for name in hosts:
+        ctx.record(facts.ServiceSet(host=name, service=service, why=why))
