@@ -1,0 +1,96 @@
+"""`reberth simulate`: play a scenario, or seeded faults, on virtual time."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reberth.events.errors import Refused
+from reberth.services.cli import output
+from reberth.services.cli.options import Json
+
+if TYPE_CHECKING:
+    from reberth.services.simulator.play import Played
+    from reberth.services.simulator.witness import Line
+
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Show every event, and what the hosts really did.")
+]
+
+# Bookkeeping, which the timeline leaves out unless asked.
+_MINOR = {
+    *("host.inventoried", "order.issued", "step.ended", "search.began", "search.ended"),
+    *("fence.claimed", "resource.released", "alert.delivered"),
+}
+
+
+def simulate(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    verbose: Verbose = False,
+    json: Json = False,
+) -> None:
+    """Play a pool file's `steps` against the real controller, workers and agents.
+
+    Only the clock, Redis, the drivers and the fence devices are simulated, and no outside program
+    is run. Exit code 3 means that an expectation was not met, or that a resource ran twice.
+    """
+    _play(file, verbose, json)
+
+
+def _play(file: Path, verbose: bool, json: bool) -> None:
+    from reberth.services.cli import parsing
+    from reberth.services.simulator import play, script
+
+    loaded = script.load(file, script.Commands(parsing.commands_of, parsing.COMMAND_NAMES))
+    steps = []
+    for played in play.play(loaded):
+        steps.append(played)
+        if not json:
+            _show(played, verbose)
+    failures = [
+        {"code": each.failure.code, "message": f"step {n} ({each.step}): {each.failure.message}"}
+        for n, each in enumerate(steps)
+        if each.failure
+    ]
+    if json:
+        error = {"error": failures[0]} if failures else {}
+        output.document({"steps": [_as_json(each) for each in steps], **error})
+    for failure in failures:
+        output.note(failure["message"], "bad")
+    if failures:
+        raise typer.Exit(Refused.exit_code)
+
+
+def _as_json(played: "Played") -> dict[str, object]:
+    shown = {"step": played.step, "refused": played.refused, "status": played.status}
+    return shown | {"actions": played.actions, "failure": played.failure}
+
+
+def _show(played: "Played", verbose: bool) -> None:
+    if played.failure:
+        output.say(f"> {played.step}: FAILED: {played.failure.message}", "bad")
+    elif played.step.lower().split()[0] == "expect":
+        output.say(f"> {played.step}: yes", "good")
+    else:
+        output.say(f"> {played.step}", "bold")
+    _show_lines(played.lines, verbose)
+    if played.restless:
+        output.say("  still going on after ten minutes", "warn")
+    if played.step.split()[0] == "status":
+        from reberth.services.cli import status
+
+        status.show(played.status)
+
+
+def _show_lines(lines: Iterable["Line"], verbose: bool) -> None:
+    for line in lines:
+        tag = None if isinstance(line.what, str) else line.what.__struct_config__.tag
+        if verbose or (tag and tag not in _MINOR):
+            minutes, seconds = divmod(round(line.at, 1), 60)
+            moment = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:04.1f}"
+            if tag:
+                loud = tag in ("alert.raised", "command.refused", "op.failed")
+                output.say(f"  {moment}  {line.text}", "warn" if loud else "")
+            else:
+                output.say(f"  {moment}  [{line.text}]", "dim")

@@ -1,0 +1,1 @@
+"""The production controller, jobs and agents on virtual time, among simulated hosts."""

@@ -1,0 +1,101 @@
+"""A controller's process: the production `Controller`, stepped when the real one would be."""
+
+import math
+from collections.abc import Callable
+
+from reberth.events.reports import Heartbeat, Inspected, Report
+from reberth.services.controller.engine import Engine
+from reberth.services.controller.runtime.controller import Controller
+from reberth.services.controller.turn import Answer, Heard, Now, Question
+from reberth.services.simulator.clock import EPOCH, Alarm, Clock, Mishap, Weather
+from reberth.services.simulator.server import Server
+from reberth.services.simulator.store import MemoryStore
+
+_SOON = 0.001
+_ROUND = 0.2  # Plain heartbeats are read together, which is most of the simulator's speed.
+
+
+class _Killed(BaseException):
+    """Unwinds a step whose process died in the middle of it."""
+
+
+class ControllerProcess:
+    def __init__(self, name: str, server: Server, clock: Clock, weather: Weather) -> None:
+        self.name = name
+        self.alive = True
+        self.skew = 0.0  # Of its wall clock.
+        self.store = MemoryStore(server, clock, weather, self._suffer)
+        self._server, self._clock, self._weather = server, clock, weather
+        self._controller = Controller(self.store, name, self._now, self._ask, worked=lambda: 0.0)
+        self._alarm = Alarm(clock, self._step)
+        self._paused_until = 0.0
+        self._stepping = False
+        self._echoes: dict[str, str | None] = {}
+        server.readers.append(self)
+        self.wake()
+
+    @property
+    def engine(self) -> Engine | None:
+        """While it believes that it leads, and is between two steps."""
+        return self._controller.engine if self.alive and not self._stepping else None
+
+    def kill(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._server.readers.remove(self)
+
+    def stop(self) -> None:
+        self._controller.resign()
+        self.kill()
+
+    def pause(self, seconds: float) -> None:
+        self._paused_until = self._clock.now + seconds
+
+    def wake(self) -> None:
+        self._alarm.set(self._clock.now + _SOON)
+
+    def hear(self, host: str, report: Report) -> None:
+        if self._controller.engine is None or type(report) is Inspected:
+            return
+        self.store.unread.append(Heard(host, report))
+        if type(report) is not Heartbeat:
+            self.wake()
+        elif self._echoes.get(host) == report.surveyed:
+            self._alarm.set((math.floor(self._clock.now / _ROUND) + 1) * _ROUND)
+        else:
+            self._echoes[host] = report.surveyed
+            self.wake()
+
+    def _step(self) -> None:
+        if not self.alive or self._stepping:
+            return
+        if self._clock.now < self._paused_until:
+            self._alarm.set(self._paused_until)
+            return
+        self._stepping = True
+        try:
+            due = self._controller.step()
+        except _Killed:
+            return
+        finally:
+            self._stepping = False
+        self._alarm.set(max(due, self._clock.now + _SOON))
+
+    def _suffer(self, mishap: Mishap, seconds: float) -> None:
+        if mishap == "death":
+            self.kill()
+        else:
+            self._clock.run(seconds)
+        if not self.alive:
+            raise _Killed
+
+    def _now(self) -> Now:
+        now = self._clock.now
+        return Now(now, EPOCH + now + self.skew)
+
+    def _ask(self, question: Question, deliver: Callable[[Answer], None]) -> None:
+        def answer() -> None:
+            deliver(Answer(question.id, question.work()))
+            self.wake()
+
+        self._clock.after(self._weather.takes("think"), answer)

@@ -1,0 +1,143 @@
+"""Stands in for the libvirt, OCF and process drivers on one host."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from reberth.events.reports import Domain
+from reberth.events.spec import Op
+from reberth.services.agent.charge import domain_of
+from reberth.services.agent.tasks import RUNNING, STOPPED, Finding, Look, Sight, Work, unreachable
+from reberth.services.simulator.clock import Activity
+from reberth.services.simulator.hosts import Guest, Host
+from reberth.services.simulator.migration import Migration
+from reberth.services.simulator.witness import Action
+
+Reply = Callable[[Finding], None]
+
+_DOWN = "libvirt does not answer"
+_INCOMING = Finding("incoming")
+_UNWELL = Finding("failed", message="simulated monitor failure")
+
+
+def look(host: Host, task: Look, domains: dict[str, str]) -> Sight:
+    """`domains` has the resource of each domain name that the agent has worked on."""
+    if task.driver != "libvirt":
+        return Sight()
+    if not host.libvirt_up:
+        return Sight(blind=_DOWN)
+    active = active_domains(host)
+    gone = {name: host.ended.get(domains.get(name, name)) for name in task.expected}
+    causes = {name: cause for name, cause in gone.items() if cause and name not in active}
+    return Sight(None, active, {name: Finding("stopped", cause=causes[name]) for name in causes})
+
+
+def active_domains(host: Host) -> dict[str, Domain]:
+    return {
+        domain_of(name, guest.spec): Domain(guest.spec.memory, guest.spec.cpus, guest.incoming)
+        for name, guest in host.guests.items()
+        if guest.spec.driver == "libvirt"
+    }
+
+
+def inspect(host: Host, work: Work) -> Finding:
+    """How the resource is now. Only a monitor can be told to fail."""
+    if not host.libvirt_up and work.spec.driver == "libvirt":
+        return unreachable(_DOWN)
+    site, guest = host.site, host.guests.get(work.resource)
+    if guest is None:
+        cause = host.ended.get(work.resource)
+        return Finding("stopped", cause=cause) if cause else STOPPED
+    if guest.incoming:
+        return _INCOMING
+    if site.troubles and work.op == "monitor" and site.fails(work.resource, "monitor", host.name):
+        site.witness.saw(f"a monitor of {work.resource} fails on {host.name}")
+        return _UNWELL
+    return RUNNING
+
+
+def start(host: Host, work: Work, reply: Reply) -> None:
+    """The guest appears only at the end, as late as a real one could."""
+    action = host.site.witness.asked("start", host.name, work.resource)
+    if _refused(host, work, reply):
+        return
+    seconds, problem = _fate(host, work, "start", "start")
+    end_job = host.begin_job(work.resource)
+
+    def finish() -> None:
+        host.ended.pop(work.resource, None)
+        if not problem and work.resource not in host.guests:
+            host.admit(Guest(work.resource, work.spec))
+        busy = None if host.runs(work.resource) else "it is being migrated here"
+        _conclude(host, work, action, problem or busy, reply)
+        end_job()
+
+    host.later(seconds, finish)
+
+
+def stop(host: Host, work: Work, reply: Reply) -> None:
+    action = host.site.witness.asked("stop", host.name, work.resource)
+    if _refused(host, work, reply):
+        return
+    site, name = host.site, work.resource
+    slow = site.slowness(name, "stop", host.name) or site.weather.takes("stop")
+    # Stopping what never came up succeeds, and what is too slow is destroyed in time.
+    seconds = min(slow, work.spec.timeout("stop")) if name in host.guests else 0.1
+    remains = name in host.guests or host.ended.get(name) == "crashed"
+    fails = remains and site.fails(name, "stop", host.name)
+    end_job = host.begin_job(name)
+
+    def finish() -> None:
+        if fails:
+            reply(Finding("running" if host.runs(name) else "failed", "failed", _failure("stop")))
+        else:
+            if guest := host.guests.get(name):
+                host.lose(guest, None)
+            if host.ended.get(name) == "crashed":
+                del host.ended[name]
+            _conclude(host, work, action, None, reply)
+        end_job()
+
+    host.later(seconds, finish)
+
+
+def migrate(host: Host, work: Work, reply: Reply) -> None:
+    action = host.site.witness.asked("migrate", host.name, work.resource, work.peer)
+    if _refused(host, work, reply):
+        return
+    to = host.site.hosts.get(work.peer or "")
+    if to is None or not host.runs(work.resource):
+        _conclude(host, work, action, "it is not running", reply)
+        return
+    guest = host.guests[work.resource]
+    migration = Migration(guest, host, to, lambda why: _conclude(host, work, action, why, reply))
+    migration.begin(*_fate(host, work, "migrate", "copy"))
+
+
+def _refused(host: Host, work: Work, reply: Reply) -> bool:
+    down = not host.libvirt_up and work.spec.driver == "libvirt"
+    if down:
+        reply(unreachable(_DOWN))
+    return down
+
+
+def _fate(host: Host, work: Work, op: Op, usually: Activity) -> tuple[float, str | None]:
+    """How long it takes, and why it then fails."""
+    site, timeout = host.site, work.spec.timeout(op)
+    slow = site.slowness(work.resource, op, host.name)
+    if slow and slow > timeout:
+        return timeout, "timed out"
+    seconds = slow or min(site.weather.takes(usually), timeout)
+    return seconds, _failure(op) if site.fails(work.resource, op, host.name) else None
+
+
+def _failure(op: Op) -> str:
+    return f"simulated {op} failure"
+
+
+def _conclude(host: Host, work: Work, action: Action, problem: str | None, reply: Reply) -> None:
+    action.ok = problem is None
+    found = inspect(host, work)
+    if problem and found.result == "ok":
+        found = replace(found, result="failed", message=problem)
+    reply(found)

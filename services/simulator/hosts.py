@@ -1,0 +1,170 @@
+"""The truth about the simulated machines: their power, their networks and what runs on them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from reberth.events.reports import Cause
+from reberth.events.spec import Op, ResourceSpec
+from reberth.services.agent.ledger import Ledger
+from reberth.services.simulator.clock import Clock, Effect, Weather
+from reberth.services.simulator.witness import Violation, Witness
+
+
+@dataclass(eq=False, slots=True)
+class Guest:
+    """One copy of a resource, of any driver."""
+
+    name: str
+    spec: ResourceSpec
+    incoming: bool = False  # The paused end of a migration, which touches no disk.
+    by_hand: bool = False  # Somebody put it here behind the pool's back.
+    stray: bool = False  # Started by hand, so a second copy is no fault of ours.
+
+
+@dataclass(slots=True)
+class Trouble:
+    """The next `runs` of an op fail, or with `seconds` take that long."""
+
+    resource: str
+    op: Op
+    host: str | None
+    runs: float = math.inf
+    seconds: float | None = None
+
+
+class Daemon(Protocol):
+    """A host's agent, as its machine knows it."""
+
+    def notice(self, guest: Guest) -> None: ...
+
+    def kill(self) -> None: ...
+
+
+@dataclass
+class Site:
+    """All the hosts, and what they share."""
+
+    clock: Clock
+    weather: Weather
+    witness: Witness
+    on_boot: Callable[["Host"], None]
+    hosts: dict[str, "Host"] = field(default_factory=dict)
+    troubles: list[Trouble] = field(default_factory=list)
+    on_arrival: Callable[["Host", Guest], None] = lambda host, guest: None
+
+    def running(self, resource: str) -> list["Host"]:
+        return [host for host in self.hosts.values() if host.runs(resource)]
+
+    def troubles_of(self, resource: str, op: Op, host: str) -> list[Trouble]:
+        return [
+            each
+            for each in self.troubles
+            if (each.resource, each.op) == (resource, op) and each.host in (None, host)
+        ]
+
+    def fails(self, resource: str, op: Op, host: str) -> bool:
+        """Whether this run is one that was told to fail."""
+        for trouble in self.troubles_of(resource, op, host):
+            if trouble.seconds is None:
+                trouble.runs -= 1
+                if not trouble.runs:
+                    self.troubles.remove(trouble)
+                return True
+        return False
+
+    def slowness(self, resource: str, op: Op, host: str) -> float | None:
+        slow = (each.seconds for each in self.troubles_of(resource, op, host) if each.seconds)
+        return max(slow, default=None)
+
+
+class Host:
+    def __init__(self, name: str, site: Site) -> None:
+        self.name, self.site = name, site
+        self.powered = True
+        self.boot = 1
+        self.ledger = Ledger(identity=f"{name}-disk")
+        self.agent: Daemon | None = None
+        self.sends = self.receives = True  # The two directions of its network.
+        self.libvirt_up = True
+        self.disk_full = False
+        self.guests: dict[str, Guest] = {}
+        self.ended: dict[str, Cause] = {}  # Why each guest that went unordered did.
+        self.jobs: dict[str, list[list[Effect]]] = {}  # By resource: who waits for each to end.
+
+    @property
+    def connected(self) -> bool:
+        return self.powered and self.sends and self.receives
+
+    def runs(self, resource: str) -> bool:
+        guest = self.guests.get(resource)
+        return guest is not None and not guest.incoming
+
+    def later(self, seconds: float, effect: Effect, *, routine: bool = False) -> None:
+        """Unless the power goes first."""
+        boot = self.boot
+        self.site.clock.after(
+            seconds, lambda: self.powered and self.boot == boot and effect(), routine=routine
+        )
+
+    def power_off(self) -> None:
+        if self.powered:
+            self.site.witness.saw(f"{self.name} loses power")
+        self.powered = False
+        self.guests, self.ended, self.jobs = {}, {}, {}
+        if self.agent:
+            self.agent.kill()
+
+    def power_on(self) -> None:
+        if not self.powered:
+            self.site.witness.saw(f"{self.name} is powered on")
+            self.powered, self.libvirt_up = True, True
+            self.boot += 1
+            self.later(self.site.weather.takes("boot"), lambda: self.site.on_boot(self))
+
+    def admit(self, guest: Guest) -> None:
+        """Every guest begins to run here and nowhere else, so this is the safety check."""
+        self.guests[guest.name] = guest
+        self.ended.pop(guest.name, None)
+        if guest.incoming:
+            return
+        self.site.witness.saw(f"{guest.name} runs on {self.name}")
+        for other in self.site.running(guest.name):
+            if other is not self and not (guest.stray or other.guests[guest.name].stray):
+                twice = f"{guest.name} runs on both {other.name} and {self.name}"
+                raise Violation("double-run", twice)
+        self.site.on_arrival(self, guest)
+
+    def lose(self, guest: Guest, cause: Cause | None) -> None:
+        """With no cause, it was ordered to stop."""
+        if self.guests.get(guest.name) is not guest:
+            return
+        del self.guests[guest.name]
+        if not guest.incoming:
+            self.site.witness.saw(f"{guest.name} ends on {self.name}: {cause or 'stopped'}")
+        if cause:
+            self.ended[guest.name] = cause
+            self.tell_agent(guest)
+
+    def tell_agent(self, guest: Guest) -> None:
+        if self.agent:
+            self.agent.notice(guest)
+
+    def begin_job(self, resource: str) -> Effect:
+        """Work that outlives the agent that asked for it. Call the result to end it."""
+        jobs, waiting = self.jobs, list[Effect]()
+        jobs.setdefault(resource, []).append(waiting)
+
+        def end() -> None:
+            jobs[resource] = [each for each in jobs[resource] if each is not waiting]
+            for effect in waiting if jobs is self.jobs else ():
+                effect()
+
+        return end
+
+    def when_free(self, resource: str, effect: Effect) -> None:
+        if jobs := self.jobs.get(resource):
+            jobs[0].append(lambda: self.when_free(resource, effect))
+        else:
+            effect()

@@ -1,0 +1,74 @@
+"""A live migration as libvirt carries it out, whether or not anyone is still waiting for it."""
+
+from collections.abc import Callable
+
+from reberth.services.simulator.hosts import Guest, Host
+
+
+class Migration:
+    """`done` is told what went wrong, or None. An error does not say where the guest is."""
+
+    def __init__(
+        self,
+        guest: Guest,
+        source: Host,
+        to: Host,
+        done: Callable[[str | None], None],
+        by_hand: bool = False,
+    ) -> None:
+        self._guest, self._source, self._to, self._done = guest, source, to, done
+        self._copy = Guest(guest.name, guest.spec, True, by_hand, guest.stray)
+        self._site = source.site
+
+    def begin(self, seconds: float, doomed: str | None = None) -> None:
+        name, clock = self._guest.name, self._site.clock
+        self._end_job = self._source.begin_job(name)
+        if not self._linked() or name in self._to.guests:
+            clock.after(1.0, lambda: self._end(f"{self._to.name} does not take the guest"))
+            return
+        self._to.admit(self._copy)
+        self._to.tell_agent(self._copy)
+        clock.after(seconds, lambda: self._switch_over(doomed))
+
+    def _linked(self) -> bool:
+        return all(end.connected and end.libvirt_up for end in (self._source, self._to))
+
+    def _at(self, host: Host) -> Guest | None:
+        return host.guests.get(self._guest.name)
+
+    def _intact(self) -> bool:
+        ends = (self._at(self._source), self._at(self._to))
+        return self._linked() and ends == (self._guest, self._copy)
+
+    def _switch_over(self, doomed: str | None) -> None:
+        if doomed or not self._intact():
+            self._abort(doomed or "the migration was cut off while copying")
+        else:
+            self._site.clock.after(self._site.weather.takes("switchover"), self._hand_over)
+
+    def _hand_over(self) -> None:
+        """Cut off now, the destination resumes the guest if the last page had got through."""
+        problem = None if self._intact() else "the migration was cut off in switchover"
+        received = self._at(self._to) is self._copy
+        if problem and not (received and self._site.weather.toss()):
+            self._abort(problem)
+            return
+        self._source.lose(self._guest, "vanished" if problem else "migrated")
+        self._copy.incoming = False
+        self._to.admit(self._copy)
+        self._to.tell_agent(self._copy)
+        self._end(problem)
+
+    def _abort(self, problem: str) -> None:
+        if self._linked():
+            self._drop_copy()
+        else:
+            self._site.clock.after(self._site.weather.takes("linger"), self._drop_copy)
+        self._end(problem)
+
+    def _drop_copy(self) -> None:
+        self._to.lose(self._copy, "vanished")
+
+    def _end(self, problem: str | None) -> None:
+        self._done(problem)
+        self._end_job()

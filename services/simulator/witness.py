@@ -1,0 +1,69 @@
+"""What happened: the log as anyone could replay it, and what the hosts really did."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from reberth.events import chain
+from reberth.events.errors import Refused
+from reberth.events.facts import Event
+from reberth.events.sentences import sentence
+from reberth.services.projector.fold import fold, replay
+from reberth.services.projector.state import State
+from reberth.services.simulator.clock import Clock
+
+Asked = Literal["start", "stop", "migrate", "fence", "power-on"]
+
+
+class Violation(Refused):
+    """The product broke a promise."""
+
+
+class Action(Struct, kw_only=True, omit_defaults=True):
+    """What a host or a fence device was asked to do. `ok` is false until that has succeeded."""
+
+    op: Asked
+    resource: str | None = None
+    host: str
+    to: str | None = None
+    ok: bool
+
+
+@dataclass(slots=True)
+class Line:
+    at: float
+    what: Event | str  # Text is the truth, which the controller may never learn.
+
+    @property
+    def text(self) -> str:
+        return self.what if isinstance(self.what, str) else sentence(self.what)
+
+
+class Witness:
+    def __init__(self, clock: Clock) -> None:
+        self.state = State()
+        self.lines: list[Line] = []
+        self.actions: list[Action] = []
+        self.stirred_at = 0.0
+        self._clock = clock
+
+    def appended(self, entries: Iterable[bytes]) -> None:
+        for event in map(chain.decode, entries):
+            fold(self.state, event)
+            self.saw(event)
+
+    def rewound(self, log: list[bytes]) -> None:
+        self.saw(f"Redis loses every event after {len(log)}")
+        self.state = replay(chain.decode_all(log))
+
+    def saw(self, what: Event | str) -> None:
+        self.stirred_at = self._clock.now
+        self.lines.append(Line(self._clock.now, what))
+
+    def asked(
+        self, op: Asked, host: str, resource: str | None = None, to: str | None = None
+    ) -> Action:
+        self.actions.append(Action(op=op, resource=resource, host=host, to=to, ok=False))
+        return self.actions[-1]
