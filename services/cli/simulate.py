@@ -1,12 +1,14 @@
 """`reberth simulate`: play a scenario, or seeded faults, on virtual time."""
 
+import secrets
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reberth.events.errors import Refused
+from reberth.events.errors import BadInput, Refused
+from reberth.events.words import counted
 from reberth.services.cli import output
 from reberth.services.cli.options import Json
 
@@ -26,16 +28,56 @@ _MINOR = {
 
 
 def simulate(
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None,
+    chaos: Annotated[bool, typer.Option("--chaos", help="Play seeded faults instead.")] = False,
+    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="The first seed.")] = None,
+    runs: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many seeds.")] = None,
     verbose: Verbose = False,
     json: Json = False,
 ) -> None:
     """Play a pool file's `steps` against the real controller, workers and agents.
 
     Only the clock, Redis, the drivers and the fence devices are simulated, and no outside program
-    is run. Exit code 3 means that an expectation was not met, or that a resource ran twice.
+    is run. With --chaos, each seed makes up a pool and a storm of faults, the same on every run.
+    Exit code 3 means that an expectation was not met, or that a promise was broken.
     """
-    _play(file, verbose, json)
+    if chaos and file is None:
+        first = secrets.randbelow(10**9) if seed is None else seed
+        _storm(range(first, first + (runs or 1)), verbose, json)
+    elif file and not chaos and seed is None and runs is None:
+        _play(file, verbose, json)
+    else:
+        raise BadInput("usage", "give either a scenario FILE, or --chaos [--seed N] [--runs N]")
+
+
+def _storm(seeds: range, verbose: bool, json: bool) -> None:
+    from reberth.services.poolfile import write
+    from reberth.services.simulator.chaos import trial
+
+    runs, faults, failed = [], 0, 0
+    for seed in seeds:
+        run = trial.run(seed)
+        faults, failed = faults + run.faults, failed + bool(run.violation)
+        if json:
+            shown = ("seed", "faults", "seconds", "head", "violation")
+            runs.append({key: getattr(run, key) for key in shown})
+            continue
+        if verbose:
+            output.text(write.toml(run.pool))
+            _show_lines(run.lines, verbose)
+        if run.violation:
+            for line in f"seed {seed}: {run.violation.code}: {run.violation.message}".splitlines():
+                output.say(line, "bad")
+        elif (seed - seeds.start + 1) % 100 == 0:
+            output.note(f"{seed - seeds.start + 1:,} of {len(seeds):,} seeds", "dim")
+    if json:
+        output.document({"runs": runs, "failed": failed})
+    else:
+        which = f"seed {seeds[0]}" if len(seeds) == 1 else f"seeds {seeds[0]} to {seeds[-1]}"
+        verdict = f"{counted(failed, 'seed')} broke a promise" if failed else "every promise held"
+        output.say(f"{which}: {counted(faults, 'fault')}; {verdict}", "bad" if failed else "good")
+    if failed:
+        raise typer.Exit(Refused.exit_code)
 
 
 def _play(file: Path, verbose: bool, json: bool) -> None:

@@ -25,7 +25,7 @@ class AgentProcess:
         self.paused_until = 0.0
         self._host, self._server, self._watchdog = host, server, watchdog
         self._clock, self._weather = host.site.clock, host.site.weather
-        host.ledger = ledger.begin(host.ledger, f"{host.name}-boot-{host.boot}")
+        host.ledger = ledger.begin(host.ledger, host.boot_id)
         heartbeat = host.site.witness.state.spec.settings.heartbeat
         device = watchdog.device if watchdog else None
         self.core = Core(host.name, host.ledger, _MACHINE, self._clock.now, heartbeat, device)

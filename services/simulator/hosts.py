@@ -94,6 +94,10 @@ class Host:
         self.jobs: dict[str, list[list[Effect]]] = {}  # By resource: who waits for each to end.
 
     @property
+    def boot_id(self) -> str:
+        return f"{self.name}-boot-{self.boot}"
+
+    @property
     def connected(self) -> bool:
         return self.powered and self.sends and self.receives
 

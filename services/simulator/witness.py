@@ -1,13 +1,12 @@
 """What happened: the log as anyone could replay it, and what the hosts really did."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
 
 from reberth.events import chain
-from reberth.events.errors import Refused
 from reberth.events.facts import Event
 from reberth.events.sentences import sentence
 from reberth.services.projector.fold import fold, replay
@@ -17,8 +16,12 @@ from reberth.services.simulator.clock import Clock
 Asked = Literal["start", "stop", "migrate", "fence", "power-on"]
 
 
-class Violation(Refused):
-    """The product broke a promise."""
+class Violation(Exception):
+    """The product broke a promise. No `ReberthError`, which the product itself might catch."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code, self.message = code, message
 
 
 class Action(Struct, kw_only=True, omit_defaults=True):
@@ -47,15 +50,20 @@ class Witness:
         self.lines: list[Line] = []
         self.actions: list[Action] = []
         self.stirred_at = 0.0
+        self.rewinds = 0
+        self.followers: list[Callable[[Event], None]] = []
         self._clock = clock
 
     def appended(self, entries: Iterable[bytes]) -> None:
         for event in map(chain.decode, entries):
             fold(self.state, event)
             self.saw(event)
+            for follow in self.followers:
+                follow(event)
 
     def rewound(self, log: list[bytes]) -> None:
         self.saw(f"Redis loses every event after {len(log)}")
+        self.rewinds += 1
         self.state = replay(chain.decode_all(log))
 
     def saw(self, what: Event | str) -> None:

@@ -1,0 +1,137 @@
+"""The promises that must hold throughout a storm, checked against the hosts' own truth.
+
+That nothing runs twice is checked by the hosts themselves, in every simulation.
+"""
+
+from itertools import count
+from typing import NamedTuple
+
+from reberth.events import facts
+from reberth.services.projector import snapshot
+from reberth.services.simulator.chaos.terms import Terms
+from reberth.services.simulator.hosts import Guest, Host
+from reberth.services.simulator.witness import Violation
+from reberth.services.simulator.world import World
+
+_GLANCE = 0.25
+_REPLAY_EVERY = 10.0
+_MARGIN = 1.0  # A glance, and the delay of a heartbeat on a bad day.
+_FORGIVEN_AFTER = 20.0  # A paused leader may still write a verdict that it reached before.
+
+
+class _Intent(NamedTuple):
+    serial: int  # Unlike a position, it never runs backwards.
+    op: str
+    terms: Terms
+    settled: frozenset[str]  # The resources that no plan was moving.
+
+
+class Checker:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._serials = count(1)
+        self._intents: dict[tuple[str, str], _Intent] = {}  # By resource and destination.
+        self._claims: dict[str, tuple[int, str]] = {}  # Their serials, and the server's run id.
+        self._mute_since: dict[str, float] = {}
+        self._failed_at: dict[str, float] = {}  # Hosts that have given cause to be fenced.
+        world.site.on_arrival = self._check_arrival
+        for devices in world.devices.values():
+            devices.on_cut = self._check_cut
+        self._glance()
+        self._compare_again()
+
+    def saw(self, event: facts.Event) -> None:
+        state = self._world.witness.state
+        match event:
+            case facts.Ordered(op="start" | "migrate"):
+                resting = (n for n, r in state.resources.items() if not (r.steps or r.migration))
+                intent = _Intent(next(self._serials), event.op, Terms(state), frozenset(resting))
+                self._intents[event.resource, event.peer or event.host] = intent
+            case facts.FenceClaimed():
+                self._claims[event.claim] = (next(self._serials), self._world.server.run_id)
+            case facts.FenceOrdered(kind="silence" | "afresh") | facts.WatchdogRevoked():
+                host = state.hosts[event.host]
+                asked = host.condemned or (host.fencing and host.fencing.order.kind == "operator")
+                if self._world.site.hosts[event.host].powered and not asked:
+                    self._check_verdict(event.host)
+
+    def _glance(self) -> None:
+        """Note which hosts are silent by a fault of their own."""
+        world, now = self._world, self._world.clock.now
+        settings = world.witness.state.spec.settings
+        world.clock.after(_GLANCE, self._glance, routine=True)
+        for name, host in world.site.hosts.items():
+            known, agent = world.witness.state.hosts[name], world.agents[name]
+            if agent.heard and known.boot_id == host.boot_id:
+                self._mute_since.pop(name, None)
+                if known.state == "up" and now - self._failed_at.get(name, now) > _FORGIVEN_AFTER:
+                    del self._failed_at[name]
+                continue
+            mute_for = now - self._mute_since.setdefault(name, now)
+            excused = known.agent_left and host.connected and mute_for < settings.agent_grace - 5
+            too_long = mute_for >= settings.host_timeout - settings.heartbeat - _MARGIN
+            if not host.powered or host.boot_id != known.boot_id or (too_long and not excused):
+                self._failed_at[name] = now
+
+    def _check_verdict(self, host: str) -> None:
+        world = self._world
+        rebooted = world.site.hosts[host].boot_id != world.witness.state.hosts[host].boot_id
+        if host not in self._failed_at and not rebooted:
+            raise Violation("healthy-host-fenced", f"{host} is to be fenced, yet it did not fail")
+
+    def _check_cut(self, host: Host, claim: str | None) -> None:
+        if claim not in self._claims:
+            raise Violation("unclaimed-fence", f"{host.name} was switched off without a claim")
+        claimed, run_id = self._claims[claim]
+        if run_id != self._world.server.run_id and self._world.witness.rewinds:
+            return  # The claim may have been lost with the log's tail, and a BMC checks no tokens.
+        for name, guest in host.guests.items():
+            intent = self._intents.get((name, host.name))
+            if intent and intent.serial > claimed and not guest.by_hand:
+                late = f"{host.name} was switched off under {name}, put there after the claim"
+                raise Violation("late-fence", late)
+
+    def _check_arrival(self, host: Host, guest: Guest) -> None:
+        if guest.by_hand:
+            return
+        intent = self._intents.get((guest.name, host.name))
+        if intent is None:
+            raise Violation("unlogged-order", f"no event ordered {guest.name} to {host.name}")
+        # Of two that meet, the one that was ordered later answers for it.
+        neighbours = [name for name in host.guests if self._came_before(name, host, intent)]
+        objection = intent.terms.objection(guest.name, host.name, neighbours)
+        if objection := objection or self._parted(guest.name, host, intent):
+            raise Violation(
+                "bad-placement", f"{guest.name} was put on {host.name}, but {objection}"
+            )
+        for name in host.guests:
+            later = self._intents.get((name, host.name))
+            if later and later.serial > intent.serial and not host.guests[name].by_hand:
+                self._check_arrival(host, host.guests[name])
+
+    def _came_before(self, resource: str, host: Host, intent: _Intent) -> bool:
+        own = self._intents.get((resource, host.name))
+        return not host.guests[resource].by_hand and (own is None or own.serial < intent.serial)
+
+    def _parted(self, resource: str, host: Host, intent: _Intent) -> str | None:
+        """A group may be split while its members move, but none starts away from the rest."""
+        mates = intent.terms.partners("together", resource)
+        if intent.op != "start" or not all(m in intent.settled and not host.runs(m) for m in mates):
+            return None
+        for mate in mates:
+            for other in self._world.site.running(mate):
+                if self._came_before(mate, other, intent):
+                    return f"a rule keeps it with {mate}, on {other.name}"
+        return None
+
+    def _compare_again(self) -> None:
+        self._world.clock.after(_REPLAY_EVERY, self._compare_again, routine=True)
+        self.compare_with_replay()
+
+    def compare_with_replay(self) -> None:
+        replayed = self._world.witness.state
+        for process in self._world.controllers:
+            live = process.engine.state if process.engine else None
+            same_moment = live and (live.position, live.at) == (replayed.position, replayed.at)
+            if live and same_moment and snapshot.encode(live) != snapshot.encode(replayed):
+                raise Violation("replay-differs", f"from the state of {process.name}")

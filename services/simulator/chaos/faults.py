@@ -1,0 +1,259 @@
+"""What goes wrong, and for how long. Half of it strikes at random, half in the worst moments."""
+
+from collections.abc import Callable
+from functools import partial
+from random import Random
+from typing import get_args
+
+from reberth.events import facts
+from reberth.events.commands import ConfirmOff
+from reberth.events.spec import Op
+from reberth.services.simulator import happenings
+from reberth.services.simulator.chaos import operator
+from reberth.services.simulator.clock import Effect
+from reberth.services.simulator.hosts import Host, Trouble
+from reberth.services.simulator.world import World
+
+_TEMPTING = (
+    facts.Ordered,
+    facts.HostLost,
+    facts.FenceOrdered,
+    facts.FenceClaimed,
+    facts.HostFenced,
+    facts.HistoryDoubted,
+)
+
+
+class Faults:
+    def __init__(self, world: World, dice: Random) -> None:
+        self.raging = False
+        self.count = 0
+        self._world, self._dice = world, dice
+        self._kinds = [fault for fault in _FAULTS if dice.random() < 0.5] or [Faults.power_cut]
+        self._kinds += [Faults.command] * dice.choice((1, 3, 6))
+        self._gap = dice.choice((3.0, 6.0, 12.0))
+        self._ambush = dice.choice((0.05, 0.15, 0.3))
+        self._cures: list[Effect] = []
+        self._vouched: list[Host] = []  # Confirmed off, so nobody switches them on.
+
+    def begin(self) -> None:
+        self.raging = True
+        self._strike_again()
+
+    def end(self) -> None:
+        """Everything is mended, except that a host which has no power may stay so."""
+        self.raging = False
+        world = self._world
+        while self._cures:
+            self._cure(self._cures[0])
+        world.site.troubles.clear()
+        for host in world.site.hosts.values():
+            if self._dice.random() < 0.6:
+                self._power_on(host)
+
+    def saw(self, event: facts.Event) -> None:
+        if self.raging and isinstance(event, _TEMPTING) and self._dice.random() < self._ambush:
+            names = [getattr(event, end, None) for end in ("host", "peer")]
+            hosts = [self._world.site.hosts[name] for name in names if name]
+            delay = self._dice.choice((0.0, 0.02, 1.0, 8.0)) * self._dice.random()
+            self._world.clock.after(delay, partial(self._strike, hosts))
+
+    def _strike_again(self) -> None:
+        if self.raging:
+            self._strike([])
+            self._world.clock.after(self._dice.expovariate(1 / self._gap), self._strike_again)
+
+    def _strike(self, hosts: list[Host]) -> None:
+        if self.raging:
+            self.count += 1
+            host = self._dice.choice(hosts or list(self._world.site.hosts.values()))
+            self._dice.choice(self._kinds)(self, host)
+
+    def _spell(self) -> float:
+        """Around each timeout that matters: the lease, the host timeout and the grace."""
+        return self._dice.uniform(0.1, self._dice.choice((2.0, 8.0, 20.0, 50.0)))
+
+    def _until_cured(self, fault: str, cure: Effect, seconds: float | None = None) -> None:
+        seconds = seconds or self._spell()
+        self._world.witness.saw(f"FAULT for {seconds:.1f} s: {fault}")
+
+        self._cures.append(cure := partial(cure))  # An object of its own, to be found again.
+        self._world.clock.after(seconds, partial(self._cure, cure), routine=True)
+
+    def _cure(self, cure: Effect) -> None:
+        if cure in self._cures:
+            self._cures.remove(cure)
+            cure()
+
+    def _power_on(self, host: Host) -> None:
+        if host not in self._vouched:
+            happenings.power_on(self._world, host)
+
+    def _resource_on(self, host: Host) -> str:
+        return self._dice.choice(list(host.guests or self._world.witness.state.spec.resources))
+
+    # Hosts
+
+    def power_cut(self, host: Host) -> None:
+        host.power_off()
+        self._world.clock.after(self._spell(), lambda: self.raging and self._power_on(host))
+
+    def fast_reboot(self, host: Host) -> None:
+        host.power_off()
+        self._power_on(host)
+
+    def switch_on(self, host: Host) -> None:
+        for each in self._world.site.hosts.values():
+            self._power_on(each)
+
+    def partition(self, host: Host) -> None:
+        host.sends, host.receives = self._dice.choice(
+            ((False, False), (False, True), (True, False))
+        )
+        fault = f"{host.name} sends: {host.sends}, receives: {host.receives}"
+        self._until_cured(fault, partial(happenings.rejoin, self._world, host))
+
+    def switch_failure(self, host: Host) -> None:
+        hosts, seconds = list(self._world.site.hosts.values()), self._spell()
+        for each in self._dice.sample(hosts, self._dice.randint(2, len(hosts))):
+            happenings.isolate(self._world, each)
+            cure = partial(happenings.rejoin, self._world, each)
+            self._until_cured(f"{each.name} is behind a dead switch", cure, seconds)
+
+    def fence_trouble(self, host: Host) -> None:
+        devices = self._world.devices[host.name]
+        devices.broken = self._dice.choice(({1}, {1, 2}, set(), set()))
+        devices.lying = not devices.broken and self._dice.random() < 0.5
+        devices.slowness = self._dice.choice((None, self._spell()))
+        ways = f"broken {sorted(devices.broken)}, lying {devices.lying}, slow {devices.slowness}"
+        self._until_cured(f"the devices of {host.name}: {ways}", devices.mend, 3 * self._spell())
+
+    def libvirt_down(self, host: Host) -> None:
+        happenings.break_libvirt(self._world, host)
+        cure = partial(happenings.mend_libvirt, self._world, host)
+        self._until_cured(f"libvirt is down on {host.name}", cure)
+
+    def disk_full(self, host: Host) -> None:
+        host.disk_full = True
+        cure = partial(happenings.free_disk, self._world, host)
+        self._until_cured(f"the disk of {host.name} is full", cure)
+
+    def agent_down(self, host: Host) -> None:
+        end = self._dice.choice((happenings.kill_agent, happenings.stop_agent))
+        end(self._world, host)
+        self._until_cured(f"{end.__name__} {host.name}", partial(self._world.start_agent, host))
+
+    def agent_restart(self, host: Host) -> None:
+        if host.agent:
+            self._world.witness.saw(f"FAULT: the agent of {host.name} restarts")
+            happenings.restart_agent(self._world, host)
+
+    def agent_pause(self, host: Host) -> None:
+        if host.agent:
+            seconds = self._spell()
+            self._world.witness.saw(f"FAULT for {seconds:.1f} s: {host.name}'s agent is paused")
+            self._world.agents[host.name].paused_until = self._world.clock.now + seconds
+
+    # Resources
+
+    def guest_ends(self, host: Host) -> None:
+        ends = (happenings.crash, happenings.guest_shutdown, happenings.destroy_by_hand)
+        self._dice.choices(ends, (3, 1, 1))[0](self._world, self._resource_on(host))
+
+    def op_fails(self, host: Host) -> None:
+        op, where = self._dice.choice(get_args(Op)), self._dice.choice((host.name, None))
+        trouble = Trouble(self._resource_on(host), op, where, self._dice.randint(1, 3))
+        self._world.witness.saw(f"FAULT: {trouble}")
+        self._world.site.troubles.append(trouble)
+
+    def moved_by_hand(self, host: Host) -> None:
+        """By somebody who looks first, and leaves alone what the pool is busy with."""
+        world, name = self._world, self._resource_on(host)
+        to = self._dice.choice(list(world.site.hosts.values()))
+        if operator.may_move_by_hand(world, name, host, to):
+            world.witness.saw(f"FAULT: {name} is moved by hand to {to.name}")
+            happenings.move_by_hand(world, name, to.name)
+
+    # Reberth itself
+
+    def controller_killed(self, host: Host) -> None:
+        process = self._dice.choice(self._world.controllers)
+        if process.alive:
+            process.kill()
+            self._until_cured(f"{process.name} is killed", self._world.start_controller)
+
+    def controller_paused(self, host: Host) -> None:
+        process, seconds = self._dice.choice(self._world.controllers), self._spell()
+        process.pause(seconds)
+        self._until_cured(f"{process.name} is paused", process.wake, seconds)
+
+    def controller_cut_off(self, host: Host) -> None:
+        process = self._dice.choice(self._world.controllers)
+        process.store.connected = False
+        cure = partial(setattr, process.store, "connected", True)
+        self._until_cured(f"{process.name} is cut off", cure)
+
+    def clock_jump(self, host: Host) -> None:
+        process = self._dice.choice(self._world.controllers)
+        process.skew = self._dice.choice((-86400, -60, 60, 3600))
+        cure = partial(setattr, process, "skew", 0.0)
+        self._until_cured(f"{process.name}'s clock is off by {process.skew} s", cure)
+
+    def worker_trouble(self, host: Host) -> None:
+        way = self._dice.choice(("killed", "paused", "paused", "cut off"))
+        workers = self._world.workers
+        for worker in self._dice.sample(workers, self._dice.randint(1, len(workers))):
+            if way == "killed":
+                worker.kill()
+            worker.paused |= way == "paused"
+            worker.connected &= way != "cut off"
+            self._until_cured(f"{worker.name} is {way}", worker.revive)
+
+    def redis_down(self, host: Host) -> None:
+        server, restarted = self._world.server, self._dice.random() < 0.7
+        server.stop()
+        fault = "Redis restarts" if restarted else "Redis is frozen"
+        self._until_cured(fault, partial(server.start, restarted))
+
+    def redis_fails_over(self, host: Host) -> None:
+        server = self._world.server
+        server.stall_replica()
+
+        def promote() -> None:
+            server.stop()
+            self._until_cured("Redis fails over", server.fail_over, self._dice.uniform(0.1, 4))
+
+        self._until_cured("the replica lags", promote)
+
+    # Operators
+
+    def command(self, host: Host) -> None:
+        world = self._world
+        if not host.powered and self._dice.random() < 0.3:
+            self._vouched.append(host)
+            world.post(ConfirmOff(host=host.name))
+        else:
+            world.post(operator.random_command(world, self._dice, host.name))
+
+
+_FAULTS: list[Callable[[Faults, Host], None]] = [
+    *[Faults.power_cut, Faults.partition, Faults.switch_on] * 2,
+    Faults.fast_reboot,
+    Faults.switch_failure,
+    Faults.fence_trouble,
+    Faults.libvirt_down,
+    Faults.disk_full,
+    Faults.agent_down,
+    Faults.agent_restart,
+    Faults.agent_pause,
+    Faults.guest_ends,
+    Faults.op_fails,
+    Faults.moved_by_hand,
+    Faults.controller_killed,
+    Faults.controller_paused,
+    Faults.controller_cut_off,
+    Faults.clock_jump,
+    Faults.worker_trouble,
+    Faults.redis_down,
+    Faults.redis_fails_over,
+]

@@ -1,0 +1,74 @@
+"""An operator who gives random orders during the storm, and afterwards does what alerts ask."""
+
+from collections.abc import Iterator
+from random import Random
+
+from reberth.events import commands
+from reberth.events.commands import Command
+from reberth.events.spec import LeaseSpec
+from reberth.services.simulator.chaos.pools import TENANT, random_rule
+from reberth.services.simulator.clock import EPOCH
+from reberth.services.simulator.hosts import Host
+from reberth.services.simulator.world import World
+
+
+def random_command(world: World, dice: Random, host: str) -> Command:
+    state = world.witness.state
+    names, hosts = list(state.resources), list(state.hosts)
+    resource, rule = dice.choice(names), f"rule{dice.randint(1, 3)}"
+    force, now = dice.random() < 0.5, EPOCH + world.clock.now
+    lease = LeaseSpec(
+        (TENANT,), (host,), confine=dice.random() < 0.5, end=now + dice.randint(9, 90)
+    )
+    choices: list[tuple[int, Command]] = [
+        (4, commands.Start(resource=resource, force=force)),
+        (3, commands.Stop(resource=resource)),
+        (3, commands.Restart(resource=resource)),
+        (6, commands.Migrate(resource=resource, force=force, allow_restart=True)),
+        (4, commands.Migrate(resource=resource, host=host, force=force)),
+        (4, commands.Drain(hosts=(host,), partial=force, allow_restart=True, force=force)),
+        (5, commands.Undrain(host=host, force=force)),
+        (1, commands.Cordon(host=host, force=force)),
+        (2, commands.Cleanup()),
+        (1, commands.Rebalance()),
+        (2, commands.Cancel(plan=max(state.last_plan, 1))),
+        (1, commands.Fence(host=host, force=force)),
+        (1, commands.AddRule(name=rule, rule=random_rule(dice, hosts, dice.sample(names, 2)))),
+        (1, commands.DisableRule(name=rule)),
+        (1, commands.EnableRule(name=rule, force=force)),
+        (2, commands.AddLease(name=f"lease{len(state.leases) + 1}", lease=lease, force=force)),
+        (1, commands.ReportFailure(host=host, resource=resource)),
+        (1, commands.Disarm() if state.armed and force else commands.Arm()),
+    ]
+    weights, options = zip(*choices, strict=True)
+    chosen: Command = dice.choices(options, weights)[0]
+    return chosen
+
+
+def may_move_by_hand(world: World, name: str, source: Host, to: Host) -> bool:
+    state = world.witness.state
+    resource = state.resources[name]
+    at_rest = list(resource.holds) == [source.name] and not resource.steps
+    return (
+        at_rest
+        and resource.holds[source.name].order is None
+        and state.spec.resources[name].driver == "libvirt"
+        and state.hosts[to.name].state == "up"
+        and source.runs(name)
+    )
+
+
+def chores(world: World) -> Iterator[Command]:
+    """No more than the status asks for, or a stuck recovery would go unnoticed."""
+    status = world.status()
+    if status.mode != "armed":
+        yield commands.Arm(force=True)
+    for name, view in status.hosts.items():
+        asking = (a for a in status.alerts if "confirm-off" in a.message and name in a.message)
+        if not world.site.hosts[name].powered and any(asking):
+            yield commands.ConfirmOff(host=name, force=True)
+        if view.service != "open":
+            yield commands.Undrain(host=name, force=True)
+    for name, resource in status.resources.items():
+        if resource.failures:
+            yield commands.Cleanup(resource=name)

@@ -1,0 +1,80 @@
+"""Small random pools, tight enough that capacity, rules and leases get in the way."""
+
+from random import Random
+from typing import Any
+
+from reberth.events.spec import PoolSpec, RuleSpec
+from reberth.services.poolfile.load import parse
+from reberth.services.simulator.clock import EPOCH
+
+TENANT = "acme"
+
+_BMC = {"agent": "fence_ipmilan"}
+_FEEDS = {"all": [{"agent": "fence_apc", "params": {"plug": plug}} for plug in "12"]}
+_WATCHDOG = {"watchdog": "/dev/watchdog"}
+_FENCES: list[list[Any]] = [
+    *[[_BMC]] * 8,
+    *[[_BMC, _FEEDS]] * 2,
+    [_WATCHDOG],
+    [_BMC, _WATCHDOG],
+    [],
+]
+_DRIVERS: list[dict[str, Any]] = [
+    *[{"driver": "libvirt"}] * 6,
+    {"driver": "process", "command": ["serve"]},
+    {"driver": "ocf", "agent": "heartbeat:Dummy", "migrate": "restart"},
+]
+_ESCALATIONS = ("ban", "ban", "stop", "block", "standby", "fence")
+
+
+def random_pool(dice: Random) -> PoolSpec:
+    hosts = [f"h{number + 1}" for number in range(dice.choice((2, 3, 3, 3, 4, 4, 5)))]
+    names = [f"vm{number + 1}" for number in range(dice.randint(len(hosts), 2 * len(hosts)))]
+    reachable = dice.random() < 0.4
+    document = {
+        "pool": {"tolerate": int(dice.random() < 0.15), "watchdog-lease": "15s"},
+        "hosts": {name: _host(dice, name, reachable) for name in hosts},
+        "resources": {name: _resource(dice, names[:index]) for index, name in enumerate(names)},
+    }
+    pool = parse(document, None, EPOCH)
+    # Rules that share no resource cannot contradict each other, so the pool is never refused.
+    shuffled = dice.sample(names, len(names))
+    for number in range(min(dice.choice((0, 1, 1, 2)), len(names) // 2)):
+        pool.rules[f"rule{number + 1}"] = random_rule(dice, hosts, shuffled[2 * number :][:2])
+    return pool
+
+
+def random_rule(dice: Random, hosts: list[str], pair: list[str]) -> RuleSpec:
+    kind, strict = dice.choice(("apart", "apart", "together", "location")), dice.random() < 0.85
+    if kind != "location":
+        return RuleSpec(kind, tuple(pair), strict)
+    return RuleSpec(kind, (pair[0],), strict, options={"hosts": dice.sample(hosts, 2)})
+
+
+def _host(dice: Random, name: str, reachable: bool) -> dict[str, Any]:
+    uri = {"uri": f"qemu+tls://{name}/system"} if reachable else {}
+    return {"memory": dice.choice(("16G", "24G")), "fence": dice.choice(_FENCES), **uri}
+
+
+def _resource(dice: Random, earlier: list[str]) -> dict[str, Any]:
+    resource = {"memory": f"{dice.choice((2, 4, 4, 6, 8))}G", **dice.choice(_DRIVERS)}
+    ladder = {
+        "max-fail-ignore": dice.choice((0, 0, 1)),
+        "max-fail-restart": dice.choice((0, 1)),
+        "fail-escalation": dice.choice(_ESCALATIONS),
+    }
+    extras = [
+        (0.2, {"ha": dice.choice(("best-effort", "best-effort", "none"))}),
+        (0.2, {"priority": dice.randint(1, 3)}),
+        (0.25, {"tenant": TENANT}),
+        (0.1, {"after": dice.sample(earlier, min(1, len(earlier)))}),
+        (0.1, {"failback": True}),
+        (0.1, {"state": "stopped"}),
+        (0.2, {"failure-timeout": "40s"}),
+        (0.3, {"on-guest-shutdown": "restart"}),
+        (0.3, {"ops": {dice.choice(("monitor", "monitor", "start", "stop")): ladder}}),
+    ]
+    for chance, keys in extras:
+        if dice.random() < chance:
+            resource |= keys
+    return resource

@@ -1,0 +1,79 @@
+"""One seed from beginning to end: boot, storm, calm, and the operator's chores."""
+
+import traceback
+from random import Random
+from typing import NamedTuple
+
+from reberth.events.spec import PoolSpec
+from reberth.events.steps import Refusal
+from reberth.services.simulator.chaos import aftermath, operator
+from reberth.services.simulator.chaos.checker import Checker
+from reberth.services.simulator.chaos.faults import Faults
+from reberth.services.simulator.chaos.pools import random_pool
+from reberth.services.simulator.chaos.storm import Storm
+from reberth.services.simulator.witness import Line, Violation
+from reberth.services.simulator.world import World, muted
+
+STORM = 90.0
+_ROUNDS_OF_CHORES = 4
+
+
+class Trial(NamedTuple):
+    seed: int
+    pool: PoolSpec
+    lines: list[Line]
+    faults: int
+    seconds: float
+    head: str  # The log's last hash, which tells whether two runs were the same.
+    violation: Refusal | None
+
+
+def run(seed: int, pool: PoolSpec | None = None) -> Trial:
+    dice = Random(seed)
+    pool = pool or random_pool(dice)
+    storm = Storm(dice)
+    world = World(storm, workers=2)
+    faults, violation = Faults(world, dice), None
+    try:
+        with muted():
+            _weather(world, pool, storm, faults, standby=dice.random() < 0.6)
+    except Violation as error:
+        violation = Refusal(error.code, error.message)
+    except Exception:
+        violation = Refusal("crash", traceback.format_exc())
+    head = world.server.data.head.hash
+    return Trial(seed, pool, world.witness.lines, faults.count, world.clock.now, head, violation)
+
+
+def _weather(world: World, pool: PoolSpec, storm: Storm, faults: Faults, standby: bool) -> None:
+    applied = world.boot(pool)
+    world.clock.run(0.06)
+    if (outcome := world.outcome(applied)) is None or outcome.refused:
+        raise Violation("not-applied", f"the pool was not accepted: {outcome}")
+    checker = Checker(world)
+    world.witness.followers += [checker.saw, faults.saw]
+    if standby:
+        world.start_controller()
+    world.clock.run(1.0)
+    storm.raging = True
+    faults.begin()
+    world.clock.run(STORM)
+    storm.raging = False
+    faults.end()
+    _recover(world)
+    checker.compare_with_replay()
+    aftermath.check(world)
+
+
+def _recover(world: World) -> None:
+    for _ in range(_ROUNDS_OF_CHORES):
+        if not any(each.alive for each in world.controllers):
+            world.start_controller()
+        settled = world.settle()
+        chores = list(operator.chores(world))
+        if settled and not chores:
+            return
+        for command in chores:
+            world.post(command)
+    if not world.settle():
+        raise Violation("not-recovered", "the pool never comes to rest")
