@@ -1,0 +1,1 @@
+"""`reberth serve`: the HTTP API, the dashboard and the metrics."""

@@ -1,0 +1,117 @@
+"""Prometheus metrics. All are read from Redis at each scrape, so any server gives the same."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from reberth.events.client import Client
+from reberth.events.server import Unavailable
+from reberth.events.spec import Tier
+from reberth.events.views import HostView, ResourceState, ResourceView, Status, Vitals
+from reberth.workers import queues
+
+MEDIA_TYPE = "text/plain; version=0.0.4"
+_MIB = 2**20
+
+_Series = dict[tuple[str, ...], float]  # By the values of its labels.
+
+
+def scrape(client: Client) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_Pool(client))
+    return generate_latest(registry)
+
+
+class _Pool(Collector):
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def collect(self) -> Iterable[Metric]:
+        try:
+            metrics = [*_of_pool(self._client.status()), *_of_queues(self._client)]
+        except Unavailable:
+            metrics = []
+        return [_gauge("redis_up", "Whether Redis answered.", bool(metrics)), *metrics]
+
+
+def _gauge(name: str, text: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"reberth_{name}", text, value)
+
+
+def _gauges(name: str, text: str, labels: str, values: Mapping[str, float] | _Series) -> Metric:
+    family = GaugeMetricFamily(f"reberth_{name}", text, labels=labels.split())
+    for key, value in values.items():
+        family.add_metric([key] if isinstance(key, str) else key, value)
+    return family
+
+
+def _of_pool(status: Status) -> Iterator[Metric]:
+    alerts: _Series = {(each.code, each.subject): 1 for each in status.alerts}
+    led = ("no-leader", "") not in alerts
+    yield _gauge("leader_up", "Whether a controller leads.", led)
+    yield _gauge("armed", "1 when armed, 0 when only observing.", status.mode == "armed")
+    yield CounterMetricFamily("reberth_log_events", "Events in the log.", status.position)
+    yield _gauges("alert", "1 for each standing alert.", "code subject", alerts)
+    yield _gauge("tolerance_target", "Host failures to keep room for.", status.tolerate)
+    yield _gauges("plans_open", "Plans under way.", "kind", Counter(p.kind for p in status.plans))
+    yield _gauges("rules", "Rules.", "state", Counter[str](r.state for r in status.rules.values()))
+    leases = Counter[str](lease.state for lease in status.leases.values())
+    yield _gauges("leases", "Leases.", "state", leases)
+    yield from _of_hosts(status.hosts)
+    yield from _of_resources(status.resources)
+    if led and status.vitals:
+        yield from _of_leader(status.vitals)
+
+
+def _of_hosts(hosts: Mapping[str, HostView]) -> Iterator[Metric]:
+    states: _Series = {(n, h.state, h.service): 1 for n, h in hosts.items()}
+    yield _gauges("host_state", "1 for each host, by its state.", "host state service", states)
+    sizes = {name: host.memory * _MIB for name, host in hosts.items() if host.memory is not None}
+    yield _gauges("host_memory_bytes", "A host's memory.", "host", sizes)
+    used = {name: host.memory_used * _MIB for name, host in hosts.items()}
+    yield _gauges("host_memory_used_bytes", "Memory given to resources.", "host", used)
+    cpus = {name: host.cpus_used for name, host in hosts.items()}
+    yield _gauges("host_cpus_used", "vCPUs given to resources.", "host", cpus)
+    held = {name: host.resources for name, host in hosts.items()}
+    yield _gauges("host_resources", "Resources that a host holds.", "host", held)
+
+
+def _of_resources(resources: Mapping[str, ResourceView]) -> Iterator[Metric]:
+    """Only resources in trouble get series of their own: a pool may have 50,000."""
+    counts: _Series = dict.fromkeys(product(get_args(ResourceState), get_args(Tier)), 0)
+    down: _Series = {}
+    failures: _Series = {}
+    for name, view in resources.items():
+        counts[view.state, view.ha] += 1
+        if view.wanted == "started" and view.state not in ("running", "migrating"):
+            down[name, view.state, view.ha] = 1
+        for host, ops in view.failures.items():
+            failures |= {(name, host, op): count for op, count in ops.items()}
+    yield _gauges("resources", "Resources.", "state ha", counts)
+    yield _gauges("resource_down", "1 if it should run and may not.", "resource state ha", down)
+    yield _gauges("resource_failures", "Fail counters.", "resource host op", failures)
+
+
+def _of_leader(vitals: Vitals) -> Iterator[Metric]:
+    if vitals.tolerance:
+        bounds = {"at_least": vitals.tolerance.at_least, "at_most": vitals.tolerance.at_most}
+        yield _gauges("tolerance", "Host failures that the pool survives.", "bound", bounds)
+    gaps = vitals.worst_gaps
+    yield _gauges("host_worst_gap_seconds", "The longest silence that ended.", "host", gaps)
+    yield _gauges("malformed_entries", "Entries this leader set aside.", "source", vitals.malformed)
+
+
+def _of_queues(client: Client) -> Iterator[Metric]:
+    link = client.link
+    waiting = link.call("XLEN", link.keys.commands)
+    yield _gauge("commands_waiting", "Posted events that have no answer yet.", waiting)
+    with link.explained():
+        jobs = queues.backlog(link.redis, link.keys.prefix)
+        workers = queues.live_workers(link.redis, link.keys.prefix)
+    yield _gauges("jobs_waiting", "Jobs that no worker has taken.", "queue", jobs)
+    yield _gauges("workers", "Workers that listen to a queue.", "queue", workers)

@@ -1,0 +1,120 @@
+"""Reading the pool: as it is, as it was, and as it would be."""
+
+from typing import Annotated
+
+from litestar import get
+from litestar.params import PathParameter, QueryParameter
+from msgspec import Struct
+
+from reberth.events.errors import BadInput
+from reberth.events.steps import Proposal
+from reberth.events.views import PlanView, Status
+from reberth.services.api import entries, metrics
+from reberth.services.api.backend import Asking, Backend, backend_of
+from reberth.services.api.entries import LAST_POSITION, Brief, Page
+from reberth.services.api.roles import Caller
+from reberth.services.audit import filters, moments
+from reberth.services.planner.effort import FULL
+from reberth.services.planner.place import plan_failure
+from reberth.services.planner.reserve import guarded
+from reberth.services.planner.situation import Situation
+from reberth.services.projector import outlook, views
+
+_MOMENT = "A position in the log, an RFC 3339 time, or an age such as 2h."
+
+Position = Annotated[int, QueryParameter(ge=0, le=LAST_POSITION)]
+Count = Annotated[int | None, QueryParameter(ge=1, le=1000)]
+Names = Annotated[list[str] | None, QueryParameter(description="Repeat it for any of several.")]
+Time = Annotated[str | None, QueryParameter(description=_MOMENT)]
+Hosts = Annotated[list[str], QueryParameter(name="host", description="Repeat it for several.")]
+
+
+class Plans(Struct):
+    plans: tuple[PlanView, ...]
+
+
+@get("/caller", summary="Whose token this is")
+async def caller(request: Asking) -> Caller:
+    return request.user
+
+
+@get("/status", summary="Hosts, resources, open plans and alerts", sync_to_thread=True)
+def status(request: Asking) -> Status:
+    return backend_of(request).board.status()
+
+
+@get("/plans", summary="Open plans, and the latest that ended", sync_to_thread=True)
+def plans(request: Asking) -> Plans:
+    return Plans(backend_of(request).board.plans())
+
+
+@get("/plans/{id:int}", summary="One plan", sync_to_thread=True)
+def plan(request: Asking, id: Annotated[int, PathParameter()]) -> PlanView:
+    if found := backend_of(request).board.plan(id):
+        return found
+    raise BadInput("unknown-plan", f"there is no plan {id}, or it ended long ago; see the log")
+
+
+@get("/log", summary="Entries of the log, oldest first", sync_to_thread=True)
+def log(
+    request: Asking,
+    first: Count = None,
+    last: Count = None,
+    after: Position = 0,
+    before: Position = LAST_POSITION,
+    host: Names = None,
+    resource: Names = None,
+    type: Names = None,
+    actor: Names = None,
+    since: Time = None,
+    until: Time = None,
+    brief: Brief = False,
+) -> Page:
+    """The `first` or the `last` that match. Pass `next` as `after` or `before` to go on."""
+    if first and last:
+        raise BadInput("bad-request", "give first or last, not both")
+    backend = backend_of(request)
+    wanted = filters.Filter(
+        hosts=frozenset(host or ()),
+        resources=frozenset(resource or ()),
+        types=filters.types_named(type or ()),
+        actors=frozenset(actor or ()),
+    )
+    if since:
+        after = max(after, backend.history.position_before(moments.parse(since)))
+    if until:
+        before = min(before, backend.history.position_at(moments.parse(until)) + 1)
+    stored = (entries.forwards if first else entries.backwards)(backend.log, after, before)
+    return entries.page(stored, wanted.matches, first or last or 100, brief)
+
+
+@get("/replay", summary="The status at a past moment")
+async def replay(
+    request: Asking, at: Annotated[str, QueryParameter(description=_MOMENT)]
+) -> Status:
+    backend, moment = backend_of(request), moments.parse(at)
+    return await backend.think(lambda: views.status(backend.history.state(moment)))
+
+
+@get("/previews/failure", summary="The recovery that would follow if these hosts failed")
+async def failure(request: Asking, hosts: Hosts) -> Proposal:
+    backend = backend_of(request)
+    return await backend.think(lambda: plan_failure(_situation(backend), hosts, FULL))
+
+
+@get("/previews/drain", summary="What a drain of these hosts would do")
+async def drain(request: Asking, hosts: Hosts) -> Proposal:
+    backend = backend_of(request)
+    return await backend.think(lambda: guarded.drain(_situation(backend), hosts))
+
+
+@get("/metrics", summary="For Prometheus", media_type=metrics.MEDIA_TYPE, sync_to_thread=True)
+def scrape(request: Asking) -> bytes:
+    return metrics.scrape(backend_of(request).client)
+
+
+def _situation(backend: Backend) -> Situation:
+    return outlook.situation(backend.history.state())
+
+
+ROUTES = (status, plans, plan, log, replay, failure, drain)
