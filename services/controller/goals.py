@@ -47,8 +47,6 @@ def _decide(ctx: Context, name: str, resource: Resource, stops: _Stops) -> None:
         _end_abandoned_step(ctx, name, resource)
     if resource.withheld and (ctx.state.armed or not _still_withheld(resource)):
         plans.withhold(ctx, name, None)
-    if ctx.timers.running(("resource", name, "pause")):
-        return
     if resource.migration:
         migrations.resolve(ctx, name, resource, resource.migration)
     elif resource.holds:
@@ -96,7 +94,7 @@ def _tend(ctx: Context, name: str, host: str, hold: Hold, stops: _Stops) -> None
             plans.withhold(ctx, name, plans.in_words(step))
     unsure = hold.state in ("unknown", "incoming") or not hold.watched
     if unsure and hold.verdict not in ("block", "fence"):
-        orders.issue(ctx, "watch", name, host)
+        orders.watch(ctx, name, host)
 
 
 def _why_stop(name: str, resource: Resource) -> tuple[str, str]:

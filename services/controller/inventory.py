@@ -16,9 +16,6 @@ def take(ctx: Context, name: str, inventory: Inventory) -> None:
     _record_machine(ctx, name, inventory)
     known = {each: seen for each, seen in inventory.resources.items() if seen.op != "forget"}
     ctx.senses.ears[name].forgotten = inventory.resources.keys() - known.keys()
-    for each, seen in inventory.resources.items():
-        if seen.op == "forget" and each in specs and seen.state != "stopped":
-            known[each] = Seen(seen.state)  # Declared again, and found by a probe.
     by_domain = ctx.index.by_domain
     for domain, other in inventory.others.items():
         if domain in by_domain:
@@ -56,8 +53,6 @@ def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
     resource = ctx.state.resources.get(name)
     if seen.op == "forget":
         ctx.senses.ears[host].forgotten.add(name)
-        if resource and seen.state in ("running", "failed"):
-            reconcile(ctx, host, name, Seen(seen.state))
         return
     if resource is None:
         if seen.state != "stopped" or seen.cause == "crashed":
@@ -118,6 +113,8 @@ def _record_seen(ctx: Context, host: str, name: str, seen: Seen) -> None:
         failures=seen.failures,
     )
     position = ctx.record(event)
+    if seen.state not in ("unknown", "incoming"):
+        ctx.timers.cancel(("resource", name, f"ask {host}"))
     resource = ctx.state.resources[name]
     if seen.state == "running" and resource.wanted == "stopped" and resource.wanted_by is None:
         why = f"somebody started it on {host}"

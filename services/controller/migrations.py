@@ -38,10 +38,8 @@ def is_resolved(ctx: Context, resource: Resource, migration: Migration) -> bool:
 
 def _look(ctx: Context, name: str, host: str, peer: str | None = None) -> None:
     hold = ctx.state.resources[name].holds.get(host)
-    if hold and hold.order:
-        return
-    if orders.can_take_orders(ctx, name, host):
-        orders.issue(ctx, "watch", name, host, peer=peer)
+    if not (hold and hold.order) and orders.can_take_orders(ctx, name, host):
+        orders.watch(ctx, name, host, peer)
 
 
 def _conclude(ctx: Context, name: str, resource: Resource, migration: Migration) -> None:

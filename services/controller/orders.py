@@ -43,6 +43,12 @@ def issue(
     return order
 
 
+def watch(ctx: Context, name: str, host: str, peer: str | None = None) -> None:
+    """Ask whether the resource is there, unless the host has only just said that it cannot tell."""
+    if not ctx.timers.running(("resource", name, f"ask {host}")):
+        issue(ctx, "watch", name, host, peer=peer)
+
+
 def forget(ctx: Context, name: str, host: str) -> None:
     """It changes nothing on the host, and the next inventory shows if it was lost."""
     if not ctx.timers.every(("pool", f"{host}/{name}", "forget"), SEND_AGAIN):

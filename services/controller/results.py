@@ -5,7 +5,7 @@ from reberth.events.reports import Seen
 from reberth.services.controller import history, ladder, plans
 from reberth.services.controller.context import Context
 
-ASK_AGAIN = 1.0  # After an answer that settled nothing.
+ASK_AGAIN = 10.0  # After an answer that settled nothing, unless the agent has news first.
 
 
 def take(ctx: Context, order: facts.Ordered, seen: Seen) -> bool:
@@ -38,8 +38,10 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
         message=seen.message if result != "ok" else "",
     )
     position = ctx.record(event, order.position)
-    if result == "unreachable" or (order.op == "watch" and event.state in ("unknown", "incoming")):
-        ctx.timers.start(("resource", name, "pause"), ASK_AGAIN)
+    if order.op == "watch" and result != "interrupted" and event.state in ("unknown", "incoming"):
+        ctx.timers.start(("resource", name, f"ask {host}"), ASK_AGAIN)
+    elif order.op == "stop" and result == "unreachable":
+        ctx.timers.start(("resource", name, "stop-again"), 1.0)
     if ctx.state.resources[name].migration:
         return
     if order.op == "watch":

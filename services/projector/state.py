@@ -132,6 +132,7 @@ class Host(Struct, omit_defaults=True):
     machine: Machine = Machine()
     others: dict[str, Domain] = {}
     holds: dict[str, None] = {}
+    expects: dict[str, None] = {}  # Unresolved migrations to it, which outlast its holds.
     service: Service = "open"
     service_why: str = ""
     away: dict[str, None] = {}  # What left to empty it, and comes home at `undrain`.

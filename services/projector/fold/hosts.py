@@ -13,13 +13,13 @@ REMEMBERED = 8  # Retired boot ids and losses, per host.
 def _with_resources(state: State, name: str) -> Host:
     """A host whose change also changes what can be said of its resources."""
     host = state.host(name)
-    state.touched.resources |= host.holds
+    state.touched.resources |= host.holds | host.expects
     return host
 
 
 @folds.on
 def _joined(state: State, event: facts.HostJoined) -> None:
-    host = state.host(event.host)
+    host = _with_resources(state, event.host)
     host.state, host.cause = "up", event.position
     host.boot, host.incarnation = event.boot, event.incarnation
     host.boot_id, host.identity = event.boot_id, event.identity
@@ -117,7 +117,7 @@ def _drill_ended(state: State, event: facts.DrillEnded) -> None:
 
 @folds.on
 def _fenced(state: State, event: facts.HostFenced) -> None:
-    host = state.host(event.host)
+    host = _with_resources(state, event.host)
     if event.boot != host.boot:  # Proof about one boot says nothing about the next.
         return
     if host.alive:

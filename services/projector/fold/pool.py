@@ -55,8 +55,11 @@ def _declare_resource(
 ) -> None:
     state.touched.resources[name] = None
     if new is None:
-        for host in state.resources.pop(name).holds:
+        removed = state.resources.pop(name)
+        for host in removed.holds:
             del state.host(host).holds[name]
+        if removed.migration:
+            del state.hosts[removed.migration.to].expects[name]
     elif old is None:
         state.resources[name] = Resource(search=NEW, cause=position)
     elif replace(old, xml=new.xml, memory=new.memory, cpus=new.cpus) != new:

@@ -15,6 +15,12 @@ def _hold(state: State, name: str, host: str) -> Hold:
     return resource.holds.get(host) or resource.holds.setdefault(host, Hold())
 
 
+def _begin_migration(state: State, name: str, source: str, to: str) -> None:
+    _hold(state, name, to)
+    state.hosts[to].expects[name] = None
+    state.resources[name].migration = Migration(source, to)
+
+
 def _settle(resource: Resource, host: str) -> None:
     """It runs here, so whatever befell it before is over."""
     if resource.migration is None:
@@ -53,8 +59,7 @@ def _ordered(state: State, event: facts.Ordered) -> None:
     hold = _hold(state, event.resource, event.host)
     hold.order, hold.generation, hold.watched = event, event.generation, True
     if event.op == "migrate" and event.peer:
-        _hold(state, event.resource, event.peer)
-        state.resources[event.resource].migration = Migration(event.host, event.peer)
+        _begin_migration(state, event.resource, event.host, event.peer)
     if event.plan:
         state.plan(event.plan).steps[event.step].state = "ordered"
 
@@ -116,14 +121,14 @@ def _search_ended(state: State, event: facts.SearchEnded) -> None:
 
 @folds.on
 def _migration_found(state: State, event: facts.MigrationFound) -> None:
-    _hold(state, event.resource, event.to)
-    state.resources[event.resource].migration = Migration(event.source, event.to)
+    _begin_migration(state, event.resource, event.source, event.to)
 
 
 @folds.on
 def _migration_ended(state: State, event: facts.MigrationEnded) -> None:
     resource = state.resource(event.resource)
     migration, resource.migration, resource.cause = resource.migration, None, event.position
+    del state.host(event.to).expects[event.resource]
     if event.arrived:
         resource.missed = []
     elif migration and migration.error:
