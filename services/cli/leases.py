@@ -64,8 +64,8 @@ def add(
         count=count,
         match=values.pairs("--match", match),
         confine=confine,
-        start=values.moment(start, now),
-        end=values.moment(end, now),
+        start=None if start is None else values.moment(start, now),
+        end=None if end is None else values.moment(end, now),
     )
     return commands.AddLease(name=valid_name(name, "lease"), lease=spec)
 
@@ -81,7 +81,8 @@ def extend(
     """Give a lease a later end, or none."""
     if (end is None) != open_ended:
         raise BadInput("usage", "give either --end TIME or --open-ended")
-    return commands.ExtendLease(name=name, end=values.moment(end, surroundings(ctx).now))
+    until = None if end is None else values.moment(end, surroundings(ctx).now)
+    return commands.ExtendLease(name=name, end=until)
 
 
 @lease.command()

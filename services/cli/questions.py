@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reberth.events.errors import BadInput, Refused, TimedOut
+from reberth.events.spec import PoolSpec
 from reberth.events.steps import Proposal
 from reberth.events.words import counted, listing
 from reberth.services.cli import output, server, tables, values
@@ -53,21 +54,28 @@ def check(
 
     if file and pool:
         raise BadInput("usage", "name the file once")
-    situation = _situation(file or pool, at, redis, prefix)
-    verdict = checker.check(situation.spec, situation.leases)
-    combined = checker.canonical(situation.spec, situation.leases) if explain else []
+    if path := file or pool:
+        from reberth.services.planner.offline import leases_at
+
+        spec, moment = _read(path, at)
+        leases = leases_at(spec, moment)
+    else:
+        live = _situation(None, at, redis, prefix)
+        spec, leases = live.spec, live.leases
+    verdict = checker.check(spec, leases)
+    combined = checker.canonical(spec, leases) if explain else []
     if json:
         output.document(asdict(verdict) | ({"explanation": combined} if explain else {}))
     else:
         output.show(part for line in combined for part in output.wrapped(line))
-        _show_verdict(verdict, situation)
+        _show_verdict(verdict, spec)
     if not verdict.proven:
         raise typer.Exit(TimedOut.exit_code)
     if verdict.conflicts:
         raise typer.Exit(Refused.exit_code)
 
 
-def _show_verdict(verdict: "Verdict", situation: "Situation") -> None:
+def _show_verdict(verdict: "Verdict", spec: PoolSpec) -> None:
     for warning in verdict.warnings:
         output.warn(warning)
     for conflict in verdict.conflicts:
@@ -76,7 +84,6 @@ def _show_verdict(verdict: "Verdict", situation: "Situation") -> None:
     if not verdict.proven:
         output.paragraph("The solver's budget ran out, so there may be other conflicts.", "warn")
     elif not verdict.conflicts:
-        spec = situation.spec
         parts = {"host": len(spec.hosts), "resource": len(spec.resources), "rule": len(spec.rules)}
         sizes = listing(counted(number, noun) for noun, number in parts.items())
         output.paragraph(f"No conflicts among {sizes}.", "good")
@@ -167,15 +174,18 @@ def tolerance(
 def _situation(file: Path | None, at: str | None, redis: str | None, prefix: str) -> "Situation":
     if file is not None:
         from reberth.services.planner.offline import situation_of
-        from reberth.services.poolfile.load import load
 
-        now = time.time()
-        moment = values.moment(at, now)
-        now = now if moment is None else moment
-        return situation_of(load(file, now), now)
+        return situation_of(*_read(file, at))
     if at is not None:
         raise BadInput("usage", "--at goes with a pool file; for the past, see `reberth replay`")
     from reberth.services.projector.outlook import situation
 
     with server.connect(redis, prefix) as client:
         return situation(server.live_state(client))
+
+
+def _read(file: Path, at: str | None) -> tuple[PoolSpec, float]:
+    from reberth.services.poolfile.load import load
+
+    moment = values.moment("now" if at is None else at, time.time())
+    return load(file, moment), moment

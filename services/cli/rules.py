@@ -55,7 +55,8 @@ def add(
 
     For example: reberth rule add db-apart apart db1 db2 --by rack
     """
-    options = {key: _plain(value) for key, value in values.pairs("--option", option).items()}
+    typed = values.pairs("--option", option)
+    options = {key.lower().replace("-", "_"): _plain(value) for key, value in typed.items()}
     if hosts:
         options["hosts"] = _priorities(values.names(hosts))
     if by:

@@ -18,10 +18,6 @@ def connect(redis: str | None, prefix: str) -> "Client":
 def live_state(client: "Client") -> "State":
     """The latest snapshot and the log after it: more than is published, and needs no leader."""
     from reberth.events.log import Log
-    from reberth.services.projector import fold, snapshot
+    from reberth.services.audit import replay
 
-    log = Log(client.link)
-    saved = log.snapshot()
-    if saved is None:
-        return fold.replay(log.events())
-    return fold.replay(log.events(after=saved.head.position), snapshot.decode(saved.data))
+    return replay.state_at(replay.shortcut(Log(client.link), None))

@@ -22,7 +22,7 @@ SECTIONS: dict[str, dict[str, Entry]] = {
         "status": Entry("status:status", "Show hosts, resources, plans and alerts"),
         "why": Entry("why:why", "Explain the state of a resource or host"),
         "export": Entry("pool:export", "Print the live pool as a pool file"),
-        "log": Entry("audit:log", "Read, follow, export or archive the log"),
+        "log": Entry("log:log", "Read, follow, export or archive the log"),
         "replay": Entry("audit:replay", "Show the pool at any past moment"),
         "verify": Entry("audit:verify", "Check the log's hash chain and safety"),
     },

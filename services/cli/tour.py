@@ -9,19 +9,20 @@ from contextlib import suppress
 from typing import Any
 
 from reberth.events import commands, facts, logs
-from reberth.events.errors import ReberthError, TimedOut
+from reberth.events.errors import BadInput, ReberthError, TimedOut
 from reberth.events.log import Log
 from reberth.events.sentences import sentence
+from reberth.events.server import Server
 from reberth.events.views import Status
 from reberth.events.words import listing
 from reberth.services.actor import signed
+from reberth.services.api.options import LISTEN, ServeOptions
 from reberth.services.cli import output, status
 from reberth.services.demo import pool as demo
 
 VICTIM = "h1"
 PATIENCE = 120.0
 OFF_FOR = 15.0  # With --keep, a fenced host is switched on again after this long.
-_PORT = 8470
 _TOLD = (facts.HostLost, facts.FenceOrdered, facts.HostFenced, facts.PlanMade, facts.OrderEnded)
 
 
@@ -31,9 +32,9 @@ def tour(keep: bool, listen: str | None, json: bool) -> None:
     signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
     with demo.running() as pool:
         guide = _Guide(pool, stop.is_set, quiet=json)
-        address = (listen or _free_address()) if keep else None
+        address = _free_address(listen, pool.client.link.server) if keep else None
         if address:
-            pool.start("serve", "--listen", address)
+            pool.start("serve", "--listen", _spelt(*address))
         guide.open()
         result = guide.fail_over()
         if address:
@@ -94,13 +95,13 @@ class _Guide:
         recovery = {name: {"host": host, "pid": pid} for name, (host, pid) in moved.items()}
         return {"failed": VICTIM, "seconds": seconds, "recovered": recovery, "status": after}
 
-    def invite(self, address: str) -> dict[str, Any]:
+    def invite(self, address: tuple[str, int]) -> dict[str, Any]:
         from reberth.services.api.tokens import Tokens
 
         link = self._client.link
         self._pool.machines[VICTIM].power_on()
-        self._until(lambda: _listens(address), f"the API to listen on {address}")
-        dashboard = f"http://{address}/#token={Tokens(link).add('demo', 'admin')}"
+        self._until(lambda: _listens(address), "the API to listen")
+        dashboard = f"http://{_spelt(*address)}/#token={Tokens(link).add('demo', 'admin')}"
         self.tell(f"\n{VICTIM} is switched on again, and the pool stays up until Ctrl-C.", "bold")
         if not self._quiet:  # Wrapping would break these for copying.
             output.show(
@@ -109,7 +110,7 @@ class _Guide:
                     "In another terminal:",
                     f"  export REBERTH_REDIS={shlex.quote(link.server.url)}",
                     "  reberth why db-1",
-                    "  reberth undrain h1 --dry-run",
+                    "  reberth rebalance",
                     "  reberth fence h2",
                 ]
             )
@@ -156,17 +157,25 @@ class _Guide:
             output.show(["", *status.lines(pool)])
 
 
-def _free_address() -> str:
-    with socket.socket() as probe:
-        try:
-            probe.bind(("127.0.0.1", _PORT))
-        except OSError:
-            probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+def _free_address(listen: str | None, server: Server) -> tuple[str, int]:
+    """What was asked for, or else the usual port, or else any."""
+    host, port = ServeOptions(server, listen or LISTEN).address
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        probe = socket.create_server((host, port), family=family)
+    except OSError as error:
+        if listen:
+            raise BadInput("bad-address", f"cannot listen on {listen}: {error.strerror}") from None
+        probe = socket.create_server((host, 0))
+    with probe:
+        return host, probe.getsockname()[1]
 
 
-def _listens(address: str) -> bool:
-    host, _, port = address.rpartition(":")
-    with suppress(OSError, ValueError), socket.create_connection((host.strip("[]"), int(port)), 1):
+def _spelt(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _listens(address: tuple[str, int]) -> bool:
+    with suppress(OSError), socket.create_connection(address, timeout=1):
         return True
     return False

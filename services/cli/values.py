@@ -15,10 +15,8 @@ def duration(typed: str) -> float:
         raise typer.BadParameter(error.message) from None
 
 
-def moment(typed: str | None, now: float) -> float | None:
+def moment(typed: str, now: float) -> float:
     """An RFC 3339 time, `now`, or a while from now such as `+2h`."""
-    if typed is None:
-        return None
     if typed.lower() == "now":
         return now
     return now + units.parse_duration(typed) if typed.startswith("+") else units.parse_time(typed)

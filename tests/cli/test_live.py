@@ -1,0 +1,148 @@
+"""The command line against real daemons, as an operator would use it."""
+
+import json
+import os
+import pty
+import select
+import signal
+import subprocess
+
+import pytest
+
+from reberth.events import facts
+from reberth.services.supervisor.children import reberth
+from tests.waiting import until
+
+pytestmark = pytest.mark.live
+
+
+@pytest.fixture
+def pool(cluster, named):
+    return cluster.boot(hosts=["h1", "h2", "h3"], resources={"db": "h1", "web": "h2"})
+
+
+def homes(pool):
+    return {name: view.host for name, view in pool.status().resources.items()}
+
+
+class Terminal:
+    """A command on a narrow terminal of its own."""
+
+    def __init__(self, *arguments):
+        self._screen, line = pty.openpty()
+        env = os.environ | {"COLUMNS": "60", "LINES": "40", "TERM": "xterm"}
+        self.process = subprocess.Popen(
+            reberth(*arguments),
+            stdin=line,
+            stdout=line,
+            stderr=line,
+            env=env,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        self._line = line
+        self.shown = b""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._screen)
+        os.close(self._line)
+        print(self.shown.decode(errors="replace"))
+
+    def _read(self):
+        while select.select([self._screen], [], [], 0)[0]:
+            self.shown += os.read(self._screen, 65536)
+        return self.shown
+
+    def expect(self, text):
+        until(lambda: text.encode() in self._read(), text, timeout=120)
+
+    def type(self, text):
+        os.write(self._screen, text.encode())
+
+    def exit_code(self):
+        until(lambda: self._read() and self.process.poll() is not None, "its end", timeout=120)
+        return self.process.returncode
+
+
+def test_a_working_day(pool, cli, tmp_path):
+    assert cli("stop", "db", "--reason", "backup").code == 0
+    assert pool.stops("db") == ["h1"]
+    accepted = pool.events(facts.CommandAccepted)[-1]
+    assert (accepted.reason, "@" in accepted.actor) == ("backup", True)
+    assert cli("start", "db", "--json").json["resources"]["db"]["state"] == "running"
+    assert cli("migrate", "db", "h3").code == 0
+    assert homes(pool)["db"] == "h3"
+
+    ran = cli("start", "bd", "--json")
+    assert (ran.code, ran.json["error"]["code"]) == (2, "unknown-resource")
+    assert cli("rule", "add", "far", "apart", "db", "web").code == 0
+    assert cli("rule", "list", "--json").json["rules"]["far"]["state"] == "enabled"
+    assert cli("rule", "add", "near", "together", "db", "web").code == 3
+    ran = cli("migrate", "db", "h2", "--json")
+    assert (ran.code, ran.json["error"]["code"]) == (3, "rule")
+    assert "rule far" in cli("why", "db", "--json").json["hosts"]["h2"]
+    assert cli("plan", "fail", "h3", "--json").json["steps"][0]["to"] == "h1"
+    assert cli("tolerance", "--json").json["at_least"] == 1
+    assert cli("check").code == 0
+
+    file = tmp_path / "pool.toml"
+    file.write_text(cli("export").out)
+    assert cli("apply", file, "--prune", "--dry-run", "--json").json["changes"] == []
+    file.write_text(file.read_text().partition("[rules.far]")[0])
+    assert "far" in cli("apply", file, "--prune", "--dry-run").out
+    assert cli("apply", file, "--prune").code == 2
+    assert list(pool.status().rules) == ["far"]
+    assert cli("apply", file, "--prune", "--yes").code == 0
+    assert pool.status().rules == {}
+
+    ran = cli("doctor", "--json")
+    assert (ran.code, ran.json["ok"]) == (0, True), ran.out
+    pool.hosts["h1"].break_fence()
+    ran = cli("doctor")
+    assert ran.code == 3
+    assert "the fence device of h1" in ran.out
+
+
+def test_waiting_asking_and_detaching(pool, cli):
+    pool.hold_stop("web")
+    with Terminal("stop", "web") as terminal:
+        terminal.expect("stop web on h2")
+        terminal.process.send_signal(signal.SIGINT)
+        assert terminal.exit_code() == 130
+        terminal.expect("Detached")
+    assert cli("stop", "web", "--timeout", "1s").code == 4
+    with Terminal("status", "--watch") as terminal:
+        terminal.expect("1 stopping")
+        pool.hold_stop("web", False)
+        terminal.expect("1 stopped")
+        terminal.process.send_signal(signal.SIGINT)
+        assert terminal.exit_code() == 0
+
+    for answer, code, powered in (("n", 3, True), ("y", 0, False)):
+        with Terminal("fence", "h1") as terminal:
+            terminal.expect("Cut the power of h1")
+            terminal.type(f"{answer}\n")
+            assert (terminal.exit_code(), pool.hosts["h1"].powered) == (code, powered)
+    pool.await_running("db")
+    story = json.dumps(cli("why", "db", "--json").json["causes"])
+    assert "host.fenced" in story
+
+
+def test_a_roll_stops_at_a_failure_resumes_and_ends_where_it_began(pool, cli, tmp_path):
+    before = homes(pool)
+    serviced, mended = tmp_path / "serviced", tmp_path / "mended"
+    command = f"echo $REBERTH_HOST >> {serviced}; test $REBERTH_HOST != h2 -o -e {mended}"
+    line = ["roll", "--exec", command, "--health", f"grep -q $REBERTH_HOST {serviced}"]
+    ran = cli(*line, "--json")
+    assert (ran.code, ran.json["error"]["code"]) == (1, "exec-failed")
+    parked = pool.status().hosts["h2"]
+    assert (parked.maintenance, parked.resources) == (True, 0)
+    mended.touch()
+    assert cli(*line).code == 0
+    assert serviced.read_text().split() == ["h1", "h2", "h2", "h3"]
+    assert homes(pool) == before
+    assert {host.service for host in pool.status().hosts.values()} == {"open"}

@@ -1,0 +1,112 @@
+"""The questions, asked of a file, in the shapes that outside programs rely on."""
+
+import pytest
+
+POOL = """
+[hosts.h1]
+memory = "8GiB"
+[hosts.h2]
+memory = "8GiB"
+[hosts.h3]
+memory = "8GiB"
+[resources.a]
+memory = "4GiB"
+host = "h1"
+tenant = "acme"
+[resources.b]
+memory = "6GiB"
+host = "h2"
+"""
+CLASH = """
+[rules.near]
+type = "together"
+resources = ["a", "b"]
+[rules.far]
+type = "apart"
+resources = ["a", "b"]
+"""
+LEASE = """
+[leases.acme]
+tenants = ["acme"]
+hosts = ["h1"]
+start = 2030-01-01T00:00:00Z
+end = 2030-02-01T00:00:00Z
+"""
+
+
+@pytest.fixture
+def pool(tmp_path):
+    def write(*more, first=""):
+        (tmp_path / "pool.toml").write_text(first + POOL + "".join(more))
+        return tmp_path / "pool.toml"
+
+    return write
+
+
+def test_check(cli, pool):
+    ran = cli("check", pool(), "--json")
+    assert (ran.code, ran.json) == (
+        0,
+        {"conflicts": [], "rules": {}, "warnings": [], "proven": True},
+    )
+    ran = cli("check", "--pool", pool(CLASH), "--json")
+    assert ran.code == 3
+    assert [sorted(conflict["rules"]) for conflict in ran.json["conflicts"]] == [["far", "near"]]
+    ran = cli("check", pool(CLASH), "--explain")
+    assert ran.code == 3
+    assert "Conflict: far and near" in ran.out
+    assert "set aside" in ran.out
+
+
+def test_plan_fail(cli, pool):
+    ran = cli("plan", "fail", "h1", "--pool", pool(), "--json")
+    step = {"op": "start", "resource": "a", "to": "h3"}
+    assert (ran.code, ran.json) == (
+        0,
+        {"steps": [step], "unplaced": [], "refused": None, "proven": True},
+    )
+    assert cli("plan", "fail", "h1", "--pool", pool()).out == "1. start a on h3\n"
+
+
+def test_an_incomplete_plan_is_printed_all_the_same(cli, pool):
+    ran = cli("plan", "fail", "h1", "h2", "--pool", pool(), "--json")
+    assert (ran.code, len(ran.json["steps"])) == (3, 1)
+    assert [left["code"] for left in ran.json["unplaced"]] == ["no-capacity"]
+
+
+def test_plan_drain_shows_what_the_guard_would_refuse(cli, pool):
+    guarded = pool(first="[pool]\ntolerate = 1\n")
+    ran = cli("plan", "drain", "h1", "--pool", guarded, "--json")
+    assert (ran.code, ran.json["refused"]["code"]) == (3, "would-break-failover")
+    ran = cli("plan", "drain", "h1", "--pool", guarded, "--json", "--force")
+    step = {"op": "migrate", "resource": "a", "from": "h1", "to": "h3"}
+    assert (ran.code, ran.json["steps"]) == (0, [step])
+
+
+def test_an_unknown_host_is_bad_input(cli, pool):
+    for verb in ("fail", "drain"):
+        ran = cli("plan", verb, "h11", "--pool", pool(), "--json")
+        assert (ran.code, ran.json["error"]["code"]) == (2, "unknown-host")
+
+
+def test_tolerance_takes_leases_as_of_a_time(cli, pool):
+    def at(time, *more):
+        found = cli("tolerance", "--pool", pool(LEASE), "--at", time, "--json", *more).json
+        return found["at_least"], found["at_most"]
+
+    assert at("2029-12-31T00:00:00Z") == (1, 1)
+    assert at("2030-01-15T00:00:00Z") == (0, 0)
+    assert at("2030-03-01T00:00:00Z", "--tenant", "acme")[0] == 1
+
+
+def test_a_wrong_file_gets_every_problem_on_its_own_line(cli, pool):
+    ran = cli("check", pool('memroy = 1\n[resources.c]\nhost = "h9"\n'))
+    assert (ran.code, ran.out, len(ran.err.splitlines())) == (2, "", 3)
+
+
+def test_schema_and_acl_need_no_server(cli, pool):
+    assert "hosts" in cli("schema").json["properties"]
+    ran = cli("acl", "--pool", pool())
+    passwords = dict(line.split() for line in ran.err.splitlines()[1:])
+    assert {"reberth-controller", "reberth-agent-h1", "reberth-agent-h3"} <= passwords.keys()
+    assert not any(password in ran.out for password in passwords.values())
