@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from reberth.events.errors import ReberthError
 from reberth.events.reports import Heartbeat, Inspected, Report
 from reberth.services.controller.engine import Engine
 from reberth.services.controller.runtime.controller import Controller
@@ -95,7 +96,10 @@ class ControllerProcess:
 
     def _ask(self, question: Question, deliver: Callable[[Answer], None]) -> None:
         def answer() -> None:
-            deliver(Answer(question.id, question.work()))
+            try:
+                deliver(Answer(question.id, question.work()))
+            except ReberthError as refusal:  # Any other error is a bug, and ends the simulation.
+                deliver(Answer(question.id, None, refusal))
             self.wake()
 
         self._clock.after(self._weather.takes("think"), answer)

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import count
 
 import structlog
+from msgspec import json
 from msgspec.structs import replace
 
 from reberth.events.commands import Apply, Command, Outcome
@@ -61,7 +62,8 @@ class World:
         if isinstance(command, Apply) and not command.dry_run:
             self._build(command.pool)
         if self.server.up:
-            self.server.post(replace(command, id=id, actor="operator"))
+            sent = json.encode(replace(command, id=id, actor="operator"))
+            self.server.post(json.decode(sent, type=Command))
         return id
 
     def outcome(self, id: str) -> Outcome | None:

@@ -27,8 +27,8 @@ def check(world: World) -> None:
 def _check_log(world: World) -> None:
     data = world.server.data
     events = chain.decode_all(data.log)
-    if chain.seal_all(GENESIS, events)[1] != data.head:
-        raise Violation("broken-chain", "the log does not add up to its head")
+    if not all(map(chain.follows, [GENESIS.hash, *map(chain.hash_of, data.log)], data.log)):
+        raise Violation("broken-chain", "an entry does not follow from the one before it")
     answers = (e.id for e in events if isinstance(e, facts.CommandAccepted | facts.CommandRefused))
     for id, times in Counter(answers).items():
         if times > 1:
