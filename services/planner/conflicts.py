@@ -6,10 +6,12 @@ they explain a conflict but are never dropped.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from operator import or_
 
 from msgspec import Struct
 
-from reberth.events.words import counted, listing
+from reberth.events.words import listing
 from reberth.services.planner.clauses import Bond, Clause, Groups, Limit, Roster, Separation
 from reberth.services.planner.effort import FULL, Budget
 from reberth.services.planner.masks import bits
@@ -184,19 +186,18 @@ class _Pass:
         if not names:
             return None
         if separation.by:
-            has = (
-                f"{counted(len(names) - 1, 'value')} of {separation.by} on {self._hosts_of(names)}"
-            )
-            trouble = f"need one {separation.by} each, but there is only {has}"
+            has = "has" if self._hosts(names).bit_count() == 1 else "have"
+            wanted = f"need {len(names)} values of {separation.by}"
+            trouble = f"{wanted}, but {self._hosts_of(names)} {has} only {len(names) - 1}"
         else:
             trouble = f"need {len(names)} hosts, but have only {self._hosts_of(names)}"
         return _Suspect(self._behind(names, [separation.rule]), names, trouble)
 
+    def _hosts(self, resources: Iterable[str]) -> int:
+        return reduce(or_, (self.options[self.leader[name]] for name in resources))
+
     def _hosts_of(self, resources: Iterable[str]) -> str:
-        hosts = 0
-        for name in resources:
-            hosts |= self.options[self.leader[name]]
-        return listing(self.judge.roster.names(hosts))
+        return listing(self.judge.roster.names(self._hosts(resources)))
 
     def _behind(self, resources: list[str], rules: list[str]) -> list[str]:
         """These rules, and those that group the resources and narrow their hosts."""

@@ -113,7 +113,7 @@ class Layout:
 
     def partners(self, unit: Unit, separation: Separation) -> Iterator[tuple[str, int]]:
         """Those that the unit must keep away from, each with its host, or with both of them."""
-        own = unit.traits.group or unit.members
+        own = set(unit.traits.group or unit.members)
         for name in separation.resources:
             if name in self.host and name not in own:
                 yield name, self.host[name]

@@ -15,7 +15,7 @@ from reberth.services.planner.masks import bits
 from reberth.services.planner.packing.puzzle import NOT_KNOWN, Packing, Puzzle
 from reberth.services.planner.vectors import minus, plus
 
-_PARTNERS = 40  # Hosts looked at in one round.
+_PARTNERS = 24  # Hosts looked at in one round.
 _PAIRED = 6  # Items of a host that are also traded two at a time.
 _FORBIDDEN = 1 << 200
 _UNIT = 1 << 40  # The cost of one clash, or of overflowing by an average item.
@@ -62,7 +62,7 @@ class _Search:
         def harm(host: int) -> tuple[int, float]:
             left = minus(self.free[host], self.puzzle.needs[item])
             overflow = sum(-n * price for n, price in zip(left, self.price, strict=True) if n < 0)
-            return overflow + _UNIT * len(self._clashes(item, host)), -self.puzzle.size(left)
+            return overflow + _UNIT * len(self._clashes(item, host)), self.puzzle.size(left)
 
         return min(self._some(list(bits(self.puzzle.options[item])), _PARTNERS), key=harm)
 
@@ -89,7 +89,7 @@ class _Search:
     def relieve(self, host: int) -> None:
         """Make the first trade that gains; failing that, one that costs nothing."""
         even = []
-        for other in self._some(self.puzzle.hosts, _PARTNERS):
+        for other in self._partners(host):
             if other != host:
                 changes = self._changes(host, other)
                 if (best := min(changes)) < 0:
@@ -101,6 +101,17 @@ class _Search:
             for number in self._clashes(item, host):
                 self.clash_cost[number] += _UNIT
         return self._trade(host, *self.random.choice(even)) if even else None
+
+    def _partners(self, host: int) -> list[int]:
+        """Mostly hosts with some of what this one lacks, and a few others to stir things."""
+        hosts = self.puzzle.hosts
+        self.budget.spend(len(hosts) // 4)
+        lacking = [dimension for dimension, free in enumerate(self.free[host]) if free < 0]
+        if not lacking:
+            return self._some(hosts, _PARTNERS)
+        dimension = self.random.choice(lacking)
+        helpful = [other for other in hosts if self.free[other][dimension] > 0]
+        return self._some(helpful, _PARTNERS) + self._some(hosts, _PARTNERS // 4)
 
     def _changes(self, a: int, b: int) -> list[int]:
         """The change in cost of trading each lot of `a` for each lot of `b`."""

@@ -9,8 +9,9 @@ from reberth.events.steps import Proposal
 from reberth.services.planner.effort import Budget, Effort
 from reberth.services.planner.search.draft import Draft
 from reberth.services.planner.search.exact import improve
-from reberth.services.planner.search.greedy import fill, leaves_no_trace, polish
+from reberth.services.planner.search.greedy import fill
 from reberth.services.planner.search.limits import fills_the_pool, hopeless
+from reberth.services.planner.search.polish import grant_wishes, polish
 from reberth.services.planner.search.repack import pack_goals, pack_the_most
 from reberth.services.planner.search.report import proposal
 from reberth.services.planner.search.task import Task
@@ -19,7 +20,8 @@ _ROOM_STEPS = 60_000
 
 
 def plan(task: Task, effort: Effort) -> Proposal:
-    return proposal(*search(task, Budget(effort)))
+    draft, proven = search(task, Budget(effort))
+    return proposal(grant_wishes(draft), proven)
 
 
 def search(task: Task, budget: Budget) -> tuple[Draft, bool]:
@@ -35,7 +37,7 @@ def search(task: Task, budget: Budget) -> tuple[Draft, bool]:
         return best, True
 
     greedy, proven = best, False
-    if all(leaves_no_trace(task, name) for name in viable):
+    if all(map(task.leaves_no_trace, viable)):
         moves, fits = pack_goals(task, viable, budget, share=0.8)
         if fits:
             return polish(Draft(task, moves)), True

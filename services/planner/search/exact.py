@@ -7,6 +7,8 @@ everything that has not left in an earlier wave.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from reberth.services.planner import cpsat
@@ -168,12 +170,19 @@ class _Model:
 
     def _keep_together(self) -> None:
         """Wherever one member goes, the others end there or do not run."""
-        for name, hosts in self.choices.items():
-            mates = [mate for mate in self.layout.model.traits[name].group if mate != name]
-            for host in bits(hosts) if mates else ():
-                comes = sum(self._arrivals(name, 1 << host, self.last))
-                for mate in mates:
-                    self.model.add(comes + self._ends_in(mate, ~(1 << host)) <= 1)
+        traits = self.layout.model.traits
+        for group in dict.fromkeys(filter(None, (traits[name].group for name in self.choices))):
+            hosts = reduce(or_, (self.choices.get(name, 0) for name in group))
+            gathers = {host: self.model.new_bool_var("") for host in bits(hosts)}
+            self.model.add_at_most_one(gathers.values())
+            for name in group:
+                for (host, _), way in self.go.get(name, {}).items():
+                    self.model.add_implication(way, gathers[host])
+                if name in self.layout.host:
+                    away = (
+                        there for host, there in gathers.items() if host != self.layout.host[name]
+                    )
+                    self.model.add(sum(away) <= self.goes.get(name, 0))
 
     def _met(self, name: str) -> Any:
         host = self.layout.host.get(name)

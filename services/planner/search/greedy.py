@@ -99,24 +99,3 @@ def _start_in_part(draft: Draft, unit: Unit, budget: Budget | None) -> None:
     for name in sorted(unit.members, key=draft.task.turn.__getitem__):
         if name not in draft.layout.host:
             _settle(draft, draft.layout.unit([name]), budget)
-
-
-def polish(draft: Draft) -> Draft:
-    """Give each goal that nothing waits for the best host that the others leave it."""
-    task = draft.task
-    for unit in draft.layout.units(name for name in list(draft.moves) if name in task.goals):
-        if all(leaves_no_trace(task, name) for name in unit.members):
-            was = draft.moves[unit.members[0]]
-            draft.recall(unit.members)
-            host = draft.best_host(unit, wanted(task, unit))
-            draft.send(unit.members, was if host is None else host)
-    return draft
-
-
-def leaves_no_trace(task: Task, resource: str) -> bool:
-    """Whether nobody else could gain from this resource leaving its host."""
-    layout = task.layout
-    if resource not in layout.host:
-        return True
-    shared_domain = any(separation.by for separation in layout.model.traits[resource].apart)
-    return not (task.mend or shared_domain or layout.open >> layout.host[resource] & 1)

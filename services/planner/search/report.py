@@ -13,10 +13,11 @@ from reberth.services.planner.search.greedy import wanted
 
 def proposal(draft: Draft, proven: bool) -> Proposal:
     task = draft.task
-    moves = [name for name in draft.moves if name in task.layout.host]
-    # A start frees nothing, so starts can always go last, and in their turn.
-    starts = sorted(draft.moves.keys() - moves, key=lambda name: (task.turn[name], name))
-    steps = steps_of(task.layout, ((name, draft.moves[name]) for name in [*moves, *starts]))
+    free = {name for name in draft.moves if name in task.goals and task.leaves_no_trace(name)}
+    first = [name for name in draft.moves if name not in free]
+    # What frees nothing for others can always go last, and in its turn.
+    last = sorted(free, key=lambda name: (task.turn[name], name))
+    steps = steps_of(task.layout, ((name, draft.moves[name]) for name in [*first, *last]))
     unplaced = sorted(_unplaced(draft), key=lambda each: (task.rank(each.resource), each.resource))
     return Proposal(steps, tuple(unplaced), proven=proven)
 

@@ -83,6 +83,14 @@ class Task(Struct, frozen=True, dict=True):
                 return False
         return not self.why_stuck(resource)
 
+    def leaves_no_trace(self, resource: str) -> bool:
+        """Whether nobody else could gain from this resource leaving its host."""
+        layout = self.layout
+        if resource not in layout.host:
+            return True
+        shared_domain = any(separation.by for separation in layout.model.traits[resource].apart)
+        return not (self.mend or shared_domain or layout.open >> layout.host[resource] & 1)
+
     def is_met(self, layout: Layout, resource: str) -> bool:
         host = layout.host.get(resource)
         if host is None or not self.goals[resource] >> host & 1:
