@@ -43,7 +43,7 @@ class Libvirt:
                 return self._migrate(work, domain)
             case "watch":
                 return self._settle(work, domain, abort=overdue)
-        return self._lookout.probe(domain, work.ran, POLL if work.op == "monitor" else 0)
+        return self._lookout.probe(domain, POLL if work.op == "monitor" else 0)
 
     def _start(self, work: Work, domain: str) -> Finding:
         """Created paused, so that a request which libvirt carries out late runs no guest code."""
@@ -101,7 +101,7 @@ class Libvirt:
     def _migrate(self, work: Work, domain: str) -> Finding:
         entry = self._lookout.listing().active(domain)
         if not entry:
-            cause = self._lookout.probe(domain, work.ran).cause
+            cause = self._lookout.probe(domain).cause
             return Finding("stopped", "failed", "it is not running here", cause=cause)
         command = ["migrate", "--live", "--p2p", "--abort-on-error", "--domain", entry.uuid]
         command += [f"--desturi={work.uri or f'qemu+ssh://{work.peer}/system'}"]
@@ -147,7 +147,7 @@ class Libvirt:
             elif time.monotonic() - answered > _ABORTING:
                 raise Unreachable(f"libvirt does not say whether {printable(domain)} is migrating")
             time.sleep(_PAUSE)
-        return self._lookout.probe(domain, work.ran)
+        return self._lookout.probe(domain)
 
 
 def _with_uuid(xml: str, domain: str, defined: Entry | None) -> tuple[str, str]:

@@ -27,7 +27,7 @@ from reberth.services.poolfile.domains import describe
 
 POLL = 3.0  # Events are lost whenever libvirtd restarts, so look as well as listen.
 _REREAD = 60.0  # Some changes to a domain send no event.
-_EVENT_LAG = 2.0
+_EVENT_LAG = 5.0  # How long to wait to learn why a domain that we saw running is gone.
 _CRASHED = 6
 _BY_USER = (PAUSED, 1)
 _TROUBLES = {
@@ -86,11 +86,12 @@ class Lookout:
     def unfinished_start(self, domain: str) -> Path:
         return file_of(self._folder, domain, "starting")
 
-    def find(self, domain: str, listing: Listing, patience: float = 0) -> Finding:
-        """`patience`: how long to wait to learn why it is gone."""
+    def find(self, domain: str, listing: Listing) -> Finding:
         if not (entry := listing.active(domain)):
+            lag = listing.at + _EVENT_LAG - time.monotonic() if domain in self._ran_here else 0
+            ending = self.listener.ending(domain, lag)
             self._ran_here.discard(domain)
-            return self.listener.ending(domain, patience) or VANISHED
+            return ending or VANISHED
         status = (entry.state, entry.reason)
         if status == STARTING:
             return _INCOMING
@@ -103,11 +104,11 @@ class Lookout:
         self._ran_here.add(domain)
         return RUNNING
 
-    def probe(self, domain: str, expected: bool = False, age: float = 0) -> Finding:
+    def probe(self, domain: str, age: float = 0) -> Finding:
         listing = self.listing(age)
         if age and not listing.active(domain):
             listing = self.listing()
-        return self.find(domain, listing, _EVENT_LAG if expected else 0)
+        return self.find(domain, listing)
 
     def _in_migration(self, domain: str, entry: Entry) -> Finding:
         """Both ends are paused for the same reason, and so is a source that never resumed."""
@@ -115,7 +116,7 @@ class Lookout:
         if direction == "none":
             listing = self.listing()  # The job may have ended well a moment ago.
             if listing.entries.get(domain) != entry:
-                return self.find(domain, listing, _EVENT_LAG)
+                return self.find(domain, listing)
             if self._virsh.job(entry, timeout=2).direction == "none":
                 return Finding("failed", message="a failed migration left it paused")
         outgoing = direction == "out" or (direction != "in" and domain in self._ran_here)
@@ -124,12 +125,9 @@ class Lookout:
     def look(self, look: Look) -> Sight:
         listing = self.listing()
         active = {name: entry for name, entry in listing.entries.items() if entry.active}
-        deadline = time.monotonic() + _EVENT_LAG
-        findings = {
-            name: self.find(name, listing, deadline - time.monotonic())
-            for name in (*active, *(name for name in look.expected if name not in active))
-        }
-        self._ran_here &= active.keys()
+        self._ran_here &= {*active, *look.expected}
+        gone = set(look.expected) - active.keys()
+        findings = {name: self.find(name, listing) for name in (*active, *gone)}
         running = {name: active[name] for name in active if findings[name].state == "running"}
         redefined = self._reread_domains(active, running)
         domains = {

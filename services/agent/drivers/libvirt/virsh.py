@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 import uuid
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -36,6 +37,7 @@ class Entry(NamedTuple):
 class Listing(NamedTuple):
     entries: dict[str, Entry]
     hazards: dict[str, tuple[str, ...]]
+    at: float
 
     def active(self, domain: str) -> Entry | None:
         entry = self.entries.get(domain)
@@ -98,7 +100,7 @@ class Virsh:
         for hazard, text in (("autostart", autostart), ("managed-save", saved)):
             for name in filter(None, text.splitlines()):
                 hazards[name] = (*hazards.get(name, ()), hazard)
-        return Listing(entries, hazards)
+        return Listing(entries, hazards, time.monotonic())
 
     def xml(self, entries: Mapping[str, Entry], *flags: str) -> dict[str, str]:
         """The XML of those domains that are still there."""

@@ -1,0 +1,111 @@
+import fcntl
+import struct
+from contextlib import closing
+
+import pytest
+from msgspec.structs import replace
+
+from reberth.events.errors import BadInput, ReberthError
+from reberth.events.reports import Seen
+from reberth.events.server import Server
+from reberth.services.agent import daemon
+from reberth.services.agent.ledger import Record
+from reberth.services.agent.options import AgentOptions
+from reberth.services.agent.store import Store
+from reberth.services.agent.watchdog import Watchdog
+from tests.agent.rig import VM
+
+RECORDS = {"vm": Record(VM, Seen("running", 4, "start", "ok"), monitored=True)}
+
+
+def visit(directory, boot_id, **changes):
+    with closing(Store(directory, boot_id)) as store:
+        if changes:
+            assert store.save(replace(store.ledger, **changes)) is None
+        return store.ledger
+
+
+def test_records_last_for_one_boot_and_the_counts_for_ever(tmp_path):
+    first = visit(tmp_path, "a", records=RECORDS, position=9, lapsed=True)
+    again = visit(tmp_path, "a")
+    assert again == replace(first, incarnation=2, records=RECORDS, position=9, lapsed=True)
+    later = visit(tmp_path, "b")
+    assert later == replace(first, boot_id="b", boot=2, incarnation=3, position=9)
+    assert visit(tmp_path, "a").boot == 3
+
+
+def test_one_directory_serves_one_agent(tmp_path):
+    with closing(Store(tmp_path, "a")), pytest.raises(ReberthError, match="another agent"):
+        Store(tmp_path, "a")
+    assert visit(tmp_path, "a").incarnation == 2
+
+
+def test_a_write_that_finds_no_room_loses_nothing(tmp_path):
+    visit(tmp_path, "a", records=RECORDS)
+    (tmp_path / "boot-1/ledger.new").symlink_to("/dev/full")
+    with closing(Store(tmp_path, "a")) as store:
+        assert "No space left" in store.save(replace(store.ledger, records={}, incarnation=7))
+    ledger = visit(tmp_path, "a")
+    assert (ledger.records, ledger.incarnation) == (RECORDS, 8)
+
+
+@pytest.mark.parametrize("name", ["stamp.json", "boot-1/ledger.json"])
+@pytest.mark.parametrize(
+    ("data", "code"),
+    [(b"", "bad-ledger"), (b"\xff{", "bad-ledger"), (b'{"format": 2}', "newer-format")],
+)
+def test_a_ledger_that_cannot_be_read_is_not_taken_for_an_empty_one(tmp_path, name, data, code):
+    visit(tmp_path, "a", records=RECORDS)
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(ReberthError) as refusal:
+        Store(tmp_path, "a")
+    assert refusal.value.code == code
+    assert (tmp_path / name).read_bytes() == data
+
+
+@pytest.mark.parametrize(
+    ("fields", "text", "message"),
+    [
+        ({"drivers": ("libvrt",)}, "a", "did you mean libvirt"),
+        ({"drivers": ()}, "a", "at least one"),
+        ({"heartbeat": 0}, "a", "between"),
+        ({}, "\n", "one short line"),
+        ({}, "a" * 1000, "one short line"),
+    ],
+)
+def test_bad_options_change_nothing(tmp_path, fields, text, message):
+    (tmp_path / "id").write_text(text)
+    places = {"state_dir": tmp_path / "state", "boot_id_file": tmp_path / "id"}
+    options = AgentOptions(server=Server(f"unix://{tmp_path}/none"), host="h1", **places, **fields)
+    with pytest.raises(BadInput, match=message):
+        daemon.run(options)
+    assert not options.state_dir.exists()
+
+
+def stand_in(tmp_path, monkeypatch, options):
+    """A plain file that answers the watchdog's two questions."""
+
+    def ioctl(_device, _request, buffer):
+        return struct.pack("I36x", options) if len(buffer) == 40 else struct.pack("i", 45)
+
+    monkeypatch.setattr(fcntl, "ioctl", ioctl)
+    (tmp_path / "stand-in").touch()
+    return tmp_path / "stand-in"
+
+
+@pytest.mark.parametrize(("disarm", "written"), [(False, b".."), (True, b"..V")])
+def test_only_disarming_writes_the_magic_letter(tmp_path, monkeypatch, disarm, written):
+    device = stand_in(tmp_path, monkeypatch, options=0x180)
+    watchdog = Watchdog(str(device))
+    assert [watchdog.feed(), watchdog.feed()] == [45, 45]
+    watchdog.close(disarm)
+    assert device.read_bytes() == written
+
+
+def test_a_watchdog_that_a_crash_would_disarm_is_not_relied_on(tmp_path, monkeypatch):
+    assert "magic close" in Watchdog(str(stand_in(tmp_path, monkeypatch, options=0x80))).feed()
+
+
+def test_a_plain_file_is_no_watchdog(tmp_path):
+    (tmp_path / "plain").touch()
+    assert "cannot use" in Watchdog(str(tmp_path / "plain")).feed()
