@@ -38,6 +38,7 @@ from reberth.services.controller.turn import (
     ServerChecked,
     Turn,
 )
+from reberth.services.projector.index import index_of
 from reberth.services.projector.state import State
 
 MOST_PASSES = 40  # What is left waits for the next turn, so that heartbeats are read meanwhile.
@@ -86,6 +87,7 @@ class Engine:
 
     def __init__(self, state: State, token: str) -> None:
         self.state = state
+        index_of(state)  # Before any event, or an order that the first turn ends stays published.
         self._ctx = Context(state, token)
         self._desk = Desk(self._ctx, commands.HANDLERS | interventions.HANDLERS)
         self._leader = ""

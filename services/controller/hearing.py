@@ -99,8 +99,9 @@ def _admit(ctx: Context, name: str, host: Host, report: Report) -> bool:
         return False
     else:
         _join(ctx, name, host, report)
-    ctx.senses.ears[name].seq = -1
-    ctx.turn.notices.append((name, Survey(heartbeat=ctx.state.spec.settings.heartbeat)))
+    ear = ctx.senses.ears[name]
+    ear.seq, ear.revision = -1, report.revision
+    searches.ask(ctx, [name])  # It tells the heartbeat's interval, and a search may be waiting.
     return True
 
 

@@ -89,7 +89,9 @@ def _busy_unasked(ctx: Context, host: str, name: str, seen: Seen) -> None:
 
 def _seen_by_holder(ctx: Context, host: str, name: str, hold: Hold, seen: Seen) -> None:
     resource = ctx.state.resources[name]
-    if seen.generation != hold.generation or seen.state != hold.state:
+    # One report can tell both that a start succeeded and that the guest has left since.
+    left = seen.cause not in (None, "crashed") and not (hold.verdict or resource.migration)
+    if left or seen.generation != hold.generation or seen.state != hold.state:
         if seen.state == "stopped" and seen.cause != "crashed" and not resource.migration:
             results.gone(ctx, host, name, seen)
             return
