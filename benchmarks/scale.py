@@ -84,7 +84,7 @@ def run(hosts, resources, lost, quiet):
         )[1]
         starts, recovery = _lose(cluster, spec, list(spec.hosts)[-lost:], deaths)
         _await_rest(cluster)
-        megabytes = _peak_megabytes(controller.pid)
+        megabytes = peak_megabytes(controller.pid)
 
         controller.stop()
         restart = until_led(cluster, controller.start)
@@ -170,5 +170,5 @@ def _cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def _peak_megabytes(pid):
+def peak_megabytes(pid):
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6

@@ -104,7 +104,7 @@ class Link:
         self.server = server
         self.keys = server.keys
         self.redis = connect(server, timeout)
-        self._timeout = timeout
+        self._timeout: float = self.redis.connection_pool.connection_kwargs["socket_timeout"]
         self._watched = 0
         self._recount_at = 0.0
 

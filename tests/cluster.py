@@ -58,6 +58,12 @@ class Daemon:
     def said(self, words):
         return self.output.read_text(errors="replace").count(words)
 
+    @property
+    def troubled(self):
+        """Whether a controller's last word is that it cannot use Redis."""
+        said = self.output.read_text(errors="replace")
+        return said.rfind("deciding nothing") > said.rfind("working again")
+
     def stop(self):
         self.process.terminate()
         return self.process.wait(PATIENCE)
@@ -94,6 +100,7 @@ class Host:
 
     def power_on(self):
         (self.directory / "boot-id").write_text(f"{uuid.uuid4()}\n")
+        (self.directory / "powered").touch()
         self.start_agent()
 
     def start_agent(self):

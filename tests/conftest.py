@@ -12,6 +12,7 @@ def _no_real_pool(tmp_path_factory):
         for name in ("REBERTH_REDIS", "REBERTH_PREFIX", "REBERTH_LOG_LEVEL", "NOTIFY_SOCKET"):
             patch.delenv(name, raising=False)
         patch.setenv("REBERTH_DATA", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("REBERTH_CONFIG", "/dev/null")
         yield
 
 

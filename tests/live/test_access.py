@@ -5,12 +5,13 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
+from msgspec.structs import replace
 
 from reberth.events import streams
 from reberth.events.client import Client
 from reberth.events.commands import Arm
 from reberth.events.connection import Link
-from reberth.events.facts import HostLost
+from reberth.events.facts import HostJoined, HostLost
 from reberth.events.server import Server, Unavailable
 from reberth.services.supervisor.children import reberth
 from tests import needs
@@ -94,12 +95,12 @@ def test_a_pool_runs_under_those_users_while_an_agent_ruins_its_own_inbox(users,
     with Cluster(users["operator"], tmp_path / "cluster", users) as cluster:
         cluster.boot(["h1", "h2"], {"web": "h1", "db": "h2"})
         inbox = users["h1"].keys.inbox("h1")
+        identity = next(each.identity for each in cluster.events(HostJoined) if each.host == "h1")
+        flood = [streams.append(inbox, replace(beat(), identity=identity), 10**6)] * 10_000
         with Link(users["h1"], 30) as link:
-            link.run([streams.append(inbox, beat(), 10**6)] * 10_000)
+            link.run(flood)
             link.call("XADD", inbox, "MAXLEN", 0, f"{2**64 - 1}-{2**64 - 1}", "e", "")
-        cluster.until(
-            lambda: "h1" in cluster.status().vitals.malformed, "the inbox to be made afresh"
-        )
+            cluster.until(lambda: link.run(flood[:1]), "the inbox to be made afresh")
         cluster.hosts["h1"].power_off()
         cluster.await_running("web", on="h2")
         assert {each.host for each in cluster.events(HostLost)} == {"h1"}

@@ -48,10 +48,10 @@ class Fault:
     @contextmanager
     def server(self, _host):
         controller = self.cluster.controllers[0]
-        complaints = controller.said("deciding nothing")
+        self.cluster.until(lambda: not controller.troubled, "the controller to reconnect")
         with self._down(self.redis):
             yield
-            self.cluster.until(lambda: controller.said("deciding nothing") > complaints)
+            self.cluster.until(lambda: controller.troubled, "the controller to miss Redis")
 
 
 @pytest.mark.parametrize("frozen", [False, True], ids=["killed", "frozen"])

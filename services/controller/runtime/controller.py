@@ -103,14 +103,15 @@ class Controller:
         except Deposed:
             self._step_down("the token or the end of the log has changed")
         except ReberthError as error:
-            self._deaf = True
-            self._note(error)
+            self.deafen(error)
         self._idle_until = idle + max(due - began, 0.0)
         return due
 
-    def deafen(self) -> None:
-        """The connection broke between two steps."""
+    def deafen(self, trouble: ReberthError | None = None) -> None:
+        """Reports may have been missed, as when the connection broke between two steps."""
         self._deaf = True
+        if trouble:
+            self._note(trouble)
 
     def resign(self) -> None:
         """Let a standby take over at once."""

@@ -101,8 +101,8 @@ class _Daemon:
             return
         try:
             self._store.wait(seconds)
-        except Unavailable:
-            self._controller.deafen()
+        except Unavailable as error:
+            self._controller.deafen(error)
 
     def _keep_lease(self) -> None:
         """The loop renews the lease between turns. This does it during a long one."""

@@ -11,7 +11,7 @@ from reberth.services.projector.fold import replay
 from reberth.services.projector.state import State
 
 _SNAPSHOT_EVERY = 300.0
-_SNAPSHOT_AFTER_BYTES = 2**20
+SNAPSHOT_AFTER_BYTES = 2**20
 
 log = structlog.get_logger()
 
@@ -50,7 +50,7 @@ class History:
             return None
         if self._save_at is None:
             self._save_at = now + _SNAPSHOT_EVERY
-        enough = max(_SNAPSHOT_AFTER_BYTES, self._saved_bytes // 4)
+        enough = max(SNAPSHOT_AFTER_BYTES, self._saved_bytes // 4)
         if now < self._save_at and self._unsaved_bytes < enough:
             return None
         data = snapshot.encode(self.state)
