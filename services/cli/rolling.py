@@ -4,7 +4,6 @@ import hashlib
 import os
 import subprocess
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,19 +11,21 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from reberth.events import commands, programs, streams
+from reberth.events import commands, programs
 from reberth.events.client import Client
 from reberth.events.commands import Command
 from reberth.events.errors import BadInput, ReberthError, Refused
-from reberth.events.server import Server, Unavailable, data_directory
+from reberth.events.server import Server, data_directory
 from reberth.events.views import Status
 from reberth.events.words import counted, listing, unknown
 from reberth.services.cli import output
 from reberth.services.cli.options import confirm
 from reberth.services.cli.sending import Manner, send
 from reberth.services.cli.waiting import Deadline
+from reberth.services.onboarding import asking
 
 RETURN_WITHIN = 1800.0
+ANSWER_WITHIN = 10.0
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ class Roll:
         deadline = Deadline(RETURN_WITHIN if terms.timeout is None else terms.timeout)
         output.note(f"waiting for {host} to {'boot again' if terms.reboots else 'report'}")
         late = f"{host} has not come back, and stays in maintenance"
-        deadline.until(self._has_returned(host), late, pause=0.2)
+        deadline.until(lambda: self._has_returned(host), late, pause=0.2)
         if terms.health is None:
             return
         argv, env = ["sh", "-c", terms.health], {"REBERTH_HOST": host}
@@ -132,23 +133,20 @@ class Roll:
             pause=1.0,
         )
 
-    def _has_returned(self, host: str) -> Callable[[], bool]:
-        """A host counts as up for a while after it dies, so its agent must be heard afresh."""
-        link, board = self._client.link, self._client.board
-        least_boot = self.journal.boot + self._terms.reboots
-        heard: set[bytes] = set()
-
-        def check() -> bool:
-            try:
-                heard.update(
-                    entry[0] for entry in link.call(*streams.newest(link.keys.inbox(host)))
-                )
-                view = board.host(host)
-            except Unavailable:  # The host that is being serviced may run the server.
+    def _has_returned(self, host: str) -> bool:
+        """A host counts as up for a while after it dies, so its agent must answer afresh."""
+        try:
+            view = self._client.board.host(host)
+            if (
+                not view
+                or view.state != "up"
+                or view.boot < self.journal.boot + self._terms.reboots
+            ):
                 return False
-            return len(heard) > 2 and bool(view and view.state == "up" and view.boot >= least_boot)
-
-        return check
+            answers = asking.inspect(self._client, commands.Inspect(hosts=(host,)), ANSWER_WITHIN)
+        except ReberthError:  # The host that is being serviced may run Redis or the controller.
+            return False
+        return host in answers and answers[host].boot == view.boot
 
     def _bring_everything_home(self) -> dict[str, str]:
         """One move can make room for another, so go round for as long as any succeeds."""

@@ -154,7 +154,9 @@ def _show_answer(command: Command, outcome: Outcome) -> None:
     if outcome.proposal and (command.dry_run or outcome.refused):
         output.show(tables.proposal(outcome.proposal))
     if outcome.message and not outcome.refused:
-        output.show(output.wrapped(outcome.message))
+        plan = f"plan {outcome.plan}"
+        unnamed = outcome.plan and plan not in outcome.message
+        output.paragraph(f"{outcome.message} ({plan})" if unnamed else outcome.message)
     if command.dry_run and not outcome.refused:
         output.note("This was a dry run: nothing has changed.", "dim")
 

@@ -2,8 +2,7 @@
 
 import sys
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -112,9 +111,9 @@ def _headline(pool: Status) -> Iterator[tuple[str, str]]:
     else:
         yield "Observing: nothing is touched until `reberth arm`.", "warn"
     if pool.hosts:
-        yield _tally("host", (host.state for host in pool.hosts.values())), ""
+        yield tables.tally("host", (host.state for host in pool.hosts.values())), ""
     if pool.resources:
-        yield _tally("resource", (view.state for view in pool.resources.values())), ""
+        yield tables.tally("resource", (view.state for view in pool.resources.values())), ""
     vitals = pool.vitals if led else None
     if vitals and vitals.tolerance and pool.hosts:
         short = vitals.tolerance.at_least < pool.tolerate
@@ -127,12 +126,6 @@ def _headline(pool: Status) -> Iterator[tuple[str, str]]:
     if vitals and vitals.malformed:
         counts = (f"{count:,} from {source}" for source, count in vitals.malformed.items())
         yield f"Malformed entries set aside: {listing(counts)}.", "warn"
-
-
-def _tally(noun: str, states: Iterable[str]) -> str:
-    counts = Counter(states)
-    parts = ", ".join(f"{count:,} {state}" for state, count in counts.most_common())
-    return f"{counted(counts.total(), noun)}: {parts}."
 
 
 def _alerts(pool: Status, everything: bool) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,12 @@ def state(name: str) -> Cell:
     return name, _STYLES.get(name, "")
 
 
+def tally(noun: str, states: Iterable[str]) -> str:
+    counts = Counter(states)
+    parts = ", ".join(f"{count:,} {state}" for state, count in counts.most_common())
+    return f"{counted(counts.total(), noun)}: {parts}."
+
+
 def hosts(views: Mapping[str, HostView], gaps: Mapping[str, float]) -> list[str]:
     rows: list[list[Cell]] = [
         [
@@ -46,9 +53,10 @@ def hosts(views: Mapping[str, HostView], gaps: Mapping[str, float]) -> list[str]
 
 
 def host_notes(host: HostView) -> list[str]:
-    service = "" if host.service == "open" else host.service
-    notes = [service, host.fencing and "being fenced", host.lease and f"lease {host.lease}"]
-    return [note for note in (*notes, host.reason) if note]
+    """The reason of a host that is up already says why it is closed."""
+    closed = host.service != "open" and not (host.state == "up" and host.reason)
+    notes = (closed and host.service, host.lease and f"lease {host.lease}", host.reason)
+    return [note for note in notes if note]
 
 
 def _memory(used: int, total: int | None) -> str:
@@ -64,14 +72,19 @@ def resources(views: Mapping[str, ResourceView]) -> list[str]:
             state(view.state),
             " -> ".join(dict.fromkeys(filter(None, [view.host, view.to]))),
             "" if view.ha == "restart" else view.ha,
-            "; ".join(filter(None, [view.reason, failures(view)])),
+            "; ".join(filter(None, [view.reason, _failures(view)])),
         ]
         for name, view in views.items()
     ]
     return columns(["resource", "state", "host", "ha", "note"], rows)
 
 
-def failures(view: ResourceView) -> str:
+def standing(name: str, view: ResourceView) -> str:
+    place = f" on {view.host}" if view.host else ""
+    return f"{name} is {view.state}{place}" + (f": {view.reason}" if view.reason else "")
+
+
+def _failures(view: ResourceView) -> str:
     return ", ".join(
         f"{counted(count, f'{op} failure')} on {host}"
         for host, counts in view.failures.items()

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from reberth.events import commands, facts, logs
 from reberth.events.errors import BadInput, ReberthError, TimedOut
 from reberth.events.log import Log
@@ -17,10 +19,11 @@ from reberth.events.views import Status
 from reberth.events.words import listing
 from reberth.services.actor import signed
 from reberth.services.api.options import LISTEN, ServeOptions
-from reberth.services.cli import output, status
+from reberth.services.cli import output, server, status
 from reberth.services.demo import pool as demo
+from reberth.services.planner.reserve.tolerance import tolerance
+from reberth.services.projector.outlook import situation
 
-VICTIM = "h1"
 PATIENCE = 120.0
 OFF_FOR = 15.0  # With --keep, a fenced host is switched on again after this long.
 _TOLD = (facts.HostLost, facts.FenceOrdered, facts.HostFenced, facts.PlanMade, facts.OrderEnded)
@@ -56,7 +59,8 @@ class _Guide:
 
     def tell(self, text: str, style: str = "") -> None:
         if not self._quiet:
-            output.show(part for line in text.split("\n") for part in output.wrapped(line, style))
+            for line in text.split("\n"):
+                output.paragraph(line, style)
 
     def open(self) -> None:
         self.tell("Starting a controller, a worker and the agents of three hosts.", "bold")
@@ -67,18 +71,19 @@ class _Guide:
         if outcome.refused:
             raise ReberthError(outcome.refused.code, outcome.refused.message)
         self._until(self._all_run, "the resources to start")
-        self._show(self._client.status())
+        self._show()
 
     def fail_over(self) -> dict[str, Any]:
         before = self._client.status()
-        victims = [name for name, view in before.resources.items() if view.host == VICTIM]
-        self.tell(f"\nCutting the power of {VICTIM}, which runs {listing(victims)}.", "bold")
+        victim = before.resources["db-1"].host or ""
+        lost = [name for name, view in before.resources.items() if view.host == victim]
+        self.tell(f"\nCutting the power of {victim}, which runs {listing(lost)}.", "bold")
         position, cut = before.position, time.time()
-        self._pool.machines[VICTIM].power_off()
+        self._pool.machines[victim].power_off()
 
         def recovered() -> bool:
             nonlocal position
-            over = self._all_run(but_not_on=VICTIM)
+            over = self._all_run(but_not_on=victim)
             for event in Log(self._client.link).events(after=position):
                 position = event.position
                 if isinstance(event, _TOLD) and not self._quiet:
@@ -87,22 +92,22 @@ class _Guide:
 
         self._until(recovered, "the recovery")
         seconds = round(time.time() - cut, 1)
-        after = self._client.status()
-        self._show(after)
-        moved = {name: found for name in victims if (found := self._pool.process_of(name))}
+        after = self._show()
+        moved = {name: found for name in lost if (found := self._pool.process_of(name))}
         places = (f"{name} runs on {host} as process {pid}" for name, (host, pid) in moved.items())
         self.tell(f"\nRecovered {seconds} s after the power cut: {listing(places)}.", "good")
         recovery = {name: {"host": host, "pid": pid} for name, (host, pid) in moved.items()}
-        return {"failed": VICTIM, "seconds": seconds, "recovered": recovery, "status": after}
+        return {"failed": victim, "seconds": seconds, "recovered": recovery, "status": after}
 
     def invite(self, address: tuple[str, int]) -> dict[str, Any]:
         from reberth.services.api.tokens import Tokens
 
         link = self._client.link
-        self._pool.machines[VICTIM].power_on()
+        for machine in self._pool.machines.values():
+            machine.power_on()
         self._until(lambda: _listens(address), "the API to listen")
         dashboard = f"http://{_spelt(*address)}/#token={Tokens(link).add('demo', 'admin')}"
-        self.tell(f"\n{VICTIM} is switched on again, and the pool stays up until Ctrl-C.", "bold")
+        self.tell("\nEvery host is on again, and the pool stays up until Ctrl-C.", "bold")
         if not self._quiet:  # Wrapping would break these for copying.
             output.show(
                 [
@@ -110,8 +115,8 @@ class _Guide:
                     "In another terminal:",
                     f"  export REBERTH_REDIS={shlex.quote(link.server.url)}",
                     "  reberth why db-1",
-                    "  reberth rebalance",
-                    "  reberth fence h2",
+                    "  reberth drain h2",
+                    "  reberth fence h3",
                 ]
             )
         return {"dashboard": dashboard, "redis": link.server.url}
@@ -152,14 +157,20 @@ class _Guide:
             machine.obey()
         time.sleep(0.05)
 
-    def _show(self, pool: Status) -> None:
+    def _show(self) -> Status:
+        """The controller reviews the tolerance a moment after a change, so work it out afresh."""
+        pool = self._client.status()
+        if pool.vitals:
+            now = tolerance(situation(server.live_state(self._client)))
+            pool = replace(pool, vitals=replace(pool.vitals, tolerance=now))
         if not self._quiet:
             output.show(["", *status.lines(pool)])
+        return pool
 
 
-def _free_address(listen: str | None, server: Server) -> tuple[str, int]:
+def _free_address(listen: str | None, redis: Server) -> tuple[str, int]:
     """What was asked for, or else the usual port, or else any."""
-    host, port = ServeOptions(server, listen or LISTEN).address
+    host, port = ServeOptions(redis, listen or LISTEN).address
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         probe = socket.create_server((host, port), family=family)

@@ -8,7 +8,7 @@ from reberth.events.commands import Command
 from reberth.events.errors import ReberthError, Refused
 from reberth.events.facts import DrillEnded
 from reberth.events.views import HostView, PlanView, ResourceView
-from reberth.events.words import counted, listing
+from reberth.events.words import listing
 from reberth.services.cli import output, tables
 
 MOST_LISTED = 20
@@ -30,21 +30,24 @@ class Standing:
     def awaited(self) -> list[str]:
         plan = [f"plan {self.plan.id}"] if self.plan and self.plan.state == "open" else []
         fences = [f"the fencing of {name}" for name, host in self.hosts.items() if host.fencing]
-        return plan + fences + [name for name, view in self.resources.items() if not view.settled]
+        busy = [f"{name} ({v.state})" for name, v in self.resources.items() if not v.settled]
+        return plan + fences + busy
 
     def lines(self) -> list[str]:
-        listed = self.resources
-        if len(listed) > MOST_LISTED:
-            listed = dict([pair for pair in listed.items() if _amiss(pair[1])][:MOST_LISTED])
-        lines = [f"{name} is {host.state}" for name, host in self.hosts.items()]
+        said = [(f"{name} is {host.state}", "") for name, host in self.hosts.items()]
         if self.drill and self.drill.passed:
-            lines = [f"The drill passed: {self.drill.message}"]
-        lines = [part for line in lines for part in output.wrapped(line)]
-        lines += tables.resources(listed)
-        if hidden := len(self.resources) - len(listed):
-            lines += output.wrapped(f"{counted(hidden, 'resource')} not listed.", "dim")
-        left = self.plan.unplaced if self.plan else ()
-        return lines + tables.unplaced(left)
+            said = [(f"the drill passed: {self.drill.message}", "good")]
+        few = len(self.resources) <= MOST_LISTED
+        listed = [name for name, view in self.resources.items() if few or _amiss(view)]
+        for name in listed[:MOST_LISTED]:
+            view = self.resources[name]
+            said.append((tables.standing(name, view), "warn" if _amiss(view) else "good"))
+        if not few:
+            said.append((tables.tally("resource", (v.state for v in self.resources.values())), ""))
+        if self.plan and self.plan.state == "done" and not self.resources:
+            said.append((f"plan {self.plan.id} is done", "good"))
+        lines = [line for text, style in said for line in output.wrapped(text, style)]
+        return lines + tables.unplaced(self.plan.unplaced if self.plan else ())
 
     def document(self) -> dict[str, Any]:
         document: dict[str, Any] = {"resources": self.resources, "hosts": self.hosts}

@@ -1,6 +1,6 @@
 """`reberth why`."""
 
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
 import typer
 from msgspec.structs import asdict
@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from reberth.events.log import Log
 from reberth.events.words import listing, unknown
 from reberth.services.audit import causes
-from reberth.services.cli import output, server, timeline
+from reberth.services.cli import output, server, tables, timeline
 from reberth.services.cli.options import DEFAULT_PREFIX, Json, Prefix, RedisUrl
 from reberth.services.planner.explain import explain
 from reberth.services.projector import views
@@ -16,6 +16,12 @@ from reberth.services.projector.outlook import situation
 from reberth.services.projector.state import State
 
 MOST_HOSTS = 40  # Beyond this, hosts with the same answer share a row.
+
+
+class Answer(NamedTuple):
+    document: dict[str, object]
+    lines: list[str]
+    leads: list[int | None]  # Positions in the log from which to follow the causes back.
 
 
 def why(
@@ -30,64 +36,51 @@ def why(
     """
     with server.connect(redis, prefix) as client:
         state = server.live_state(client)
-        if name in state.resources:
-            answer, leads = _of_resource(state, name)
-        elif name in state.hosts:
-            answer, leads = _of_host(state, name)
-        else:
+        if name not in state.resources and name not in state.hosts:
             raise unknown("name", name, [*state.resources, *state.hosts])
-        story = causes.from_log(Log(client.link), name, *leads)
+        answer = (of_resource if name in state.resources else of_host)(state, name)
+        story = causes.from_log(Log(client.link), name, *answer.leads)
     alerts = [views.alert_view(alert) for alert in state.alerts.values() if alert.subject == name]
     if json:
-        output.document({"name": name, **answer, "alerts": alerts, "causes": story})
+        output.document({"name": name, **answer.document, "alerts": alerts, "causes": story})
         return
-    (_show_resource if answer["kind"] == "resource" else _show_host)(name, answer)
+    output.show(answer.lines)
     for alert in alerts:
         output.paragraph(f"Alert {alert.code}: {alert.message}", "bad")
     if story:
-        output.say()
-        output.say("HOW IT CAME TO THIS", "dim")
+        output.show(["", output.styled("HOW IT CAME TO THIS", "dim")])
         timeline.show(story)
 
 
-def _of_resource(state: State, name: str) -> tuple[dict[str, Any], list[int | None]]:
-    resource = state.resources[name]
+def of_resource(state: State, name: str) -> Answer:
+    resource, view = state.resources[name], views.resource_view(state, name)
     failures = sorted(resource.all_failures(), key=lambda failure: failure.position)
-    answer = {
-        "kind": "resource",
-        **asdict(views.resource_view(state, name)),
-        "rungs": [{"rung": failure.rung, "message": failure.message} for failure in failures],
-        "hosts": explain(situation(state), name),
-    }
-    holders = [state.hosts[host] for host in resource.holds]
-    return answer, [resource.cause, *(host.cause for host in holders if host.state != "up")]
+    hosts = explain(situation(state), name)
+    lines = output.wrapped(tables.standing(name, view), "bold")
+    for failure in failures:
+        lines += output.wrapped(f"{failure.rung} ({failure.message or 'no message'})", "warn", "  ")
+    lines += ["", *output.columns(["host", "standing"], _rows(hosts))]
+    rungs = [{"rung": failure.rung, "message": failure.message} for failure in failures]
+    silent = [state.hosts[host] for host in resource.holds if state.hosts[host].state != "up"]
+    return Answer(
+        {"kind": "resource", **asdict(view), "rungs": rungs, "hosts": hosts},
+        lines,
+        [resource.cause, *(host.cause for host in silent)],
+    )
 
 
-def _of_host(state: State, name: str) -> tuple[dict[str, Any], list[int | None]]:
-    host = state.hosts[name]
-    view = views.host_views(state, [name])[name]
-    return {"kind": "host", **asdict(view), "holds": list(host.holds)}, [host.cause]
+def of_host(state: State, name: str) -> Answer:
+    host, view = state.hosts[name], views.host_views(state, [name])[name]
+    notes = "; ".join(tables.host_notes(view))
+    lines = output.wrapped(f"{name} is {view.state}" + (f": {notes}" if notes else ""), "bold")
+    lines += output.wrapped(f"It holds {listing(host.holds, most=20) or 'nothing'}.")
+    return Answer({"kind": "host", **asdict(view), "holds": list(host.holds)}, lines, [host.cause])
 
 
-def _show_resource(name: str, answer: dict[str, Any]) -> None:
-    rungs = {each["rung"]: each["message"] for each in answer["rungs"]}
-    place = f" on {answer['host']}" if answer["host"] else ""
-    because = f": {answer['reason']}" if answer["reason"] and answer["reason"] not in rungs else ""
-    output.paragraph(f"{name} is {answer['state']}{place}{because}", "bold")
-    for rung, message in rungs.items():
-        output.paragraph(rung + (f" ({message})" if message else ""), "warn")
-    rows = list(answer["hosts"].items())
-    if len(rows) > MOST_HOSTS:
-        alike: dict[str, list[str]] = {}
-        for host, said in rows:
-            alike.setdefault(said, []).append(host)
-        rows = [(listing(hosts, most=1), said) for said, hosts in alike.items()]
-    if rows:
-        output.say()
-        output.table(["host", "standing"], rows)
-
-
-def _show_host(name: str, answer: dict[str, Any]) -> None:
-    because = f": {answer['reason']}" if answer["reason"] else ""
-    output.paragraph(f"{name} is {answer['state']}{because}", "bold")
-    output.paragraph(f"It holds {listing(answer['holds'], most=20) or 'nothing'}.")
+def _rows(hosts: dict[str, str]) -> list[tuple[str, str]]:
+    if len(hosts) <= MOST_HOSTS:
+        return list(hosts.items())
+    alike: dict[str, list[str]] = {}
+    for host, said in hosts.items():
+        alike.setdefault(said, []).append(host)
+    return [(listing(names, most=1), said) for said, names in alike.items()]

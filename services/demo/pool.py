@@ -52,7 +52,7 @@ class Pool:
     def spec(self) -> PoolSpec:
         agent = self.folder / "fence_demo"
         hosts = {
-            name: HostSpec(64 * GIB, 16, fence=(FenceLevel((machine.device(agent),)),))
+            name: HostSpec(96 * GIB, 16, fence=(FenceLevel((machine.device(agent),)),))
             for name, machine in self.machines.items()
         }
         command = ("sh", "-c", _SERVICE, "service", str(self.folder / "running"), str(os.getpid()))
@@ -68,8 +68,12 @@ class Pool:
             )
             for name, (host, gib, ha) in _RESOURCES.items()
         }
-        rule = RuleSpec("apart", ("db-1", "db-2"), comment="Replicas never share a host.")
-        return PoolSpec(Settings(tolerate=1), hosts, resources, {"db-apart": rule})
+        rule = RuleSpec(
+            "apart", ("db-1", "db-2"), strict=False, comment="Replicas avoid each other."
+        )
+        # A busy laptop can stall an agent. A host whose device reads off is not waited for.
+        settings = Settings(tolerate=1, host_timeout=60.0)
+        return PoolSpec(settings, hosts, resources, {"db-apart": rule})
 
     def process_of(self, resource: str) -> tuple[str, int] | None:
         """Its host and process id, in the resource's own words."""

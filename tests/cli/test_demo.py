@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -66,8 +67,8 @@ def test_from_a_wheel_with_its_dashboard_until_ctrl_c(tmp_path, env):
     with subprocess.Popen(line, env=env, cwd=tmp_path, stdout=subprocess.PIPE) as demo:
         try:
             told = json.loads(demo.stdout.readline())
-            assert told["recovered"].keys() == {"db-1", "web-1"}, told
-            assert told["recovered"]["db-1"]["host"] == "h3"
+            assert told["status"]["hosts"][told["failed"]]["state"] == "fenced"
+            assert told["recovered"]["db-1"]["host"] != told["failed"]
             assert str(told["recovered"]["db-1"]["pid"]) in survivors(env["TMPDIR"])
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             with direct.open(told["dashboard"], timeout=120) as page:
@@ -80,8 +81,8 @@ def test_from_a_wheel_with_its_dashboard_until_ctrl_c(tmp_path, env):
 def test_with_no_redis_installed(tmp_path, env):
     for program in ("sh", "sleep"):
         (tmp_path / program).symlink_to(needs.program(program))
-    env = env | {"PATH": str(tmp_path)}
+    env = env | {"PATH": str(tmp_path), "COLUMNS": "200"}
     ran = subprocess.run(reberth("demo"), env=env, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert "nothing is kept" in ran.stderr
-    assert "db-1 runs on h3 as process" in ran.stdout
+    assert re.search(r"db-1 runs on h\d as process \d+", ran.stdout)

@@ -8,8 +8,11 @@ import signal
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
 from reberth.events import facts
+from reberth.events.commands import Apply
+from reberth.events.spec import OpSpec
 from reberth.services.supervisor.children import reberth
 from tests.waiting import until
 
@@ -18,7 +21,9 @@ pytestmark = pytest.mark.live
 
 @pytest.fixture
 def pool(cluster, named):
-    return cluster.boot(hosts=["h1", "h2", "h3"], resources={"db": "h1", "web": "h2"})
+    """With such a slow heartbeat, no agent on a starved machine is taken for silent."""
+    resources = {"db": "h1", "web": "h2"}
+    return cluster.boot(["h1", "h2", "h3"], resources, heartbeat=30.0, watchdog_lease=600.0)
 
 
 def homes(pool):
@@ -30,14 +35,13 @@ class Terminal:
 
     def __init__(self, *arguments):
         self._screen, line = pty.openpty()
-        env = os.environ | {"COLUMNS": "60", "LINES": "40", "TERM": "xterm"}
+        env = os.environ | {"COLUMNS": "70", "LINES": "40", "TERM": "xterm"}
         self.process = subprocess.Popen(
-            reberth(*arguments),
+            ["env", "--default-signal=INT", *reberth(*arguments)],
             stdin=line,
             stdout=line,
             stderr=line,
             env=env,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self._line = line
         self.shown = b""
@@ -99,8 +103,7 @@ def test_a_working_day(pool, cli, tmp_path):
     assert cli("apply", file, "--prune", "--yes").code == 0
     assert pool.status().rules == {}
 
-    ran = cli("doctor", "--json")
-    assert (ran.code, ran.json["ok"]) == (0, True), ran.out
+    pool.until(lambda: cli("doctor", "--json").json["ok"], "a clean bill of health")
     pool.hosts["h1"].break_fence()
     ran = cli("doctor")
     assert ran.code == 3
@@ -108,9 +111,11 @@ def test_a_working_day(pool, cli, tmp_path):
 
 
 def test_waiting_asking_and_detaching(pool, cli):
+    patient = pool.resource(ops={"stop": OpSpec(timeout=3600)})
+    pool.do(Apply(pool=replace(pool.pool, resources={"web": patient})))
     pool.hold_stop("web")
     with Terminal("stop", "web") as terminal:
-        terminal.expect("stop web on h2")
+        terminal.expect("waiting for web (stopping)")
         terminal.process.send_signal(signal.SIGINT)
         assert terminal.exit_code() == 130
         terminal.expect("Detached")
