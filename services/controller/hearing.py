@@ -15,7 +15,8 @@ def hear(ctx: Context, name: str, report: Report) -> None:
         ctx.senses.undeclared[name] = ctx.now.monotonic
         return
     ear = ctx.senses.ears[name]
-    if not _is_current(host, report) and not _admit(ctx, name, host, report):
+    newcomer = not _is_current(host, report)
+    if newcomer and not _admit(ctx, name, host, report):
         return
     if report.seq <= ear.seq:
         return
@@ -29,6 +30,8 @@ def hear(ctx: Context, name: str, report: Report) -> None:
             history.check_position(ctx, name, report.position)
             inventory.take(ctx, name, report)
             ctx.stirred = True
+            if newcomer:  # It has missed the surveys so far, and only now are its drivers known.
+                searches.ask(ctx, [name])
         case reports.Update():
             ear.revision = report.revision if ear.revision == report.revision - 1 else None
             inventory.reconcile(ctx, name, report.resource, report.seen)
@@ -99,9 +102,7 @@ def _admit(ctx: Context, name: str, host: Host, report: Report) -> bool:
         return False
     else:
         _join(ctx, name, host, report)
-    ear = ctx.senses.ears[name]
-    ear.seq, ear.revision = -1, report.revision
-    searches.ask(ctx, [name])  # It tells the heartbeat's interval, and a search may be waiting.
+    ctx.senses.ears[name].seq = -1
     return True
 
 

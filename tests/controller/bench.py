@@ -24,7 +24,7 @@ class Voice:
     def inventory(self, position=0):
         self.revision += 1
         boot_id = "{identity}-{boot}".format(**self.stamp)
-        machine = Machine(drivers=("libvirt",))
+        machine = Machine(drivers=("libvirt", "ocf"))
         about = {"boot_id": boot_id, "position": position, "resources": self.resources}
         return self._say(Inventory, machine=machine, **about)
 
@@ -45,9 +45,10 @@ class Bench:
         self.turn(*(voice.inventory() for voice in voices))
         self.run(4)
 
-    def declare(self, hosts, resources):
+    def declare(self, hosts, resources, **spec):
         pool = PoolSpec(
-            hosts=dict.fromkeys(hosts, FENCED), resources=dict.fromkeys(resources, ResourceSpec())
+            hosts=dict.fromkeys(hosts, FENCED),
+            resources=dict.fromkeys(resources, ResourceSpec(**spec)),
         )
         self.turn(Apply(id=f"apply-{self.now}", pool=pool))
 
@@ -61,6 +62,7 @@ class Bench:
                     voice.surveyed = notice.nonce
         for question in turn.questions:
             self.turn(Answer(question.id, question.work()))
+        return turn
 
     def run(self, seconds, **how):
         for _ in range(seconds):

@@ -99,3 +99,10 @@ def test_posted_heartbeats_end_a_silence():
         bench.run(1)
         bench.turn(ReportAlive(id=f"beat-{number}", host="h1"))
     assert not bench.logged("host.lost")
+
+
+def test_a_host_that_joins_during_a_search_is_told_what_to_probe_for():
+    bench = Bench(Voice("h1"), resources=())
+    bench.declare(hosts=("h2",), resources=("ip",), driver="ocf", agent="heartbeat:Dummy")
+    notices = bench.turn(Voice("h2").inventory()).notices
+    assert [list(notice.probe) for host, notice in notices if host == "h2"] == [["ip"]]
