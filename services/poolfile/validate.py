@@ -118,13 +118,17 @@ def _fence(place: Place, host: HostSpec, found: Findings) -> None:
 
 
 def _device(place: Place, device: Device, found: Findings) -> None:
-    for key, value in device.params.items():
-        here = (*place, "params", key)
+    for key in device.params:
         if key.lower() in ("action", "option"):  # `option` is its old name.
             message = "leave it out; a host is always fenced with off, then read back with status"
-            found.add(here, "bad-fence", message)
-        elif is_reference(value) or (value and is_secret(key)):
-            _secret(here, value, found)
+            found.add((*place, "params", key), "bad-fence", message)
+    _params(place, device.params, found)
+
+
+def _params(place: Place, params: Mapping[str, str], found: Findings) -> None:
+    for key, value in params.items():
+        if is_reference(value) or (value and is_secret(key)):
+            _secret((*place, "params", key), value, found)
 
 
 def _driver(place: Place, resource: ResourceSpec, found: Findings) -> None:
@@ -138,6 +142,7 @@ def _driver(place: Place, resource: ResourceSpec, found: Findings) -> None:
     if resource.driver == "process" and resource.migrate == "live":
         message = 'a process cannot move live; write "restart"'
         found.add((*place, "migrate"), "wrong-driver", message)
+    _params(place, resource.params, found)
     for op, settings in resource.ops.items():
         if op != "monitor" and settings.interval is not None:
             found.add((*place, "ops", op, "interval"), "bad-value", "only monitor has an interval")

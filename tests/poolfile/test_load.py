@@ -140,6 +140,7 @@ def test_every_problem_is_told_at_once():
         fenced(r'password = "hunter2\n"'),
         fenced('password = ["hunter2"]'),
         '[pool]\nnotify = [{ webhook = "https://me:hunter2@localhost/" }]',
+        '[resources.a]\ndriver = "ocf"\nagent = "a:b"\nparams = { db_passwd = "hunter2" }',
         '[hosts.h]\nuri = "qemu+ssh://me:hunter2@h/system"',
     ],
 )

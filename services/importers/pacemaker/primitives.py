@@ -11,6 +11,7 @@ from reberth.services.importers.pacemaker.reading import Reading, truth
 from reberth.services.poolfile import domains, legacy, validate
 from reberth.services.poolfile.load import MOST_XML_MIB
 from reberth.services.poolfile.source import read_text
+from reberth.workers.secrets import is_reference
 
 _OPS: dict[str, Op] = {
     "start": "start",
@@ -50,7 +51,7 @@ def resource(
     params = reading.options(line + parents, "instance_attributes")
     driven = _domain(reading, primitive, params, folder) if kind == "VirtualDomain" else None
     if driven is None:
-        for key in filter(validate.is_secret, params):
+        for key in [k for k, v in params.items() if validate.is_secret(k) or is_reference(v)]:
             params[key] = reading.reference(primitive.id, key)
         driven = {"driver": "ocf", "agent": agent, "params": params}
     elif driven["domain"] == name:
