@@ -1,6 +1,9 @@
 """Why a resource or host is as it is: the latest thing that befell it, and what led to that."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
+from functools import partial
+from itertools import tee
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -16,7 +19,7 @@ from reberth.services.audit.history import newest_first
 if TYPE_CHECKING:
     from reberth.events.log import Log
 
-MOST_LINKS = 40
+MOST_LINKS = 60
 
 _OF_A_RESOURCE = (
     facts.ResourceWanted
@@ -93,14 +96,40 @@ def _story(
     name: str,
     also: Iterable[int | None],
 ) -> list[Line]:
-    tip = next((event.position for event in newest if _befalls(event, name)), None)
+    [mentions] = tee(newest, 1)  # A copy of this starts again from the newest.
+
+    def latest(fits: Callable[[Event], bool]) -> int | None:
+        return next((event.position for event in copy(mentions) if fits(event)), None)
+
     found: dict[int, Event] = {}
-    for position in (tip, *also):
-        for _ in range(MOST_LINKS):
-            if not position or position in found or (event := fetch(position)) is None:
-                break
-            found[position], position = event, event.cause
+    waiting = [*also, latest(lambda event: _befalls(event, name))]
+    while waiting and len(found) < MOST_LINKS:
+        position = waiting.pop()
+        if position and position not in found and (event := fetch(position)):
+            found[position] = event
+            if _has_setting(event, name):
+                waiting.append(latest(partial(_is_setting, event)))
+            waiting.append(event.cause)
     return told(found[position] for position in sorted(found))
+
+
+def _has_setting(event: Event, name: str) -> bool:
+    """An order belongs to a plan, and the end of a migration to an order, whatever their causes."""
+    if isinstance(event, facts.Ordered):
+        return event.resource == name and event.plan > 0
+    return isinstance(event, facts.MigrationEnded) and event.resource == name
+
+
+def _is_setting(event: Event, earlier: Event) -> bool:
+    if earlier.position >= event.position or resources_of(event).isdisjoint(resources_of(earlier)):
+        return False
+    if isinstance(event, facts.Ordered):
+        return (
+            isinstance(earlier, facts.PlanMade | facts.PlanExtended) and earlier.plan == event.plan
+        )
+    if isinstance(earlier, facts.Ordered):
+        return earlier.op == "migrate"
+    return isinstance(earlier, facts.MigrationFound)
 
 
 def _befalls(event: Event, name: str) -> bool:

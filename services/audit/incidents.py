@@ -15,6 +15,7 @@ from reberth.events.facts import Event
 from reberth.services.audit import causes, replay
 from reberth.services.audit.filters import Filter, hosts_of, resources_of
 from reberth.services.audit.history import History
+from reberth.services.projector.index import home_of
 from reberth.services.projector.state import State
 
 MOST_EVENTS = 5000  # In one timeline.
@@ -73,10 +74,8 @@ class _Case:
 
     def see(self, event: Event) -> None:
         host = self.incident.host
-        about_host = getattr(event, "host", getattr(event, "subject", None)) == host
-        own = self.silent and (about_host or host in hosts_of(event))
-        concerned = own or not self.events or not self.down.keys().isdisjoint(resources_of(event))
-        if concerned and len(self.events) < MOST_EVENTS:
+        about_host = getattr(event, "host", None) == host
+        if len(self.events) < MOST_EVENTS:
             self.events.append(event)
         match event:
             case facts.HostReturned() if about_host and self.silent:
@@ -118,18 +117,31 @@ class _Case:
 
 
 class _Watch:
+    """The open cases, by what they wait for, so that an event costs the same in any outage."""
+
     def __init__(self) -> None:
-        self.cases: list[_Case] = []
+        self.cases: dict[_Case, None] = {}
+        self._by_host: dict[str, _Case] = {}
+        self._by_resource: dict[str, _Case] = {}
 
     def see(self, event: Event, before: State) -> list[_Case]:
         """Returns the cases that this event ends."""
         if case := self._opened(event, before):
-            self.cases.append(case)
-        for case in self.cases:
+            self.cases[case] = None
+            self._by_resource |= dict.fromkeys(case.down, case)
+            if case.silent:
+                self._by_host[case.incident.host] = case
+        if not self.cases:
+            return []
+        concerned = {self._by_resource[name] for name in resources_of(event) if self._is_down(name)}
+        of_hosts = (self._by_host.get(host) for host in hosts_of(event))
+        concerned.update(case for case in of_hosts if case and case.silent)
+        ended = []
+        for case in sorted(concerned, key=lambda case: case.incident.position):
             case.see(event)
-        ended = [case for case in self.cases if not (case.down or case.silent)]
-        if ended:
-            self.cases = [case for case in self.cases if case.down or case.silent]
+            if not (case.down or case.silent):
+                del self.cases[case]
+                ended.append(case)
         return ended
 
     def _opened(self, event: Event, before: State) -> _Case | None:
@@ -158,9 +170,10 @@ class _Watch:
         case.silent = True
         for name in host.holds:
             resource = before.resources[name]
-            if resource.wanted != "stopped" and not self._is_down(name):
+            runs_here = resource.wanted != "stopped" and home_of(resource) == event.host
+            if runs_here and not self._is_down(name):
                 case.add(name)
         return case
 
     def _is_down(self, resource: str) -> bool:
-        return any(resource in case.down for case in self.cases)
+        return resource in self._by_resource and resource in self._by_resource[resource].down

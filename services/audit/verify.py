@@ -21,9 +21,11 @@ from reberth.services.projector import snapshot
 from reberth.services.projector.state import State
 
 if TYPE_CHECKING:
+    from reberth.events.board import Board
     from reberth.events.connection import Link
 
 MOST_FAULTS = 100
+_READINGS = 50
 
 
 class Fault(Struct, frozen=True):
@@ -173,13 +175,13 @@ def server(link: "Link", known_head: str | None = None) -> Report:
     from reberth.events.log import Log
 
     log = Log(link)
-    saved, published = log.snapshot(), Board(link).status()
+    saved, published = log.snapshot(), _at_rest(Board(link))
     head = log.head()
     audit = Audit(Stored(log, head.position), known_head)
     if saved:
         audit.checked.append("snapshot")
         audit.checks[saved.head.position] = [lambda: audit.compare(saved, "the snapshot")]
-    if published.position and published.position >= log.base().position:
+    if published and published.position >= max(1, log.base().position):
         audit.checked.append("published state")
         checks = audit.checks.setdefault(published.position, [])
         checks.append(lambda: _compare_published(audit, published))
@@ -190,6 +192,15 @@ def server(link: "Link", known_head: str | None = None) -> Report:
     for position in () if audit.broken else audit.checks:
         audit.fault("missing", f"the server has state from event {position}, which the log lacks")
     return audit.report()
+
+
+def _at_rest(board: "Board") -> Status | None:
+    """The board is read in several parts, so a reading counts only if nothing came between."""
+    for _ in range(_READINGS):
+        status = board.status()
+        if board.position() == status.position:
+            return status
+    return None
 
 
 def _compare_published(audit: Audit, published: Status) -> None:
