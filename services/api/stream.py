@@ -24,7 +24,7 @@ _GATHER_SECONDS = 0.05
 
 class Pulse(msgspec.Struct):
     now: float
-    first: int  # The earliest position that can be replayed.
+    archived: int  # Entries up to here have left the server.
     position: int  # How far the state is published.
     leading: bool
     vitals: Vitals | None
@@ -70,7 +70,7 @@ class _Follower:
             entry = _message("entry", entry_of(line, event, self._brief))
             messages.append(b"id: %d\n%s" % (event.position, entry))
             self._after, self._last = event.position, line
-        pulse = Pulse(time.time(), max(base, 1), board.position(), board.led(), board.vitals())
+        pulse = Pulse(time.time(), base, board.position(), board.led(), board.vitals())
         return b"".join([*messages, _message("pulse", pulse)])
 
     def _check(self, base: int) -> None:

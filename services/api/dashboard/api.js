@@ -3,7 +3,7 @@
 const TOKEN = "reberth.token";
 const PATIENCE_MS = 60_000;
 
-class Problem extends Error {
+export class Problem extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;

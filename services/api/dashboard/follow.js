@@ -1,9 +1,10 @@
 // Keeps the store up with the pool, and reconnects for ever.
 
-import { entriesBefore, get, listen } from "./api.js";
+import { entriesBefore, get, listen, Problem } from "./api.js";
 import { change, now, store } from "./store.js";
 
 const MOST_ENTRIES = 3000;
+const LEADERLESS_SECONDS = 5; // Between looks at why no controller leads.
 const RETRY_MS = 1500;
 const DEAD_MS = 15_000; // A connection can die without saying so.
 
@@ -22,7 +23,7 @@ export async function follow() {
       if (connection.signal.aborted) continue;
       const locked = problem.status === 401 ? { caller: null } : {};
       change({
-        problem: "status" in problem ? problem : new Error("the connection broke"),
+        problem: problem instanceof Problem ? problem : new Problem(0, "the connection broke"),
         ...locked,
       });
     }
@@ -32,16 +33,18 @@ export async function follow() {
 
 async function session(signal) {
   change({ caller: await get("caller") });
+  await refresh();
   const entries = await entriesBefore(Number.MAX_SAFE_INTEGER);
   change({ entries });
-  await refresh();
+  const after = entries[0]?.position ?? store.live.status.position;
   let watchdog = setTimeout(reconnect, DEAD_MS);
   try {
-    for await (const batch of listen({ after: entries[0]?.position ?? 0, brief: true }, signal)) {
+    for await (const batch of listen({ after, brief: true }, signal)) {
       clearTimeout(watchdog);
       watchdog = setTimeout(reconnect, DEAD_MS);
       take(batch);
     }
+    throw new Problem(0, "the server ended the connection");
   } finally {
     clearTimeout(watchdog);
   }
@@ -50,21 +53,27 @@ async function session(signal) {
 function take(batch) {
   const of = (name) => batch.filter((each) => each.name === name).map((each) => each.data);
   const [fresh, pulse, [ending]] = [of("entry"), of("pulse").at(-1), of("error")];
-  if (ending) throw Object.assign(new Error(ending.error.message), { status: 503 });
+  if (ending) throw new Problem(503, ending.error.message);
   if (fresh.length)
     change({ entries: [...fresh.reverse(), ...store.entries].slice(0, MOST_ENTRIES) });
   if (!pulse) return;
   change({ pulse: { ...pulse, heard: performance.now() } });
-  if (pulse.position === store.live.status.position) change({ fetched: now(), problem: null });
-  else catchUp();
+  const current = pulse.position === store.live.status.position;
+  if (current) change({ fetched: now(), problem: null });
+  if (!current || (!pulse.leading && now() - store.live.asked > LEADERLESS_SECONDS)) catchUp();
 }
 
 async function refresh() {
   const asked = now();
   const [status, { plans }] = await Promise.all([get("status"), get("plans")]);
-  // The banner says this one, from the pulse: it comes and goes with no change of position.
-  status.alerts = status.alerts.filter((alert) => alert.code !== "no-leader");
-  change({ live: { status, plans }, fetched: store.pulse && asked, problem: null });
+  // This one goes in the banner: it comes and goes with no change of position.
+  const leaderless = status.alerts.find((alert) => alert.code === "no-leader");
+  status.alerts = status.alerts.filter((alert) => alert !== leaderless);
+  change({
+    live: { status, plans, leaderless, asked },
+    fetched: store.pulse && asked,
+    problem: null,
+  });
 }
 
 /** One fetch at a time, with a rest as long as the fetch, so that a large pool stays usable. */

@@ -32,10 +32,10 @@ const PANELS = [
   whenChanged(() => [store.filter, store.selected, store.preview], drawHosts),
   whenChanged(() => [store.selected, store.preview], drawInspector),
   whenChanged(
-    () => [store.entries, store.past, store.everything, store.pulse?.first],
+    () => [store.entries, store.past, store.everything, store.pulse?.archived],
     drawTimeline,
   ),
-  whenChanged(() => [store.entries, store.live, store.wanted, store.pulse?.first], drawReplay),
+  whenChanged(() => [store.entries, store.live, store.wanted, store.pulse?.archived], drawReplay),
   ...[drawAlerts, drawTrouble, drawRules].map((draw) => whenChanged(() => [], draw)),
   drawPlans,
   drawLeases,

@@ -1,7 +1,7 @@
 // Alerts, fail counters, rules and leases.
 
 import { byId, h, show } from "./dom.js";
-import { badge, button, head, hostLink, nothing, rows } from "./parts.js";
+import { badge, button, head, hostLink, nothing, prose, rows } from "./parts.js";
 import { survey } from "./pool.js";
 import { moment, store } from "./store.js";
 import { clock, counted, day, duration, listing, number } from "./words.js";
@@ -36,7 +36,7 @@ export function drawAlerts({ alerts, hosts }) {
       "li",
       { "data-key": `${code} ${subject}` },
       badge(code, "bad"),
-      h("span.message", {}, message),
+      h("span.message", {}, prose(message)),
       Object.hasOwn(hosts, subject) && hostLink(subject),
       since > 0 && h("span.quiet", { title: day(since) }, `since ${clock(since)}`),
     );
@@ -55,7 +55,7 @@ export function drawTrouble(status) {
       h("b", {}, name),
       badge(state, "bad"),
       state === "blocked" && cleanUp({ resource: name }),
-      reason && h("p.detail", {}, reason),
+      reason && h("p.detail", {}, prose(reason)),
     );
   const counterRow = ({ resource, host, op, count }) =>
     h(

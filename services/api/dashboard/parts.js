@@ -6,6 +6,10 @@ import { number } from "./words.js";
 export const badge = (text, tone = "plain") => h("span.badge", { class: tone }, text);
 export const nothing = (text) => h("p.nothing", {}, text);
 
+/** A message, with what stands between backticks set as code. */
+export const prose = (text) =>
+  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
 export const head = (title, ...more) => h(".card-head", {}, h("h2", {}, title), more);
 
 /** A button that `main.js` routes by its `action`. */
@@ -30,4 +34,4 @@ export function stepWords({ op, from, to }) {
 }
 
 export const unplacedRow = ({ resource, code, reason }) =>
-  h("li", {}, h("b", {}, resource), badge(code, "bad"), h("p.detail", {}, reason));
+  h("li", {}, h("b", {}, resource), badge(code, "bad"), h("p.detail", {}, prose(reason)));

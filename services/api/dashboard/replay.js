@@ -7,6 +7,7 @@ import { change, shown, store } from "./store.js";
 import { toneOf } from "./timeline.js";
 import { clock, day, number, percent } from "./words.js";
 
+const MARKED = ["bad", "warn", "busy"];
 const MARK_SLOTS = 240;
 let fetching = false;
 
@@ -45,7 +46,7 @@ function marks(share) {
   const slots = new Map();
   for (const { position, event } of store.entries) {
     const [slot, tone] = [Math.round(share(position) * MARK_SLOTS), toneOf(event)];
-    if (tone !== "plain" && slots.get(slot) !== "bad") slots.set(slot, tone);
+    if (MARKED.includes(tone) && slots.get(slot) !== "bad") slots.set(slot, tone);
   }
   return [...slots].map(([slot, tone]) =>
     h("i", { class: tone, style: { left: percent(slot / MARK_SLOTS) } }),
@@ -54,7 +55,7 @@ function marks(share) {
 
 export function drawReplay() {
   const { position, at } = shown();
-  const [first, last] = [store.pulse?.first ?? 1, Math.max(store.live.status.position, 1)];
+  const [first, last] = [store.pulse?.archived || 1, Math.max(store.live.status.position, 1)];
   const share = (place) => (place - first) / Math.max(last - first, 1);
   const value = typeof store.wanted === "number" ? store.wanted : position;
   const when = store.past ? `${day(at)}, ${clock(at)}` : "Now";

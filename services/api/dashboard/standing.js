@@ -21,10 +21,7 @@ function staleness() {
   if (now() - fetched > STALE_SECONDS)
     return [headline, `The server is not keeping it up to date.${since}`];
   if (pulse.leading) return null;
-  const last = pulse.vitals
-    ? `No controller has led since ${clock(pulse.vitals.at)}`
-    : "No controller has led yet";
-  return [headline, `${last}. Resources keep running, but nothing fails over.`];
+  return [headline, `${capital(live.leaderless?.message ?? "no controller leads")}.`];
 }
 
 function banner(stale) {
@@ -61,7 +58,7 @@ export function drawStanding() {
     byId("standing"),
     signal(stale),
     status && mode,
-    leader && h("span.quiet", {}, `Led by ${leader}`),
+    leader && h("span.quiet", { title: leader }, `Led by ${leader.split(":")[0]}`),
   );
   show(byId("account"), account());
   show(byId("banner"), banner(stale));

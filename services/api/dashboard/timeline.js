@@ -2,20 +2,13 @@
 
 import { entriesBefore } from "./api.js";
 import { byId, h, show } from "./dom.js";
-import { button, head, nothing, toggle } from "./parts.js";
+import { button, head, nothing, prose, toggle } from "./parts.js";
 import { change, store } from "./store.js";
 import { clock, day } from "./words.js";
 
 const TONES = new Map(
   Object.entries({
-    bad: [
-      "host.lost",
-      "host.condemned",
-      "alert.raised",
-      "op.failed",
-      "resource.pending",
-      "history.doubted",
-    ],
+    bad: ["host.lost", "host.condemned", "alert.raised", "op.failed", "history.doubted"],
     warn: [
       "host.fenced",
       "fence.ordered",
@@ -45,10 +38,13 @@ const ROUTINE = new Set([
 export function toneOf(event) {
   if (event.type === "plan.ended") return event.outcome === "done" ? "good" : "warn";
   if (event.type === "order.ended") return event.result === "ok" ? "good" : "bad";
+  if (event.type === "fence.dropped" && event.failed) return "bad";
+  if (event.type === "resource.pending") return event.code === "awaiting-hosts" ? "plain" : "bad";
   return TONES.get(event.type) ?? "plain";
 }
 
-function isRoutine({ type, op, result, off }) {
+function isRoutine({ type, op, result, off, code }) {
+  if (type === "resource.pending") return code === "awaiting-hosts";
   if (type === "order.ended") return result === "ok" && op !== "start" && op !== "stop";
   return type === "fence.ended" ? off : ROUTINE.has(type);
 }
@@ -79,7 +75,7 @@ function entryRow(entry, current) {
     h(
       "p",
       {},
-      sentence,
+      prose(sentence),
       " ",
       event.cause && go("why", event.cause, `Go to its cause, entry ${event.cause}`, "why"),
     ),
@@ -107,7 +103,7 @@ export function drawTimeline() {
             entries.map((each) => entryRow(each, each.position === here)),
           )
         : nothing("The log is empty."),
-      all.at(-1)?.position > (store.pulse?.first ?? 1) &&
+      all.at(-1)?.position > (store.pulse?.archived ?? 0) + 1 &&
         button("Earlier", "earlier", {}, { class: "small earlier" }),
     ),
   );

@@ -1,0 +1,110 @@
+"""A real server on a free port, and a log that a test writes in a controller's place."""
+
+import threading
+from contextlib import contextmanager
+
+import httpx
+import msgspec
+from msgspec.structs import replace
+
+from reberth.events import chain, facts, streams
+from reberth.events.board import publishing
+from reberth.events.commands import Command
+from reberth.events.connection import Link
+from reberth.events.log import Log, appending
+from reberth.events.reports import Machine
+from reberth.events.spec import HostSpec, ResourceSpec
+from reberth.events.views import Vitals
+from reberth.services.api import daemon
+from reberth.services.api.options import ServeOptions
+from reberth.services.projector import snapshot
+from reberth.services.projector.fold import fold
+from reberth.services.projector.publication import publication
+from reberth.services.projector.state import State
+
+EPOCH = 1_893_456_000.0  # 2030-01-01T00:00:00Z; entry N is logged N seconds later.
+
+
+@contextmanager
+def serving(server, **settings):
+    """Yields a client of the API. It always listens on loopback, whatever `listen` claims."""
+    stop = threading.Event()
+    with daemon.listen(ServeOptions(server, "0")) as listener:
+        arguments = (ServeOptions(server, **settings), listener, stop)
+        thread = threading.Thread(target=daemon.serve, args=arguments)
+        thread.start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        try:
+            # No connection is used twice: the server may be closing an idle one just then.
+            limits = httpx.Limits(max_keepalive_connections=0)
+            with httpx.Client(base_url=url, timeout=120, limits=limits, trust_env=False) as http:
+                yield http
+        finally:
+            stop.set()
+            thread.join()
+
+
+def bearer(secret):
+    return {"Authorization": f"Bearer {secret}"}
+
+
+def error_of(response):
+    return response.status_code, response.json()["error"]["code"]
+
+
+def waiting(link):
+    entries = link.call("XRANGE", link.keys.commands, "-", "+")
+    return [msgspec.json.decode(fields[1], type=Command) for _, fields in entries]
+
+
+class Story:
+    def __init__(self, link: Link):
+        self.link = link
+        self.state = State()
+        self.head = chain.GENESIS
+
+    def record(self, *events):
+        keys, after = self.link.keys, self.head.position
+        events = [
+            replace(event, v=facts.FORMAT_VERSION, position=position, at=EPOCH + position)
+            for position, event in enumerate(events, after + 1)
+        ]
+        for event in events:
+            fold(self.state, event)
+        entries, self.head = chain.seal_all(self.head, events)
+        self.link.run(
+            [
+                ("MULTI",),
+                *appending(keys.log, after, entries),
+                ("SET", keys.head, bytes(self.head)),
+                *publishing(keys, publication(self.state), self.head),
+                ("EXEC",),
+            ]
+        )
+        return self.head.position
+
+    def pool(self, homes, memory=8192):
+        """Hosts that are up, each running the resources listed for it."""
+        placed = {name: host for host, names in homes.items() for name in names}
+        machine = Machine(drivers=("libvirt",))
+        return self.record(
+            facts.PoolChanged(
+                hosts=dict.fromkeys(homes, HostSpec(memory=memory, cpus=64)),
+                resources=dict.fromkeys(placed, ResourceSpec(memory=1024, cpus=1)),
+            ),
+            *(facts.HostJoined(host=host, boot=1) for host in homes),
+            *(facts.HostInventoried(host=host, machine=machine) for host in homes),
+            *(facts.ResourceSeen(resource=r, host=h, state="running") for r, h in placed.items()),
+            facts.SearchEnded(resources=tuple(placed)),
+        )
+
+    def archive(self):
+        Log(self.link).archive(chain.Snapshot(self.head, snapshot.encode(self.state)))
+        return self.head.position
+
+    def lead(self, seconds=3600, **vitals):
+        """Vitals that stay fresh for this long, or that have been stale for as long."""
+        published = streams.encode(Vitals("controller1", EPOCH, **vitals))
+        self.link.call(
+            "SET", self.link.keys.vitals, b"%f %s" % (self.link.now() + seconds, published)
+        )
