@@ -44,8 +44,9 @@ def decide(ctx: Context) -> None:
 
 
 def starting(ctx: Context) -> bool:
-    """A lease may start at any moment, so a placement made now could intrude on it."""
-    return ctx.memo(_Starts).thinking
+    """A lease is about to start. One that has had to wait holds up no recovery."""
+    fresh = (f"lease-waiting {name}" not in ctx.state.alerts for name in _due(ctx))
+    return ctx.memo(_Starts).thinking and any(fresh)
 
 
 def bookings(state: State) -> dict[str, tuple[str, ...]]:
@@ -115,6 +116,9 @@ def _start(ctx: Context) -> None:
     def opened(opening: _Opening) -> None:
         if ctx.state.spec is not before.spec or _due(ctx) != due:
             return
+        leased = {host for hosts in opening.leases.values() for host in hosts}
+        if not _guests(ctx.situation(), leased) <= _guests(before, leased):
+            return
         waiting = {n: f"lease {n} waits: {why.message}" for n, why in opening.refusals.items()}
         align_alerts(ctx, "lease-waiting", waiting)
         started = None
@@ -124,6 +128,11 @@ def _start(ctx: Context) -> None:
             _move(ctx, f"lease {listing(opening.leases)} has started", opening.proposal, started)
 
     routine.think(ctx, work, opened)
+
+
+def _guests(situation: Situation, hosts: Collection[str]) -> set[str]:
+    ends = (*situation.homes.items(), *situation.arrivals.items())
+    return {name for name, host in ends if host in hosts}
 
 
 def _open(

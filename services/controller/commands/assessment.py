@@ -8,13 +8,15 @@ from msgspec.structs import replace
 from reberth.events.errors import Refused
 from reberth.events.spec import LeaseSpec, PoolSpec
 from reberth.events.steps import Proposal, Refusal
-from reberth.events.words import listing
+from reberth.events.words import counted, listing
 from reberth.services.planner.check import check
 from reberth.services.planner.leases import overlap
 from reberth.services.planner.model import model_of
+from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.reserve import guarded
 from reberth.services.planner.reserve.flight import moved_once, one_after_another
 from reberth.services.planner.reserve.leaseholds import Bookings, choose, honour
+from reberth.services.planner.reserve.tolerance import tolerance
 from reberth.services.planner.situation import Situation
 from reberth.services.poolfile import validate
 from reberth.services.poolfile.problems import InvalidPool
@@ -59,7 +61,18 @@ def assess(case: Case) -> Assessment:
         starts = guarded.start(mended, case.starts, case.force, hints, case.before)
         steps = one_after_another(mending.steps, starts.steps)
         found.proposal = Proposal(steps, (), starts.refused, mending.proven and starts.proven)
+    found.warnings += _out_of_reach(case.before, situation_after(after, found.proposal.steps))
     return found
+
+
+def _out_of_reach(before: Situation, after: Situation) -> list[str]:
+    """A higher `tolerate` lowers no tolerance, so the guard passes it even when it is not met."""
+    tolerate = after.spec.settings.tolerate
+    if tolerate <= before.spec.settings.tolerate or not before.homes:
+        return []
+    if (most := tolerance(after).at_most) >= tolerate:
+        return []
+    return [f"tolerate is {tolerate}, but the pool survives only {counted(most, 'host failure')}"]
 
 
 def _validate(case: Case) -> None:

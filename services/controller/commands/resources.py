@@ -50,7 +50,7 @@ def start(ctx: Context, command: commands.Start) -> Deliberation[Ruling]:
         while halt := resource.halted:
             why = "an operator started it"
             ctx.record(facts.FailuresCleared(resource=name, host=halt.host, op=halt.op, why=why))
-        if resource.wanted != "started":
+        if resource.wanted != "started" or resource.orphaned:
             ctx.record(facts.ResourceWanted(resource=name, state="started"))
         if not proposal.steps or not applies(state.spec):
             return None

@@ -10,7 +10,7 @@ from reberth.services.planner.reserve.losses import Losses, suspects
 from reberth.services.planner.reserve.margins import Margin, margins
 from reberth.services.planner.reserve.stakes import Stakes
 
-_STEPS_PER_UNIT = 25  # To lift a unit, try it and put it back.
+STEPS_PER_UNIT = 25  # To lift a unit, try it and put it back.
 _SHARES = 4  # One hard failure may take this part of the budget, and leave the rest to others.
 
 
@@ -20,15 +20,15 @@ class Bounds(NamedTuple):
     witness: tuple[int, ...] | None = None  # One more host than `at_most`.
 
 
-def bounds(stakes: Stakes, effort: Effort, enough: int | None = None) -> Bounds:
+def bounds(stakes: Stakes, budget: Budget, enough: int | None = None) -> Bounds:
     """With `enough`, they are bounds on the smaller of that and the tolerance."""
     most = max(len(stakes.counted) - 1, 0)
     most = most if enough is None else min(most, enough)
     if not most:
         return Bounds(0, 0)
-    short = margins(stakes, most, Budget(effort))
+    short = margins(stakes, most, Budget(Effort(budget.steps, 0.0)))
     proven = 0 if short is None else min((margin.covers for margin in short), default=most)
-    search = _Search(stakes, Budget(effort), Bounds(proven, most))
+    search = _Search(stakes, budget, Bounds(proven, most))
     search.try_suspects()
     search.try_all(short)
     return search.found
@@ -92,5 +92,5 @@ class _Search:
 
     def _survives(self, failed: Sequence[int], budget: Budget) -> bool | None:
         with self._stakes.failing(failed) as (units, survivors):
-            self._budget.spend(_STEPS_PER_UNIT * len(units) + survivors.bit_count())
+            self._budget.spend(STEPS_PER_UNIT * len(units) + survivors.bit_count())
             return pack(self._stakes.layout, units, survivors, budget).fits

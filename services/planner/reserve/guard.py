@@ -6,7 +6,7 @@ from typing import NamedTuple
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
 from reberth.events.words import counted, listing
-from reberth.services.planner.effort import Effort
+from reberth.services.planner.effort import Budget, Effort
 from reberth.services.planner.masks import mask_of
 from reberth.services.planner.reserve.bounds import Bounds, bounds
 from reberth.services.planner.reserve.flight import has_moves, landed, turned_back
@@ -71,27 +71,24 @@ class Guard:
         message = f"the pool would no longer survive {owed}: {short.harm()}"
         return Refusal(BREAKS, f"{message}; {remedy}, lower tolerate, or use --force")
 
-    def shortfall(self, after: Situation) -> Shortfall | None:
+    def shortfall(self, after: Situation, budget: Budget | None = None) -> Shortfall | None:
         """A move in flight may arrive or fail, so the room at neither end can be spent again."""
         if not applies(after.spec):
             return None
         outlooks = (landed, turned_back) if has_moves(after) else (landed,)
-        found = [short for outlook in outlooks if (short := self._judge(outlook, after))]
+        found = [short for outlook in outlooks if (short := self._judge(outlook, after, budget))]
         return max(found, key=lambda short: short.proven, default=None)
 
-    def _judge(self, outlook: _Outlook, after: Situation) -> Shortfall | None:
+    def _judge(
+        self, outlook: _Outlook, after: Situation, budget: Budget | None
+    ) -> Shortfall | None:
         tolerate = after.spec.settings.tolerate
         owed = self._owed.get((outlook, tolerate))
         stakes = Stakes(outlook(after))
-        left = bounds(stakes, self._effort, owed.at_most if owed else tolerate)
+        left = bounds(stakes, budget or Budget(self._effort), owed.at_most if owed else tolerate)
         if left.at_least >= tolerate:
             return None
         if owed is None:
-            owed = bounds(Stakes(outlook(self._before)), self._effort, tolerate)
+            owed = bounds(Stakes(outlook(self._before)), Budget(self._effort), tolerate)
             self._owed[outlook, tolerate] = owed
         return None if left.at_least >= owed.at_most else Shortfall(stakes, owed, left)
-
-
-def checks_allowed(situation: Situation) -> int:
-    """How many arrangements a search may put to the guard. Each costs a pass over the pool."""
-    return max(8, 100_000 // (len(situation.homes) + 4 * len(situation.hosts) + 20))

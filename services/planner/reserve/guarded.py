@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from reberth.events.steps import Proposal, Unplaced
+from reberth.events.steps import Proposal, Refusal, Unplaced
 from reberth.services.planner import moves
 from reberth.services.planner.effort import FULL
 from reberth.services.planner.hosts import condition_of
+from reberth.services.planner.layout import Unit
 from reberth.services.planner.model import model_of
 from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.place import known_hosts, place
 from reberth.services.planner.reserve.flight import moved_once, one_after_another
 from reberth.services.planner.reserve.guard import BREAKS, UNPROVEN, Guard
 from reberth.services.planner.reserve.leaseholds import Bookings, takeover
-from reberth.services.planner.reserve.seating import Seating, steered
+from reberth.services.planner.reserve.seating import Seating, Seats, steered
 from reberth.services.planner.situation import Situation
 
 
@@ -110,6 +111,16 @@ def _falls_short(proposal: Proposal) -> bool:
     return bool(proposal.refused or proposal.unplaced)
 
 
+def _why_it_stays(seating: Seating, seats: Seats, unit: Unit) -> Refusal:
+    remedy = "stop it, add a host, lower tolerate, or use --force"
+    if not seating.may_go_on:
+        why = "the budget ran out before a host was found where it leaves the reserve whole"
+        return Refusal(UNPROVEN, f"{why}; drain with --partial to move the rest first, {remedy}")
+    short = seating.shortfall(seats | seating.first_choices([unit]))
+    harm = f": {short.harm()}" if short and short.proven else ""
+    return Refusal(BREAKS, f"moving it would use room that is kept for failover{harm}; {remedy}")
+
+
 class _Seeker(NamedTuple):
     guard: Guard | None
     situation: Situation
@@ -142,27 +153,23 @@ class _Seeker(NamedTuple):
         seats = seating.seat(reserved, {}) if seating.shortfall(usual) else usual
         if seats is None:
             return None
-        staying: dict[str, str] = {}
+        staying: dict[str, Refusal] = {}
         for unit in seating.units[len(reserved) :]:
-            if seating.exhaustive and (more := seating.seat([unit], seats)) is not None:
+            if seating.may_go_on and (more := seating.seat([unit], seats)) is not None:
                 seats = more
-                continue
-            short = seating.exhaustive and seating.shortfall(seats | seating.first_choices([unit]))
-            harm = f": {short.harm()}" if short and short.proven else ""
-            reason = (
-                f"moving it would use room that is reserved for failover{harm}; "
-                "stop it, add a host, lower tolerate, or use --force"
-            )
-            staying |= dict.fromkeys(unit.members, reason)
+            else:
+                staying |= dict.fromkeys(unit.members, _why_it_stays(seating, seats, unit))
         view = steered(self.situation, seats)
-        proposal = self._judged(self.plan(replace(view, pinned=view.pinned | staying)))
+        pinned = view.pinned | dict.fromkeys(staying, "stays for the reserve")
+        proposal = self._judged(self.plan(replace(view, pinned=pinned)))
         unplaced = (
-            Unplaced(each.resource, BREAKS, staying[each.resource])
-            if each.resource in staying
+            Unplaced(each.resource, why.code, why.message)
+            if (why := staying.get(each.resource))
             else each
             for each in proposal.unplaced
         )
-        return replace(proposal, unplaced=tuple(unplaced))
+        proven = proposal.proven and seating.exhaustive
+        return replace(proposal, unplaced=tuple(unplaced), proven=proven)
 
     def _judged(self, proposal: Proposal) -> Proposal:
         if self.guard is None or proposal.refused:

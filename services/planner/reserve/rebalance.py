@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from reberth.events.steps import Proposal
 from reberth.services.planner import wishes
-from reberth.services.planner.effort import Budget, Effort
+from reberth.services.planner.effort import Budget
 from reberth.services.planner.layout import Layout, Unit
 from reberth.services.planner.masks import bits
 from reberth.services.planner.packing import pack
-from reberth.services.planner.reserve.bounds import bounds
-from reberth.services.planner.reserve.guard import Guard, checks_allowed
+from reberth.services.planner.reserve.allowance import Allowance
+from reberth.services.planner.reserve.bounds import STEPS_PER_UNIT, bounds
+from reberth.services.planner.reserve.guard import Guard
 from reberth.services.planner.reserve.losses import Losses
 from reberth.services.planner.reserve.margins import margins
 from reberth.services.planner.reserve.stakes import Stakes
@@ -23,9 +24,15 @@ from reberth.services.planner.situation import Situation
 
 WORTH_A_MOVE = 0.1  # Loads that differ by less than this share of a host count as even.
 
-_GLANCE = Effort(steps=100_000, solver=0.0)
+_STEPS = 1_000_000
 _FAILURES_COUNTED = 64
+_BRANCHES = 64  # Moves tried after each list of moves.
 _Move = tuple[Unit, int]
+
+
+class _Weakness(NamedTuple):
+    deficit: int = 0  # How far tolerance is below `tolerate`.
+    fatal: int = 0  # How many failures of one more host are too much.
 
 
 def rebalance(situation: Situation) -> Proposal:
@@ -49,7 +56,7 @@ class _Balance:
     def __init__(self, situation: Situation, moves: list[_Move] | None = None) -> None:
         self._situation = situation
         self._layout = Layout(situation)
-        self._checks = checks_allowed(situation)
+        self._allowance = Allowance(situation, _STEPS)
         self._moved: set[str] = set()
         self.moves: list[_Move] = []
         for move in moves or ():
@@ -62,31 +69,35 @@ class _Balance:
 
     def restore_reserve(self) -> bool:
         """Tries short lists of moves first, then promising ones. False if a shorter may exist."""
-        weakness = _weakness(self.outcome())
+        goal = _within_reach(self._situation)
+        weakness = self._weigh(self.outcome(), goal)
         deficit, best = weakness.deficit, list[_Move]()
         queue, turns, seen = [((0, weakness), 0, best)], count(1), set[frozenset[object]]()
-        checks, thorough = self._checks, True
-        while queue and deficit and checks > 0:
+        allowance, thorough = self._allowance, True
+        while queue and deficit and allowance.share_left:
             trial = _Balance(self._situation, heapq.heappop(queue)[-1])
             reliefs = trial._reliefs()
-            for move in islice(reliefs, max(self._checks // 8, 4)):
+            for move in islice(reliefs, _BRANCHES):
                 moves = [*trial.moves, move]
                 if (key := frozenset((unit.members, host) for unit, host in moves)) in seen:
                     continue
                 seen.add(key)
-                checks -= 1
-                weakness = _weakness(trial.outcome(move))
+                weakness = self._weigh(trial.outcome(move), goal)
                 if weakness.deficit < deficit:
                     deficit, best = weakness.deficit, moves
-                if not deficit:
+                if not deficit or not allowance.share_left:
                     break
-                length = len(moves) if checks > self._checks // 2 else 0
+                length = len(moves) if allowance.share_left > 0.5 else 0
                 heapq.heappush(queue, ((length, weakness), next(turns), moves))
             else:
                 thorough &= next(reliefs, None) is None
         for move in best:
             self._make(move)
-        return thorough and checks > self._checks // 2
+        return thorough and allowance.share_left > 0.5
+
+    def _weigh(self, situation: Situation, goal: int) -> _Weakness:
+        with self._allowance.trial() as budget:
+            return _weakness(situation, goal, budget)
 
     def _reliefs(self) -> Iterator[_Move]:
         """Moves off the fullest hosts, in turn with moves that widen the largest gap."""
@@ -164,13 +175,16 @@ class _Balance:
 
     def _first_safe(self, moves: Iterator[_Move], guard: Guard | None) -> bool:
         for move in moves:
-            self._checks -= guard is not None
-            if self._checks < 0:
-                break
-            if guard is None or guard.shortfall(self.outcome(move)) is None:
+            if guard is None or self._is_safe(move, guard):
                 self._make(move)
                 return True
         return False
+
+    def _is_safe(self, move: _Move, guard: Guard) -> bool:
+        if not self._allowance.share_left:
+            return False
+        with self._allowance.trial() as budget:
+            return guard.shortfall(self.outcome(move), budget) is None
 
     def _movable(self, host: int) -> list[Unit]:
         layout, situation = self._layout, self._situation
@@ -206,22 +220,30 @@ class _Balance:
         self.moves.append(move)
 
 
-class _Weakness(NamedTuple):
-    deficit: int = 0  # How far tolerance is below `tolerate`.
-    fatal: int = 0  # How many failures of one more host are too much.
+def _within_reach(situation: Situation) -> int:
+    """No move helps a resource outlive all the hosts that it may run on."""
+    if not (tolerate := situation.spec.settings.tolerate):
+        return 0
+    stakes = Stakes(situation)
+    havens = (
+        (load.allowed | 1 << host).bit_count()
+        for host in stakes.counted
+        for load in stakes.loads[host]
+    )
+    return min(tolerate, min(havens, default=1) - 1)
 
 
-def _weakness(situation: Situation) -> _Weakness:
-    if not situation.spec.settings.tolerate:
+def _weakness(situation: Situation, goal: int, budget: Budget) -> _Weakness:
+    if not goal:
         return _Weakness()
     stakes = Stakes(situation)
-    goal = min(situation.spec.settings.tolerate, max(len(stakes.counted) - 1, 0))
-    proven = bounds(stakes, _GLANCE, goal).at_least
+    proven = bounds(stakes, budget, goal).at_least
     if proven == goal:
         return _Weakness()
-    budget, fatal = Budget(_GLANCE), 0
+    fatal = 0
     failures = Losses(stakes, budget).of(proven + 1, margins(stakes, proven + 1, budget))
     for failed in islice(failures, _FAILURES_COUNTED):
         with stakes.failing(failed) as (units, survivors):
+            budget.spend(STEPS_PER_UNIT * len(units))
             fatal += not pack(stakes.layout, units, survivors, budget).fits
     return _Weakness(goal - proven, fatal)

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from reberth.services.planner import wishes
 from reberth.services.planner.layout import Layout, Unit
 from reberth.services.planner.masks import bits, mask_of
-from reberth.services.planner.reserve.guard import Guard, Shortfall, checks_allowed
+from reberth.services.planner.reserve.allowance import Allowance
+from reberth.services.planner.reserve.guard import Guard, Shortfall
 from reberth.services.planner.situation import Situation
 
 Seats = dict[str, str]  # Resource to host.
@@ -26,12 +27,17 @@ class Seating:
         homes = {name: host for name, host in after.homes.items() if name not in self._first}
         self._bare = replace(after, homes=homes)
         self._layout = Layout(self._bare)
-        self._checks = checks_allowed(after)
+        self._allowance = Allowance(after)
+        self._doubted = False
         self.units = sorted(self._layout.units(self._first), key=self._importance)
 
     @property
+    def may_go_on(self) -> bool:
+        return self._allowance.share_left > 0
+
+    @property
     def exhaustive(self) -> bool:
-        return self._checks >= 0
+        return self.may_go_on and not self._doubted
 
     def is_reserved(self, unit: Unit) -> bool:
         return any(self._layout.spec.resources[name].ha == "restart" for name in unit.members)
@@ -45,8 +51,11 @@ class Seating:
         return {name: self._first[name] for unit in units for name in unit.members}
 
     def shortfall(self, seats: Seats) -> Shortfall | None:
-        self._checks -= 1
-        return self._guard.shortfall(replace(self._bare, homes=self._bare.homes | seats))
+        seated = replace(self._bare, homes=self._bare.homes | seats)
+        with self._allowance.trial() as budget:
+            short = self._guard.shortfall(seated, budget)
+        self._doubted |= bool(short and not short.proven)
+        return short
 
     def seat(self, units: Sequence[Unit], beside: Seats) -> Seats | None:
         """Seats for these units that pass the guard, with those of `beside`, which stay."""
@@ -63,7 +72,7 @@ class Seating:
         layout, unit = self._layout, units[0]
         for host in self._candidates(unit):
             more = seats | dict.fromkeys(unit.members, layout.model.hosts[host])
-            if not self.exhaustive:
+            if not self.may_go_on:
                 break
             if self.shortfall(more):
                 continue

@@ -15,7 +15,7 @@ from reberth.services.planner.reserve.stakes import Stakes
 from reberth.services.planner.situation import Situation
 from reberth.services.planner.tenancy import lineage
 
-SMALL_POOL = (16, 400)  # Hosts and resources, up to which exactness is worth waiting for.
+_SMALL_POOL = (16, 400)  # Hosts and resources, up to which exactness is worth waiting for.
 _EXACT = Effort(steps=10_000_000, solver=3.0)
 _BOUNDED = Effort(steps=700_000, solver=0.0)
 _FEW_UNITS = 40
@@ -28,15 +28,15 @@ def tolerance(
     if tenant is not None and tenant not in (known := _tenants(situation)):
         raise unknown("tenant", tenant, known)
     stakes = Stakes(landed(situation), tenant)
-    at_least, at_most, witness = bounds(stakes, effort or effort_for(situation))
+    at_least, at_most, witness = bounds(stakes, Budget(effort or _effort_for(situation)))
     if witness is None:
         return Tolerance(at_least, at_most, None)
     names = tuple(stakes.layout.model.names(mask_of(witness)))
     return Tolerance(at_least, at_most, names, stranded(stakes, witness))
 
 
-def effort_for(situation: Situation) -> Effort:
-    hosts, resources = SMALL_POOL
+def _effort_for(situation: Situation) -> Effort:
+    hosts, resources = _SMALL_POOL
     small = len(situation.spec.hosts) <= hosts and len(situation.homes) <= resources
     return _EXACT if small else _BOUNDED
 
