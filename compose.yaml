@@ -48,7 +48,7 @@ x-redis: &redis
     - -c
     - >-
       [ -f redis.conf ] || { cat /etc/redis.conf; echo "$$ROLE"; } > redis.conf;
-      exec redis-server /data/redis.conf
+      exec redis-server /data/redis.conf --min-replicas-to-write ${POOL_REPLICAS:-0}
   configs: [{ source: redis, target: /etc/redis.conf }]
   healthcheck: { <<: *health, interval: 2s, test: redis-cli ping | grep -q PONG }
 

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import runpy
+import shlex
 import signal
 import socket
 import subprocess
@@ -14,6 +15,7 @@ from unittest import mock
 
 import httpx
 import pytest
+import yaml
 
 from reberth.events.errors import BadInput, ReberthError
 from reberth.events.server import Server
@@ -64,8 +66,15 @@ def test_the_example_config_file_is_accepted():
         assert all(given[key.replace("-", "_")] for key in document.get(daemon, {}))
 
 
-def test_the_compose_pool_names_the_compose_agents():
-    agents = re.findall(r"hostname: (\w+)", (DEPLOY.parent / "compose.yaml").read_text())
+def test_compose_runs_commands_that_exist_on_the_hosts_of_its_pool():
+    services = yaml.safe_load((DEPLOY.parent / "compose.yaml").read_text())["services"].values()
+    lines = [each["command"] for each in services if "build" in each]
+    assert len(lines) > 5
+    for line in lines:
+        script = line if isinstance(line, str) else line[-1]
+        name, *arguments = shlex.split(script.partition("reberth ")[2])
+        parser().get_command(None, name).make_context(name, arguments)
+    agents = [each["hostname"] for each in services if "hostname" in each]
     assert list(load(DEPLOY / "compose" / "pool.toml").hosts) == agents
 
 
