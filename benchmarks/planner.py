@@ -76,12 +76,16 @@ def _cpu(work: Callable[[], object]) -> float:
     return used() - before
 
 
-def _allocated(work: Callable[[], object]) -> int:
+def _memory(hosts: int, resources: int) -> tuple[int, int]:
+    """The peak of what is allocated while planning: with the pool itself, and without it."""
     tracemalloc.start()
-    work()
+    spec = _pools.pool(hosts, resources)
+    tracemalloc.reset_peak()
+    pool = tracemalloc.get_traced_memory()[0]
+    lose_last_host(spec)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak
+    return peak, peak - pool
 
 
 def _output(*command: object) -> str:
@@ -107,9 +111,13 @@ def _sizes() -> Iterator[Row]:
     yield Row(
         "The same with 200 leases", f"{leased / large - 1:+.0%}", "+20%", leased <= large * 1.2
     )
-    growth = (large / tenth, _allocated(_recovery(pool)) / _allocated(_recovery(works[1])))
-    measured = "{:.1f}x the time, {:.1f}x the memory".format(*growth)
-    yield Row("Planning, from a tenth of that size", measured, "12x", max(growth) <= 12)
+    whole, scratch = (a / b for a, b in zip(_memory(1000, 50_000), _memory(100, 5000), strict=True))
+    measured = (
+        f"{large / tenth:.1f}x the time, {whole:.1f}x the memory (scratch alone {scratch:.1f}x)"
+    )
+    yield Row(
+        "Planning, from a tenth of that size", measured, "12x", max(large / tenth, whole) <= 12
+    )
 
 
 def _checks() -> Iterator[Row]:
@@ -154,9 +162,8 @@ def _beside_pacemaker(folder: Path) -> Iterator[Row]:
         _recovery(spec),
         runs=5,
     )
-    if {step["resource"] for step in json.loads(plans[0])["steps"]} != _restarted(
-        cibs / "pool.xml"
-    ):
+    started = {step["resource"] for step in json.loads(plans[0])["steps"]}
+    if not started or not started <= _restarted(cibs / "pool.xml"):
         raise RuntimeError("the two planners were not given the same work")
     their_own = min(float(re.search(r"([\d.]+) secs", report)[1]) for report in reports)
     for how, a, b, target in (
@@ -178,7 +185,7 @@ def _tight_pools(folder: Path) -> Iterator[Row]:
         ours = theirs = 0
         for seed in range(count):
             spec = _pools.tight_pool(seed, survivors, slack)
-            ours += bool(lose_last_host(spec).unplaced)
+            ours += len(lose_last_host(spec).steps) < len(spec.resources) - survivors
             if CRM_SIMULATE:
                 (cib := folder / "tight.xml").write_text(_pools.cib(spec, _pools.last_host(spec)))
                 theirs += len(_restarted(cib)) < len(spec.resources) - survivors

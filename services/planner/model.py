@@ -111,13 +111,15 @@ class Model(Roster):
         return traits
 
     def _measure(self, extras: list[str]) -> dict[str, Vector]:
-        resources = self.spec.resources.items()
-        if not extras:
-            return {name: (each.memory, each.cpus) for name, each in resources}
-        return {
-            name: (each.memory, each.cpus, *[each.needs.get(extra, 0) for extra in extras])
-            for name, each in resources
-        }
+        """Resources of one size share a vector, since a pool has few sizes."""
+        sizes: dict[Vector, Vector] = {}
+        need = {}
+        for name, each in self.spec.resources.items():
+            size: Vector = (each.memory, each.cpus)
+            if extras:
+                size += tuple(each.needs.get(extra, 0) for extra in extras)
+            need[name] = sizes.setdefault(size, size)
+        return need
 
 
 def _merged(group: tuple[str, ...], leased: list[Traits], clauses: Iterable[Clause]) -> Traits:
