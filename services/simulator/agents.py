@@ -22,7 +22,7 @@ _OPERATIONS = {"start": drivers.start, "stop": drivers.stop, "migrate": drivers.
 class AgentProcess:
     def __init__(self, host: Host, server: Server, watchdog: Watchdog | None) -> None:
         self.alive = True
-        self.paused_until = 0.0
+        self.paused = False
         self._host, self._server, self._watchdog = host, server, watchdog
         self._clock, self._weather = host.site.clock, host.site.weather
         host.ledger = ledger.begin(host.ledger, host.boot_id)
@@ -41,10 +41,14 @@ class AgentProcess:
 
     @property
     def heard(self) -> bool:
-        return self.alive and self._host.sends and self._clock.now >= self.paused_until
+        return self.alive and self._host.sends and not self.paused
 
     def wake(self) -> None:
         self._alarm.set(self._clock.now)
+
+    def resume(self) -> None:
+        self.paused = False
+        self.wake()
 
     def kill(self) -> None:
         if self.alive:
@@ -71,10 +75,7 @@ class AgentProcess:
 
     def _turn(self) -> None:
         core, now = self.core, self._clock.now
-        if not self.alive:
-            return
-        if now < self.paused_until:
-            self._alarm.set(self.paused_until)
+        if self.paused or not self.alive:
             return
         if self._host.receives and self._server.up:
             self._read_orders(now)

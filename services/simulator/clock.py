@@ -35,7 +35,7 @@ _USUAL: dict[Activity, float] = {
     "stop": 2.0,
     "copy": 4.5,
     "switchover": 0.5,
-    "linger": 30.0,  # The paused copy on the destination of a migration that was cut off.
+    "linger": 15.0,  # The paused copy on the destination of a migration that was cut off.
     "switch": 1.0,
     "status": 0.2,
 }

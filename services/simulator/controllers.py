@@ -24,12 +24,12 @@ class ControllerProcess:
     def __init__(self, name: str, server: Server, clock: Clock, weather: Weather) -> None:
         self.name = name
         self.alive = True
+        self.paused = False
         self.skew = 0.0  # Of its wall clock.
         self.store = MemoryStore(server, clock, weather, self._suffer)
         self._server, self._clock, self._weather = server, clock, weather
         self._controller = Controller(self.store, name, self._now, self._ask, worked=lambda: 0.0)
         self._alarm = Alarm(clock, self._step)
-        self._paused_until = 0.0
         self._stepping = False
         self._echoes: dict[str, str | None] = {}
         server.readers.append(self)
@@ -49,8 +49,9 @@ class ControllerProcess:
         self._controller.resign()
         self.kill()
 
-    def pause(self, seconds: float) -> None:
-        self._paused_until = self._clock.now + seconds
+    def resume(self) -> None:
+        self.paused = False
+        self.wake()
 
     def wake(self) -> None:
         self._alarm.set(self._clock.now + _SOON)
@@ -68,10 +69,7 @@ class ControllerProcess:
             self.wake()
 
     def _step(self) -> None:
-        if not self.alive or self._stepping:
-            return
-        if self._clock.now < self._paused_until:
-            self._alarm.set(self._paused_until)
+        if self.paused or self._stepping or not self.alive:
             return
         self._stepping = True
         try:

@@ -251,7 +251,8 @@ def restart_controller(world: World) -> None:
 def pause_controller(world: World, duration: float) -> None:
     for controller in world.controllers:
         if controller.engine:
-            controller.pause(duration)
+            controller.paused = True
+            world.clock.after(duration, controller.resume)
     world.clock.after(duration, lambda: world.witness.saw("the controller runs again"))
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from reberth.services.simulator.hosts import Guest, Host
 
+_NOTICED_WITHIN = 20.0
+
 
 class Migration:
     """`done` is told what went wrong, or None. An error does not say where the guest is."""
@@ -28,7 +30,7 @@ class Migration:
             return
         self._to.admit(self._copy)
         self._to.tell_agent(self._copy)
-        clock.after(seconds, lambda: self._switch_over(doomed))
+        self._copy_for(seconds, doomed)
 
     def _linked(self) -> bool:
         return all(end.connected and end.libvirt_up for end in (self._source, self._to))
@@ -40,9 +42,14 @@ class Migration:
         ends = (self._at(self._source), self._at(self._to))
         return self._linked() and ends == (self._guest, self._copy)
 
-    def _switch_over(self, doomed: str | None) -> None:
-        if doomed or not self._intact():
-            self._abort(doomed or "the migration was cut off while copying")
+    def _copy_for(self, seconds: float, doomed: str | None) -> None:
+        if not self._intact():
+            self._abort("the migration was cut off while copying")
+        elif seconds > 0:
+            stretch = min(seconds, _NOTICED_WITHIN)
+            self._site.clock.after(stretch, lambda: self._copy_for(seconds - stretch, doomed))
+        elif doomed:
+            self._abort(doomed)
         else:
             self._site.clock.after(self._site.weather.takes("switchover"), self._hand_over)
 

@@ -79,7 +79,7 @@ def _room_for(world: World, status: Status, name: str, view: ResourceView) -> st
     mates = terms.partners("together", name)
     for host in world.site.hosts.values():
         usable = status.hosts[host.name].state == "up" and host.name not in view.failures
-        fits = terms.objection(name, host.name, host.guests) is None
+        fits = terms.objection(name, host.name, host.guests.values()) is None
         if usable and fits and all(map(host.runs, mates)):
             return host.name
     return None
@@ -90,5 +90,6 @@ def _misplaced(world: World, name: str, host: str) -> str | None:
     for mate in terms.partners("together", name):
         if any(other.name != host for other in world.site.running(mate)):
             return f"a rule keeps it with {mate}"
-    rivals = filter(world.site.hosts[host].runs, terms.partners("apart", name))
-    return terms.objection(name, host, list(rivals))
+    guests = world.site.hosts[host].guests
+    rivals = [guests[other] for other in terms.partners("apart", name) if other in guests]
+    return terms.objection(name, host, rivals)

@@ -3,10 +3,12 @@
 That nothing runs twice is checked by the hosts themselves, in every simulation.
 """
 
+import math
 from itertools import count
 from typing import NamedTuple
 
 from reberth.events import facts
+from reberth.events.words import listing
 from reberth.services.projector import snapshot
 from reberth.services.simulator.chaos.terms import Terms
 from reberth.services.simulator.hosts import Guest, Host
@@ -34,10 +36,11 @@ class Checker:
         self._claims: dict[str, tuple[int, str]] = {}  # Their serials, and the server's run id.
         self._mute_since: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}  # Hosts that have given cause to be fenced.
+        self._asked: set[str] = set()  # By an operator, so a watchdog may follow the devices.
         world.site.on_arrival = self._check_arrival
         for devices in world.devices.values():
             devices.on_cut = self._check_cut
-        self._glance()
+        world.clock.after(_GLANCE, self._glance, routine=True)
         self._compare_again()
 
     def saw(self, event: facts.Event) -> None:
@@ -49,19 +52,25 @@ class Checker:
                 self._intents[event.resource, event.peer or event.host] = intent
             case facts.FenceClaimed():
                 self._claims[event.claim] = (next(self._serials), self._world.server.run_id)
+            case facts.FenceOrdered(kind="operator"):
+                self._asked.add(event.host)
+            case facts.HostJoined():
+                self._asked.discard(event.host)
             case facts.FenceOrdered(kind="silence" | "afresh") | facts.WatchdogRevoked():
                 host = state.hosts[event.host]
-                asked = host.condemned or (host.fencing and host.fencing.order.kind == "operator")
+                asked = event.actor or host.condemned or event.host in self._asked
                 if self._world.site.hosts[event.host].powered and not asked:
                     self._check_verdict(event.host)
+                    if isinstance(event, facts.FenceOrdered) and event.tries == 1:
+                        self._check_brake(event.host)
 
     def _glance(self) -> None:
         """Note which hosts are silent by a fault of their own."""
         world, now = self._world, self._world.clock.now
         settings = world.witness.state.spec.settings
         world.clock.after(_GLANCE, self._glance, routine=True)
-        for name, host in world.site.hosts.items():
-            known, agent = world.witness.state.hosts[name], world.agents[name]
+        for name, known in world.witness.state.hosts.items():
+            host, agent = world.site.hosts[name], world.agents[name]
             if agent.heard and known.boot_id == host.boot_id:
                 self._mute_since.pop(name, None)
                 if known.state == "up" and now - self._failed_at.get(name, now) > _FORGIVEN_AFTER:
@@ -78,6 +87,23 @@ class Checker:
         rebooted = world.site.hosts[host].boot_id != world.witness.state.hosts[host].boot_id
         if host not in self._failed_at and not rebooted:
             raise Violation("healthy-host-fenced", f"{host} is to be fenced, yet it did not fail")
+
+    def _check_brake(self, host: str) -> None:
+        """Hosts that have run on unheard for as long as this one has."""
+        site, known = self._world.site, self._world.witness.state.hosts
+        serving = [name for name in known if known[name].alive and not known[name].parked]
+        unheard = [
+            name
+            for name in serving
+            if self._mute_since.get(name, math.inf) <= self._mute_since.get(host, -math.inf)
+            and site.hosts[name].powered
+            and site.hosts[name].boot_id == known[name].boot_id
+            and not known[name].agent_left
+        ]
+        if host in unheard and len(unheard) >= max(2, len(serving) / 2):
+            raise Violation(
+                "mass-fence", f"{host} is to be fenced while {listing(unheard)} are silent"
+            )
 
     def _check_cut(self, host: Host, claim: str | None) -> None:
         if claim not in self._claims:
@@ -98,7 +124,11 @@ class Checker:
         if intent is None:
             raise Violation("unlogged-order", f"no event ordered {guest.name} to {host.name}")
         # Of two that meet, the one that was ordered later answers for it.
-        neighbours = [name for name in host.guests if self._came_before(name, host, intent)]
+        neighbours = [
+            each
+            for name, each in host.guests.items()
+            if self._came_before(name, host, intent) and name in intent.terms.spec.resources
+        ]
         objection = intent.terms.objection(guest.name, host.name, neighbours)
         if objection := objection or self._parted(guest.name, host, intent):
             raise Violation(

@@ -1,13 +1,13 @@
 """What goes wrong, and for how long. Half of it strikes at random, half in the worst moments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 from typing import get_args
 
 from reberth.events import facts
-from reberth.events.commands import ConfirmOff
-from reberth.events.spec import Op
+from reberth.events.commands import Apply, ConfirmOff, Migrate, Remove
+from reberth.events.spec import Op, PoolSpec
 from reberth.services.simulator import happenings
 from reberth.services.simulator.chaos import operator
 from reberth.services.simulator.clock import Effect
@@ -25,19 +25,22 @@ _TEMPTING = (
 
 
 class Faults:
-    def __init__(self, world: World, dice: Random) -> None:
+    def __init__(self, world: World, dice: Random, kinds: Sequence["Fault"] = ()) -> None:
+        """Unless `kinds` is given, each seed draws its own."""
         self.raging = False
         self.count = 0
         self._world, self._dice = world, dice
-        self._kinds = [fault for fault in _FAULTS if dice.random() < 0.5] or [Faults.power_cut]
-        self._kinds += [Faults.command] * dice.choice((1, 3, 6))
-        self._gap = dice.choice((3.0, 6.0, 12.0))
-        self._ambush = dice.choice((0.05, 0.15, 0.3))
+        share = dice.choice((0.2, 0.5, 0.8))
+        drawn = [fault for fault in _FAULTS if dice.random() < share]
+        self._kinds = kinds or drawn + [Faults.command] * (1 + len(drawn) // dice.choice((2, 6)))
+        self._gap = dice.choice((2.0, 4.0, 8.0))
+        self._ambush = dice.choice((0.1, 0.25, 0.5))
+        self._resources: list[str] = []
         self._cures: list[Effect] = []
         self._vouched: list[Host] = []  # Confirmed off, so nobody switches them on.
 
     def begin(self) -> None:
-        self.raging = True
+        self.raging, self._resources = True, list(self._world.witness.state.resources)
         self._strike_again()
 
     def end(self) -> None:
@@ -52,6 +55,8 @@ class Faults:
                 self._power_on(host)
 
     def saw(self, event: facts.Event) -> None:
+        if isinstance(event, facts.HostFenced) and self._dice.random() < 0.7:
+            self._power_on_later(self._world.site.hosts[event.host])
         if self.raging and isinstance(event, _TEMPTING) and self._dice.random() < self._ambush:
             names = [getattr(event, end, None) for end in ("host", "peer")]
             hosts = [self._world.site.hosts[name] for name in names if name]
@@ -89,22 +94,22 @@ class Faults:
         if host not in self._vouched:
             happenings.power_on(self._world, host)
 
+    def _power_on_later(self, host: Host) -> None:
+        if self.raging:
+            self._world.clock.after(self._spell(), lambda: self.raging and self._power_on(host))
+
     def _resource_on(self, host: Host) -> str:
-        return self._dice.choice(list(host.guests or self._world.witness.state.spec.resources))
+        return self._dice.choice(list(host.guests) or self._resources)
 
     # Hosts
 
     def power_cut(self, host: Host) -> None:
         host.power_off()
-        self._world.clock.after(self._spell(), lambda: self.raging and self._power_on(host))
+        self._power_on_later(host)
 
     def fast_reboot(self, host: Host) -> None:
         host.power_off()
         self._power_on(host)
-
-    def switch_on(self, host: Host) -> None:
-        for each in self._world.site.hosts.values():
-            self._power_on(each)
 
     def partition(self, host: Host) -> None:
         host.sends, host.receives = self._dice.choice(
@@ -150,9 +155,9 @@ class Faults:
 
     def agent_pause(self, host: Host) -> None:
         if host.agent:
-            seconds = self._spell()
-            self._world.witness.saw(f"FAULT for {seconds:.1f} s: {host.name}'s agent is paused")
-            self._world.agents[host.name].paused_until = self._world.clock.now + seconds
+            agent = self._world.agents[host.name]
+            agent.paused = True
+            self._until_cured(f"the agent of {host.name} is paused", agent.resume)
 
     # Resources
 
@@ -183,9 +188,9 @@ class Faults:
             self._until_cured(f"{process.name} is killed", self._world.start_controller)
 
     def controller_paused(self, host: Host) -> None:
-        process, seconds = self._dice.choice(self._world.controllers), self._spell()
-        process.pause(seconds)
-        self._until_cured(f"{process.name} is paused", process.wake, seconds)
+        process = self._dice.choice(self._world.controllers)
+        process.paused = True
+        self._until_cured(f"{process.name} is paused", process.resume)
 
     def controller_cut_off(self, host: Host) -> None:
         process = self._dice.choice(self._world.controllers)
@@ -227,17 +232,31 @@ class Faults:
 
     # Operators
 
+    def migrate(self, host: Host) -> None:
+        self._world.post(Migrate(resource=self._resource_on(host), force=True, allow_restart=True))
+
+    def remove_and_apply(self, host: Host) -> None:
+        """The resource runs on unmanaged, and must be found again rather than started."""
+        world, name = self._world, self._resource_on(host)
+        if spec := world.witness.state.spec.resources.get(name):
+            world.post(Remove(resources=(name,), force=True))
+            again = Apply(pool=PoolSpec(world.witness.state.spec.settings, resources={name: spec}))
+            self._until_cured(f"{name} is removed", lambda: world.post(again))
+
     def command(self, host: Host) -> None:
         world = self._world
         if not host.powered and self._dice.random() < 0.3:
             self._vouched.append(host)
             world.post(ConfirmOff(host=host.name))
         else:
-            world.post(operator.random_command(world, self._dice, host.name))
+            world.post(operator.random_command(world, self._dice, host.name, self._resources))
 
 
-_FAULTS: list[Callable[[Faults, Host], None]] = [
-    *[Faults.power_cut, Faults.partition, Faults.switch_on] * 2,
+Fault = Callable[[Faults, Host], None]
+
+_FAULTS: list[Fault] = [
+    *[Faults.power_cut, Faults.partition, Faults.migrate] * 2,
+    Faults.remove_and_apply,
     Faults.fast_reboot,
     Faults.switch_failure,
     Faults.fence_trouble,

@@ -6,15 +6,16 @@ from random import Random
 from reberth.events import commands
 from reberth.events.commands import Command
 from reberth.events.spec import LeaseSpec
+from reberth.services.projector.state import Resource
 from reberth.services.simulator.chaos.pools import TENANT, random_rule
 from reberth.services.simulator.clock import EPOCH
 from reberth.services.simulator.hosts import Host
 from reberth.services.simulator.world import World
 
 
-def random_command(world: World, dice: Random, host: str) -> Command:
+def random_command(world: World, dice: Random, host: str, names: list[str]) -> Command:
     state = world.witness.state
-    names, hosts = list(state.resources), list(state.hosts)
+    hosts = list(state.hosts)
     resource, rule = dice.choice(names), f"rule{dice.randint(1, 3)}"
     force, now = dice.random() < 0.5, EPOCH + world.clock.now
     lease = LeaseSpec(
@@ -32,7 +33,7 @@ def random_command(world: World, dice: Random, host: str) -> Command:
         (2, commands.Cleanup()),
         (1, commands.Rebalance()),
         (2, commands.Cancel(plan=max(state.last_plan, 1))),
-        (1, commands.Fence(host=host, force=force)),
+        (1, commands.Fence(host=host, force=force, drill=state.hosts[host].parked)),
         (1, commands.AddRule(name=rule, rule=random_rule(dice, hosts, dice.sample(names, 2)))),
         (1, commands.DisableRule(name=rule)),
         (1, commands.EnableRule(name=rule, force=force)),
@@ -47,7 +48,7 @@ def random_command(world: World, dice: Random, host: str) -> Command:
 
 def may_move_by_hand(world: World, name: str, source: Host, to: Host) -> bool:
     state = world.witness.state
-    resource = state.resources[name]
+    resource = state.resources.get(name, Resource())
     at_rest = list(resource.holds) == [source.name] and not resource.steps
     return (
         at_rest

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from reberth.events.spec import RuleSpec
 from reberth.services.projector.state import State
+from reberth.services.simulator.hosts import Guest
 
 
 class Terms:
@@ -27,16 +28,17 @@ class Terms:
         rules = self.rules(kind, resource)
         return [other for _, rule in rules for other in rule.resources if other != resource]
 
-    def objection(self, resource: str, host: str, neighbours: Collection[str]) -> str | None:
+    def objection(self, resource: str, host: str, neighbours: Collection[Guest]) -> str | None:
         """Why the resource may not join these others on the host, `together` aside."""
-        used = sum(self.spec.resources[name].memory for name in (resource, *neighbours))
+        names = [each.name for each in neighbours]
+        used = self.spec.resources[resource].memory + sum(each.spec.memory for each in neighbours)
         if used > (self.spec.hosts[host].memory or used):
-            return f"it overfills {host} beside {', '.join(neighbours)}"
+            return f"it overfills {host} beside {', '.join(names)}"
         for name, rule in self.rules("location", resource):
             if host not in rule.options["hosts"]:
                 return f"rule {name} keeps it off {host}"
         for other in self.partners("apart", resource):
-            if other in neighbours:
+            if other in names:
                 return f"a rule keeps it apart from {other}"
         return self._lease_objection(resource, host)
 

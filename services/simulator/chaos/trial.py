@@ -1,14 +1,16 @@
 """One seed from beginning to end: boot, storm, calm, and the operator's chores."""
 
 import traceback
+from collections.abc import Sequence
 from random import Random
 from typing import NamedTuple
 
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
+from reberth.services.simulator import watchdog
 from reberth.services.simulator.chaos import aftermath, operator
 from reberth.services.simulator.chaos.checker import Checker
-from reberth.services.simulator.chaos.faults import Faults
+from reberth.services.simulator.chaos.faults import Fault, Faults
 from reberth.services.simulator.chaos.pools import random_pool
 from reberth.services.simulator.chaos.storm import Storm
 from reberth.services.simulator.witness import Line, Violation
@@ -28,15 +30,15 @@ class Trial(NamedTuple):
     violation: Refusal | None
 
 
-def run(seed: int, pool: PoolSpec | None = None) -> Trial:
+def run(seed: int, kinds: Sequence[Fault] = ()) -> Trial:
     dice = Random(seed)
-    pool = pool or random_pool(dice)
+    pool = random_pool(dice)
     storm = Storm(dice)
     world = World(storm, workers=2)
-    faults, violation = Faults(world, dice), None
+    faults, violation = Faults(world, dice, kinds), None
     try:
         with muted():
-            _weather(world, pool, storm, faults, standby=dice.random() < 0.6)
+            _weather(world, pool, storm, faults, dice)
     except Violation as error:
         violation = Refusal(error.code, error.message)
     except Exception:
@@ -45,21 +47,21 @@ def run(seed: int, pool: PoolSpec | None = None) -> Trial:
     return Trial(seed, pool, world.witness.lines, faults.count, world.clock.now, head, violation)
 
 
-def _weather(world: World, pool: PoolSpec, storm: Storm, faults: Faults, standby: bool) -> None:
+def _weather(world: World, pool: PoolSpec, storm: Storm, faults: Faults, dice: Random) -> None:
     applied = world.boot(pool)
-    world.clock.run(0.06)
-    if (outcome := world.outcome(applied)) is None or outcome.refused:
-        raise Violation("not-applied", f"the pool was not accepted: {outcome}")
     checker = Checker(world)
     world.witness.followers += [checker.saw, faults.saw]
-    if standby:
+    if dice.random() < 0.6:
         world.start_controller()
-    world.clock.run(1.0)
+    world.clock.run(dice.choice((0.1, 3.0, 3.0, 3.0)))
+    if (outcome := world.outcome(applied)) is None or outcome.refused:
+        raise Violation("not-applied", f"the pool was not accepted: {outcome}")
     storm.raging = True
     faults.begin()
     world.clock.run(STORM)
     storm.raging = False
     faults.end()
+    world.clock.run(watchdog.TIMEOUT)  # One that is no longer fed has yet to fire.
     _recover(world)
     checker.compare_with_replay()
     aftermath.check(world)
