@@ -40,6 +40,7 @@ from reberth.services.agent.tasks import (
 )
 
 PATIENCE = 2.0  # How long a slow driver may hold up an incarnation's first report.
+SURVEY_PATIENCE = 5.0  # And how long it may hold up what the others found.
 
 
 @dataclass
@@ -49,7 +50,7 @@ class _Round:
     survey: Survey | None
     since: int
     charges: list[Charge]
-    patient_until: float
+    began: float
 
 
 class Core:
@@ -204,19 +205,21 @@ class Core:
             roster.probe(charge)
         for driver in roster.drivers:
             roster.look(driver)
-        pending = _Round(survey, roster.serial, charges, now + PATIENCE)
+        pending = _Round(survey, roster.serial, charges, now)
         self._rounds.insert(len(self._rounds) if survey else 0, pending)
 
     def _is_over(self, pending: _Round, now: float) -> bool:
         roster, since = self._roster, pending.since
         unseen = [d for d, at in roster.looked.items() if at <= since and d not in roster.blind]
         pending.charges = late = [c for c in pending.charges if roster.awaits(c, since)]
-        if now < pending.patient_until:
+        if now < pending.began + PATIENCE:
             return not (unseen or late or self._intake.unrecorded)
-        if pending.survey:  # An old `running` misleads nobody into a second start.
-            return not unseen and all(charge.seen.state != "stopped" for charge in late)
+        if pending.survey and unseen and now < pending.began + SURVEY_PATIENCE:
+            return False
         for driver in unseen:
             roster.lose_sight(driver, "it is slow to answer", now)
+        if pending.survey:  # An old `running` misleads nobody into a second start.
+            return all(charge.seen.state != "stopped" for charge in late)
         for charge in late:
             charge.doubt()
         return True
@@ -243,7 +246,8 @@ class Core:
             self._remarks = []
         if echo:
             self._beat_at = now
-        return min((r.patient_until for r in self._rounds if r.patient_until > now), default=inf)
+        limits = (r.began + wait for r in self._rounds for wait in (PATIENCE, SURVEY_PATIENCE))
+        return min((limit for limit in limits if limit > now), default=inf)
 
     def _describe(self) -> Machine:
         roster, lease = self._roster, self._lease

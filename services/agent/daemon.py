@@ -80,6 +80,7 @@ class _Agent:
         )
         self._watchdog = Watchdog(options.watchdog) if options.watchdog else None
         self._blind: dict[str, str] = {}
+        self._logged: dict[str, int] = {}
         self._saving = threading.Lock()
         self._ready = False
         self._bench = Bench(
@@ -150,7 +151,8 @@ class _Agent:
                 about = {"resource": message.resource, "generation": message.generation}
                 if refusal:
                     log.warning("order refused", op=message.op, why=refusal, **about)
-                else:
+                elif self._logged.get(message.resource) != message.generation:  # Open ones repeat.
+                    self._logged[message.resource] = message.generation
                     log.info("order received", op=message.op, **about)
             elif refusal:
                 log.warning(f"{type(message).__name__} refused", why=refusal)

@@ -9,7 +9,7 @@ from reberth.events.orders import Order, Survey
 from reberth.events.reports import Heartbeat, Inventory, Update
 from tests.waiting import until
 
-PATIENCE = 25
+PATIENCE = 120
 _generations = count(1)
 
 

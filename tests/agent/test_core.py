@@ -174,6 +174,14 @@ def test_a_hung_driver_does_not_silence_a_new_incarnation(running):
     assert running.seen().state == "unknown"
 
 
+def test_a_hung_driver_holds_up_a_survey_for_five_seconds(running):
+    running.hold = lambda task: isinstance(task, Look) and task.driver == "libvirt"
+    running.send(Survey(nonce="n"))
+    running.wait(5)
+    inventory, heartbeat = running.reports[-2:]
+    assert (list(inventory.machine.blind), heartbeat.surveyed) == (["libvirt"], "n")
+
+
 def test_domains_that_come_and_go_by_hand(rig):
     rig.order("watch", 1)
     rig.by_hand("stranger", RUNNING)

@@ -11,7 +11,7 @@ from reberth.events import programs
 from reberth.events.words import duration, printable
 from reberth.services.agent.drivers.base import PRIVATE, Unreachable
 
-DEADLINE = 5.0
+DEADLINE = 10.0
 ENV = PRIVATE | {"LC_ALL": "C", "LIBVIRT_AUTOSTART": "0"}
 _BATCH = 100
 _OUTPUT_LIMIT = 64 * 2**20
