@@ -16,7 +16,7 @@ _SERVICE: dict[facts.Service, str] = {
     "resting": "is resting",
 }
 _PROOF: dict[facts.Proof, str] = {
-    "power-off": "was powered off and read back as off",
+    "power-off": "is proven off",
     "confirm-off": "was confirmed off by an operator",
     "later-boot": "booted again, so what it ran before is gone",
     "watchdog": "was reset by its watchdog",
@@ -85,8 +85,9 @@ def _wording(e: facts.Event) -> str:
         case facts.FenceClaimed():
             return f"A worker on {e.claimant.hostname} began to fence {e.host}"
         case facts.ClaimEnded():
-            outcome = "read it back as off" if e.off else "did not prove it off"
-            return _because(f"The worker fencing {e.host} {outcome}", e.message)
+            if e.off:  # The proof that follows repeats the evidence.
+                return f"The worker powered {e.host} off"
+            return _because(f"The worker could not prove {e.host} off", e.message)
         case facts.FenceDropped():
             return _because(f"Fencing of {e.host} {'failed' if e.failed else 'was dropped'}", e.why)
         case facts.WatchdogRevoked():

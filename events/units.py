@@ -10,6 +10,7 @@ from reberth.events.words import printable
 
 MOST_MIB = 2**32
 MOST_SECONDS = 100 * 366 * 86400
+LAST_TIME = 253402300799.999  # The end of the year 9999.
 
 _NUMBER = r"(\d+(?:_\d+)*(?:\.\d*)?|\.\d+)"
 _SIZE = re.compile(rf"\+?{_NUMBER}\s*(?:([kmgtp])i?)?(b|bytes?)?")

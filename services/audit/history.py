@@ -21,6 +21,7 @@ from reberth.events import chain
 from reberth.events.chain import Head, Snapshot
 from reberth.events.errors import BadInput, ReberthError
 from reberth.events.facts import Event
+from reberth.events.units import LAST_TIME
 from reberth.events.words import printable
 
 if TYPE_CHECKING:
@@ -41,9 +42,14 @@ class Page(NamedTuple):
 
     def events(self) -> list[Event]:
         try:
-            return chain.decode_all(self.entries)
+            events = chain.decode_all(self.entries)
         except ReberthError:
-            return [self.event(index) for index in range(len(self.entries))]
+            events = [self.event(index) for index in range(len(self.entries))]
+        for index, event in enumerate(events):
+            if not 0 <= event.at <= LAST_TIME:
+                cause = f"the time of event {event.position} is not in Unix seconds"
+                raise BadInput("bad-entry", self.where(index) + cause)
+        return events
 
     def event(self, index: int) -> Event:
         try:

@@ -9,7 +9,7 @@ from reberth.events.chain import Snapshot
 from reberth.events.errors import BadInput
 from reberth.events.facts import Event
 from reberth.events.views import Status
-from reberth.services.audit.history import History, Stored
+from reberth.services.audit.history import Files, History, Stored
 from reberth.services.audit.moments import Moment
 from reberth.services.projector import snapshot, views
 from reberth.services.projector.fold import fold
@@ -39,6 +39,8 @@ def states_at(history: History, moments: Sequence[Moment | None]) -> Iterator[St
         if not waiting:
             return
         advance(state, events)
+    if isinstance(history, Files) and not state.position:
+        raise BadInput("empty-log", "the file holds no events")
     for moment in waiting:
         yield _reached(state, moment)
 

@@ -1,6 +1,7 @@
 """Kinds of single value. Each knows how it is read, written and described to an editor."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, get_args
 
@@ -18,16 +19,16 @@ _TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "off", "0"), False)
 
 
-class Kind:
+class Kind(ABC):
+    @abstractmethod
     def read(self, value: Any, place: Place, found: Findings) -> Any:
         """Raise BadInput if the whole value is useless; report faults inside it to `found`."""
-        raise NotImplementedError
 
-    def write(self, value: Any) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def write(self, value: Any) -> Any: ...
 
-    def schema(self) -> Schema:
-        raise NotImplementedError
+    @abstractmethod
+    def schema(self) -> Schema: ...
 
 
 class Scalar(Kind):
@@ -163,7 +164,7 @@ def _spell_duration(seconds: float) -> str | float:
 
 def _spell_time(at: float) -> str | float:
     # What is no time at all stays a number, for the reader to refuse.
-    return timestamp(at) if 0 <= at < 253402300800 else at
+    return timestamp(at) if 0 <= at <= units.LAST_TIME else at
 
 
 _AMOUNT = {"type": ["string", "number"], "minimum": 0}

@@ -60,6 +60,8 @@ def test_a_damaged_file_is_not_replayed(cli, export, entries):
     for damaged, words in (
         (entries[:5] + entries[6:], "expected event 6, not 7"),
         ([*entries[:5], b"{oops"], "line 6"),
+        ([], "no events"),
+        (sealed([facts.HistoryTrusted(at=1.9e12)]), "line 1: the time of event 1"),
         (sealed([facts.HostReturned(host="nobody")]), "event 1 does not fit"),
     ):
         ran = cli("replay", saved(export, damaged))

@@ -144,9 +144,10 @@ def test_a_folder_is_searched(tmp_path):
         ('{"hosts": {}}', "is not the JSON of `pvesh"),
         ('[{"type": "qemu", "node": "n1"}]', "no `vmid`"),
         ('[{"type": "node", "node": "n1", "maxmem": NaN}]', "maxmem"),
+        ('[{"type": "noed", "node": "n1", "maxmem": 1}]', "is no node or guest"),
         ("[" * 100_000, "is not the JSON"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_a_file_that_is_not_what_it_claims(cli, saved, text, words):
     ran = cli("import", "proxmox", *saved(text))

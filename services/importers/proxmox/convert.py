@@ -92,7 +92,7 @@ def _take_stock(draft: Draft, entry: Entry) -> None:
     if entry.type == "node" and entry.node:
         memory = int(entry.maxmem // 2**20) if entry.maxmem else None
         draft.hosts[entry.node] = HostSpec(memory, int(entry.maxcpu) if entry.maxcpu else None)
-        if entry.status not in ("online", ""):
+        if entry.status and entry.status != "online":
             size = "" if memory else ", and of unlimited size until you give it one"
             draft.warn(entry.node, f"is {entry.status[:20]}; questions take it as up{size}")
     elif entry.guest and entry.node and not entry.template:

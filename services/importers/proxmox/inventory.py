@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from reberth.events.errors import BadInput
-from reberth.events.units import MOST_MIB
+from reberth.events.units import MOST_MIB, shown
 from reberth.events.words import printable
 from reberth.services.importers.draft import malformed
 
@@ -20,11 +20,16 @@ class Entry(Struct):
     type: str
     node: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:-]{1,128}\Z")] | None = None
     vmid: Annotated[int, Meta(ge=0, le=10**9)] | None = None
-    status: str = ""
+    status: str | None = None
     maxmem: Annotated[float, Meta(ge=0, le=MOST_MIB * 2**20)] | None = None  # Bytes.
     maxcpu: Annotated[float, Meta(ge=0, le=10**6)] | None = None
-    template: bool = False
+    template: bool | float | None = None
     hastate: str | None = None
+
+    def __post_init__(self) -> None:
+        self.type = self.type.strip().lower()
+        if self.maxmem is not None and self.type != "node" and not self.guest:
+            raise ValueError(f"it has memory, but the type {shown(self.type)} is no node or guest")
 
     @property
     def guest(self) -> str | None:
