@@ -46,6 +46,9 @@ def parse(document: dict[str, Any], base: Path | None, now: float = 0.0) -> Pool
     for key, written in document.items():
         if field_name(key) == "resources" and found.readable(("resources",)) and written:
             _read_domains(spec.resources, written, base, found)
+    for name, lease in spec.leases.items():
+        if not lease.hosts and lease.count is None:
+            spec.leases[name] = structs.replace(lease, count=1)
     if not any(problem.code == "too-many" for problem in found.problems):
         validate.relations(spec, now, found)
     if found.problems:

@@ -102,7 +102,6 @@ WRONG = [
     ('[rules.r]\ntype = "location"\nresources = ["db1"]\nhosts = "kvn2"', "rules.r.hosts", "kvm2?"),
     (lease(hosts='["kvm9"]'), "leases.a.hosts", "no host kvm9"),
     (lease(count=1), "leases.a", "not both"),
-    (lease(hosts="[]"), "leases.a", "count"),
     (lease(start="2030-01-01T00:00:00"), "leases.a.start", "no time zone"),
     (lease(start="2030-02-01T00:00:00Z", end="2030-01-01T00:00:00Z"), "leases.a.end", "after"),
     (lease("old") + lease("new"), "leases.new", "overlaps the lease old on kvm1"),
@@ -295,3 +294,8 @@ def test_every_field_of_the_spec_has_a_documented_key(record):
     manual = (ROOT / "docs/pool-file.md").read_text()
     assert set(record.keys) == set(record.struct.__struct_fields__)
     assert [key for key in record.keys if f"`{key.replace('_', '-')}`" not in manual] == []
+
+
+def test_a_lease_needs_only_its_tenants():
+    spec = parse({"hosts": {"kvm1": {}}, "leases": {"a": {"tenants": ["acme"]}}}, None)
+    assert spec.leases["a"].count == 1
