@@ -116,8 +116,7 @@ def _start(ctx: Context) -> None:
     def opened(opening: _Opening) -> None:
         if ctx.state.spec is not before.spec or _due(ctx) != due:
             return
-        leased = {host for hosts in opening.leases.values() for host in hosts}
-        if not _guests(ctx.situation(), leased) <= _guests(before, leased):
+        if _newcomers(ctx, before, opening.leases):
             return
         waiting = {n: f"lease {n} waits: {why.message}" for n, why in opening.refusals.items()}
         align_alerts(ctx, "lease-waiting", waiting)
@@ -130,9 +129,15 @@ def _start(ctx: Context) -> None:
     routine.think(ctx, work, opened)
 
 
-def _guests(situation: Situation, hosts: Collection[str]) -> set[str]:
-    ends = (*situation.homes.items(), *situation.arrivals.items())
-    return {name for name, host in ends if host in hosts}
+def _newcomers(ctx: Context, before: Situation, leases: Bookings) -> set[str]:
+    """What has come to the hosts of these leases while they were thought about."""
+    hosts = {host for each in leases.values() for host in each}
+
+    def guests(situation: Situation) -> set[str]:
+        ends = (*situation.homes.items(), *situation.arrivals.items())
+        return {name for name, host in ends if host in hosts}
+
+    return guests(ctx.situation()) - guests(before)
 
 
 def _open(
@@ -199,7 +204,7 @@ def _heal(ctx: Context) -> None:
         if found.steps:
             why = f"a host is cleared for lease {listing(found.leases)}"
             _move(ctx, why, Proposal(found.steps), cause)
-        elif _gone(state) == gone:
+        elif _gone(state) == gone and not _newcomers(ctx, before, found.leases):
             reserve(ctx, found.leases, cause)
 
     routine.think(ctx, partial(takeover, before, lost, bookings(state)), healed)

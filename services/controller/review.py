@@ -17,7 +17,7 @@ class _Review(Routine):
 def decide(ctx: Context) -> None:
     review = ctx.memo(_Review)
     pause = min(1.0 + len(ctx.state.resources) // 100, _LONGEST_PAUSE)
-    if not review.is_due(ctx, pause, id(ctx.state.spec.settings)):
+    if not review.is_due(ctx, pause, ctx.state.spec.settings.tolerate):
         return
     situation = ctx.situation(forgive=True)
 

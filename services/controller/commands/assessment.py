@@ -55,7 +55,7 @@ def assess(case: Case) -> Assessment:
     mending = guarded.repair(after, case.before, case.force)
     found.warnings += [f"{e.resource} cannot move into line: {e.reason}" for e in mending.unplaced]
     found.proposal = replace(mending, unplaced=())
-    if case.starts and not mending.refused:
+    if case.starts and not mending.refused and any(host.up for host in after.hosts.values()):
         hints = {name: host for name in case.starts if (host := after.spec.resources[name].host)}
         mended = moved_once(after, mending.steps)
         starts = guarded.start(mended, case.starts, case.force, hints, case.before)

@@ -26,7 +26,7 @@ from reberth.services.planner import moves
 from reberth.services.planner.effort import FULL
 from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.reserve import guarded
-from reberth.services.planner.reserve.flight import landed
+from reberth.services.planner.reserve.flight import settled
 from reberth.services.planner.reserve.guard import guard
 from reberth.services.planner.reserve.guarded import Evacuation
 from reberth.services.planner.reserve.leaseholds import Bookings
@@ -112,14 +112,7 @@ def _evacuation(
     ends = (situation.homes, situation.arrivals)
     if not any(end.get(name) in command.hosts for name in busy for end in ends):
         return plan(situation, command.force)
-    settled = landed(situation)
-    stopping = busy & situation.unprotected
-    settled = replace(
-        settled,
-        homes={name: host for name, host in settled.homes.items() if name not in stopping},
-        pinned={name: why for name, why in settled.pinned.items() if name not in busy},
-    )
-    whole = plan(settled, command.force).proposal
+    whole = plan(settled(situation, busy), command.force).proposal
     return Evacuation(whole if whole.refused else Proposal(unplaced=whole.unplaced), {})
 
 
@@ -192,18 +185,18 @@ def cancel(ctx: Context, command: commands.Cancel) -> Ruling:
     plan = state.plans.get(number)
     if plan is None:
         return nothing_to_do(f"plan {number} has ended already")
+    if plan.cancelled:
+        return nothing_to_do(f"plan {number} is cancelled already")
     if plan.kind not in _CANCELLABLE:
         remedy = "change what asks for it, or use `reberth disarm`"
         raise Refused("not-cancellable", f"plan {number} would be made again: {plan.why}; {remedy}")
 
-    def act() -> int:
-        if not plan.cancelled:
-            why = command.reason or "an operator cancelled it"
-            ctx.record(facts.PlanCancelled(plan=number, why=why))
+    def act() -> None:
+        why = command.reason or "an operator cancelled it"
+        ctx.record(facts.PlanCancelled(plan=number, why=why))
+        if plan.kind == "drain":
             draining = [name for name in plan.hosts if state.hosts[name].service == "draining"]
-            if plan.kind == "drain":
-                _set_service(ctx, draining, "cordoned", "its drain was cancelled")
-        return number
+            _set_service(ctx, draining, "cordoned", "its drain was cancelled")
 
     return Ruling(Outcome(message=f"plan {number} is cancelled; moves under way will finish"), act)
 

@@ -1,5 +1,7 @@
 """How the pool may stand once the moves that are planned or under way have ended."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from reberth.events.steps import Step
@@ -12,6 +14,17 @@ def landed(situation: Situation) -> Situation:
     if not situation.arrivals:
         return situation
     return replace(situation, homes=situation.homes | situation.arrivals, arrivals={})
+
+
+def settled(situation: Situation, busy: Collection[str]) -> Situation:
+    """As `landed`, and the `busy` resources have stopped or are free to move again."""
+    still = landed(situation)
+    stopping = situation.unprotected.intersection(busy)
+    return replace(
+        still,
+        homes={name: host for name, host in still.homes.items() if name not in stopping},
+        pinned={name: why for name, why in still.pinned.items() if name not in busy},
+    )
 
 
 def turned_back(situation: Situation) -> Situation:

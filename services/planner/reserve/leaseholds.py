@@ -11,7 +11,7 @@ from reberth.services.planner.breaches import breaches
 from reberth.services.planner.effort import FULL
 from reberth.services.planner.leases import choose_hosts, covers
 from reberth.services.planner.model import model_of
-from reberth.services.planner.reserve.flight import moved_once, one_after_another
+from reberth.services.planner.reserve.flight import moved_once, one_after_another, settled
 from reberth.services.planner.situation import Situation
 
 Bookings = Mapping[str, tuple[str, ...]]  # The hosts of every lease that has not ended.
@@ -41,7 +41,7 @@ def honour(
 ) -> tuple[Proposal, dict[str, Refusal]]:
     """The moves that put as many of these leases in force as can be, and why not the rest.
 
-    A resource that is `settling`, such as one that is starting, is moved when it has settled.
+    A resource that is `settling`, such as one that is starting, must fit too, but moves later.
     """
     found = _start(situation, leases, settling)
     if isinstance(found, Proposal):
@@ -65,11 +65,13 @@ def _start(situation: Situation, leases: Bookings, settling: Collection[str]) ->
         if rule not in aside:
             return Refusal("lease", why)
     proposal = moves.repair(leased, FULL)
-    excused = {*settling, *breaches(situation)} if proposal.unplaced else set()
-    for each in proposal.unplaced:
-        if each.resource not in excused:
-            where = situation.homes.get(each.resource)
-            return Refusal("lease", f"{each.resource} cannot leave {where}: {each.reason}")
+    calm = settled(leased, settling) if settling else leased
+    hosts = {host for each in leases.values() for host in each}
+    tenants = {tenant for name in leases for tenant in leased.spec.leases[name].tenants}
+    for each in (moves.repair(calm, FULL) if settling else proposal).unplaced:
+        home, tenant = calm.homes.get(each.resource), leased.spec.resources[each.resource].tenant
+        if home in hosts or covers(tenants, tenant) or each.resource not in breaches(situation):
+            return Refusal("lease", f"{each.resource} cannot leave {home}: {each.reason}")
     return proposal
 
 
