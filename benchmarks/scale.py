@@ -25,6 +25,7 @@ from reberth.events.spec import Device, FenceLevel, PoolSpec
 from reberth.events.words import duration
 from reberth.services.supervisor import redis_server
 from tests.cluster import SCRIPT, Cluster
+from tests.waiting import until
 
 QUIET = float(os.environ.get("REBERTH_BENCH_QUIET", "600"))
 XML = "<domain type='kvm'><name>{}</name><memory unit='MiB'>{}</memory><vcpu>{}</vcpu></domain>"
@@ -130,12 +131,16 @@ def _start_agents(stack, server, spec):
 
 def _await_rest(cluster):
     def at_rest():
-        time.sleep(2)
+        board = cluster.client.board
+        position = board.position()
+        time.sleep(3)
+        if board.position() != position or board.orders(0):
+            return False
         status = cluster.status()
         running = all(each.state == "running" for each in status.resources.values())
         return running and not status.plans and status.vitals and status.vitals.tolerance
 
-    cluster.until(at_rest, "every resource to run")
+    until(at_rest, "every resource to run", timeout=600)
 
 
 def _lose(cluster, spec, hosts, deaths):

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self
 from urllib.parse import unquote
 
+import hiredis
 from redis import ConnectionPool, Redis, exceptions
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
@@ -105,6 +106,7 @@ class Link:
         self.keys = server.keys
         self.redis = connect(server, timeout)
         self._timeout: float = self.redis.connection_pool.connection_kwargs["socket_timeout"]
+        self.longest_stall = 0.0  # The longest wait for an answer, for its reader to reset.
         self._watched = 0
         self._recount_at = 0.0
 
@@ -120,13 +122,16 @@ class Link:
             pool.sentinel_manager.close()
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def explained(self, blocks: float = 0.0) -> Iterator[None]:
+        due = time.monotonic() + blocks
         try:
             yield
         except exceptions.RedisError as error:
             # Sentinel is asked for the primary only when a connection is made.
             self.redis.connection_pool.disconnect(inuse_connections=False)
             raise _explain(error, self.server.shown) from None
+        finally:
+            self.longest_stall = max(self.longest_stall, time.monotonic() - due)
 
     def call(self, *request: str | bytes | int, blocks: float = 0.0) -> Any:
         return self.run([request], blocks)[0]
@@ -143,10 +148,11 @@ class Link:
         if not requests:
             return []
         pool = self.redis.connection_pool
-        with self.explained():
+        packed = b"".join([hiredis.pack_command(tuple(request)) for request in requests])
+        with self.explained(blocks):
             connection: Any = pool.get_connection()
             try:
-                connection.send_packed_command(connection.pack_commands(requests))
+                connection.send_packed_command([packed])
                 return [_reply(connection, self._timeout + blocks) for _ in requests]
             except BaseException:
                 connection.disconnect()  # Or the next caller would read our replies.

@@ -107,8 +107,6 @@ def test_a_pool_runs_under_those_users_while_an_agent_ruins_its_own_inbox(users,
         for command in ("status", "log", "export", "verify", "why web", "tolerance", "doctor"):
             ran = cluster.cli(*command.split(), "--json")
             assert "does not let this user" not in ran.stdout + ran.stderr
-            assert "error" not in json.loads(
-                ran.stdout.splitlines()[0] if command == "log" else ran.stdout
-            )
+            assert "error" not in json.loads(ran.stdout)
         for daemon in (*cluster.controllers, *cluster.workers, cluster.hosts["h2"].agent):
             assert not daemon.said("this user")

@@ -209,10 +209,13 @@ def test_a_pause_deafens_and_hard_work_does_not(link, fed):
     controller.time += 4
     controller.settle()
     assert len(of(Deafened, fed)) == 1
+    link.longest_stall = 4.0  # Redis stood still while another thread of ours worked on.
+    controller.settle()
+    assert len(of(Deafened, fed)) == 2
     engine = controller.engine
     fail_once(controller.store, "read", after_effect=False)
     controller.settle()
-    assert (len(of(Deafened, fed)), controller.engine) == (2, engine)
+    assert (len(of(Deafened, fed)), controller.engine) == (3, engine)
 
 
 def test_a_posted_heartbeat_that_waited_is_no_sign_of_life(link, client, fed):

@@ -62,7 +62,7 @@ class Controller:
         name: str,
         clock: Callable[[], Now],
         ask: Ask,
-        worked: Callable[[], float] = time.thread_time,
+        worked: Callable[[], float] = time.process_time,
         trial: bool = False,
     ) -> None:
         self.name = name
@@ -221,7 +221,7 @@ class Controller:
 
     def _inputs(self, term: _Term, mail: Mail) -> list[Input]:
         inputs = [term.inputs.popleft() for _ in range(len(term.inputs))]
-        if self._deaf or mail.refusing:
+        if self._deaf or mail.refusing or mail.stalled > self._longest_pause():
             inputs.append(Deafened())
             self._deaf = False
         inputs += mail.reports

@@ -5,6 +5,7 @@ import os
 import queue
 import secrets
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -128,6 +129,7 @@ def _clock() -> Now:
 def run(options: ControllerOptions, stop: threading.Event | None = None) -> None:
     """Lead or stand by until `stop` is set, or else until SIGTERM or SIGINT."""
     gc.set_threshold(100_000)  # The state is large, long-lived and free of cycles.
+    sys.setswitchinterval(0.001)  # While a question runs, each call to Redis waits this long.
     with Link(options.server) as link:
         log.info("controller starting", redis=options.server.shown, prefix=options.server.prefix)
         _Daemon(link, options.trial, stop or stop_on_signals()).run()

@@ -157,6 +157,7 @@ class RedisStore:
         refusals = [info.get(name) for name in _REFUSALS]
         mail.refusing = self._refusals not in (None, refusals)
         self._refusals = refusals
+        mail.stalled, self._link.longest_stall = self._link.longest_stall, 0.0
         return mail
 
     def _sort_commands(self, entries: list[streams.Entry], now: float, mail: Mail) -> None:

@@ -40,6 +40,7 @@ class Mail:
     token: str | None  # Whose it is now.
     standby: str | None = None  # A controller that was lately refused the token.
     refusing: bool = False  # The server turned writes away, so heartbeats may be missing.
+    stalled: float = 0.0  # The longest that it kept us waiting, and perhaps the agents too.
     caught_up: bool = True
     reports: list[Heard | Malformed] = field(default_factory=list)
     commands: list[Posted] = field(default_factory=list)  # None of them has a stored outcome.
