@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import combinations
 from random import Random
 
-import tomli_w
 from msgspec.structs import replace
 
 from reberth.events.spec import HostSpec, LeaseSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
+from reberth.services.poolfile import write
 
 SIZES = [(1024, 1), (2048, 1), (4096, 2), (8192, 4), (16384, 8)]  # MiB and vCPUs.
 SHARES = [2, 3, 3, 2, 1]
@@ -89,23 +89,7 @@ def tight_pool(seed: int, survivors: int = 3, slack: float = 0.0) -> PoolSpec:
 
 
 def pool_file(spec: PoolSpec) -> str:
-    """As TOML, with the keys that the pools of this module use."""
-
-    def table(each, *keys: str) -> dict:
-        return {key: value for key in keys if (value := getattr(each, key)) is not None}
-
-    return tomli_w.dumps(
-        {
-            "pool": table(spec.settings, "cpu_ratio", "tolerate", "make_room"),
-            "hosts": {name: table(each, "memory", "cpus") for name, each in spec.hosts.items()},
-            "resources": {
-                name: table(each, "memory", "cpus", "host", "tenant")
-                for name, each in spec.resources.items()
-            },
-            "rules": {name: table(each, "type", "resources") for name, each in spec.rules.items()},
-            "leases": {name: table(each, "tenants", "hosts") for name, each in spec.leases.items()},
-        }
-    )
+    return write.toml(spec)
 
 
 def cib(spec: PoolSpec, lost: str) -> str:

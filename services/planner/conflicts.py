@@ -10,16 +10,19 @@ from functools import reduce
 from operator import or_
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reberth.events.words import listing
 from reberth.services.planner.clauses import Bond, Clause, Groups, Limit, Roster, Separation
-from reberth.services.planner.effort import FULL, Budget
+from reberth.services.planner.effort import Budget, Effort
 from reberth.services.planner.masks import bits
 from reberth.services.planner.packing import Puzzle, Rivals, solve
-from reberth.services.planner.packing.bounds import crowded
+from reberth.services.planner.packing.bounds import crowded, overcrowded_clique
 from reberth.services.planner.packing.greedy import first_fit
 from reberth.services.planner.tenancy import Tenancy
 
+EFFORT = Effort(steps=1_500_000, solver=0.5)
+_STEPS_EACH = 100_000
 _OVERLAPPING = 100
 
 
@@ -56,7 +59,7 @@ def find_conflicts(
 class _Judge:
     def __init__(self, roster: Roster, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]):
         self.roster, self.tenancy, self.compiled = roster, tenancy, compiled
-        self.budget = Budget(FULL)
+        self.budget = Budget(EFFORT)
         self.proven = True
 
     def ground(self, resource: str) -> int:
@@ -70,7 +73,7 @@ class _Judge:
         stride = 1
         while untried := [rule for rule in suspect.rules if rule not in needed]:
             dropped = set(untried[:stride])
-            if not self.budget.spend(len(suspect.rules)):
+            if not self.budget.spend(3 * len(suspect.rules)):
                 self.proven = False  # It is a conflict, but may not be minimal.
                 break
             rest = [rule for rule in suspect.rules if rule not in dropped]
@@ -172,13 +175,29 @@ class _Pass:
         alone = [s for each in self.separations if (s := self._short_of_domains(each))]
         yield from alone
         for tangle in () if alone else self._tangles(self._hard_core()):
-            fits = solve(self._puzzle(tangle), self.judge.budget).fits
-            if fits is None:
-                self.judge.proven = False
-            elif not fits:
-                names = list(dict.fromkeys(name for each in tangle for name in each.resources))
+            if culprits := self._culprits(tangle):
+                names = list(dict.fromkeys(name for each in culprits for name in each.resources))
                 trouble = f"cannot all be kept apart on {self._hosts_of(names)}"
-                yield _Suspect(self._behind(names, [s.rule for s in tangle]), names, trouble)
+                yield _Suspect(self._behind(names, [s.rule for s in culprits]), names, trouble)
+
+    def _culprits(self, tangle: list[Separation]) -> list[Separation]:
+        """A part of the tangle that cannot hold, or none of it."""
+        puzzle, budget = self._puzzle(tangle), self.judge.budget
+        budget.spend(8 * len(tangle))
+        if clique := set(overcrowded_clique(puzzle)):
+            pairs = zip(tangle, puzzle.apart, strict=True)
+            inside = (
+                (
+                    each,
+                    [n for n, item in zip(each.resources, r.items, strict=True) if item in clique],
+                )
+                for each, r in pairs
+            )
+            return [replace(each, resources=tuple(names)) for each, names in inside if names[1:]]
+        with budget.part(_STEPS_EACH + 200 * len(tangle), budget.solver) as part:
+            fits = solve(puzzle, part).fits
+        self.judge.proven &= fits is not None
+        return tangle if fits is False else []
 
     def _short_of_domains(self, separation: Separation) -> _Suspect | None:
         options = [self.options[self.leader[name]] for name in separation.resources]
@@ -208,7 +227,8 @@ class _Pass:
 
     def _hard_core(self) -> list[Separation]:
         """Peel off each group that has a host left wherever its rivals go."""
-        widest = {s.by: max(map(int.bit_count, s.domains)) for s in self._one_of_each_kind()}
+        tables = {each.by: each.domains for each in self.separations}
+        widest = {by: max(map(int.bit_count, domains)) for by, domains in tables.items()}
         members = {s: {self.leader[name] for name in s.resources} for s in self.separations}
         touching: dict[str, list[Separation]] = {}
         for separation in self.separations:
@@ -223,13 +243,10 @@ class _Pass:
                     members[separation].discard(group)
                 waiting.update(dict.fromkeys(other for other, _ in rivals))
         return [
-            Separation(s.rule, names, True, s.by, s.domains)
+            replace(s, resources=names)
             for s, left in members.items()
             if len(names := tuple(n for n in s.resources if self.leader[n] in left)) > 1
         ]
-
-    def _one_of_each_kind(self) -> Iterable[Separation]:
-        return {separation.by: separation for separation in self.separations}.values()
 
     def _tangles(self, separations: list[Separation]) -> Iterable[list[Separation]]:
         """Separations that share no group can be judged one lot at a time."""

@@ -1,5 +1,8 @@
 """How hard to think. Budgets count work, never time, so the same input gives the same plan."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from msgspec import Struct
 
 
@@ -22,3 +25,12 @@ class Budget:
     def spend(self, steps: int) -> bool:
         self.steps -= steps
         return self.steps >= 0
+
+    @contextmanager
+    def part(self, steps: float, solver: float = 0.0) -> Iterator["Budget"]:
+        """At most this much of it, so that one question cannot starve those that follow."""
+        lent = Effort(max(0, min(int(steps), self.steps)), min(solver, self.solver))
+        part = Budget(lent)
+        yield part
+        self.steps -= lent.steps - part.steps
+        self.solver -= lent.solver - part.solver

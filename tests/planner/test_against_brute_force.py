@@ -1,6 +1,7 @@
 """Seeded small pools, on which the planner must do exactly as well as trying everything."""
 
 import os
+from itertools import combinations
 from random import Random
 
 import pytest
@@ -15,6 +16,7 @@ from reberth.services.planner.packing.backtrack import backtrack
 from reberth.services.planner.packing.local import local_search
 from reberth.services.planner.place import place, plan_failure
 from reberth.services.planner.verify import verify
+from tests.planner import pools
 from tests.planner.oracle import Law, lease_allows, leases_of, random_situation, random_spec
 
 SEEDS = int(os.environ.get("REBERTH_TEST_SEEDS", "250"))
@@ -37,6 +39,27 @@ def test_check_finds_exactly_the_minimal_conflicts(seeds):
         assert listed == {r for r, state in verdict.rules.items() if state == "contradictory"}
         found += bool(listed)
     assert len(seeds) / 10 < found < len(seeds)
+
+
+def colourable(edges, hosts, placed=()):
+    if any(placed[a] == placed[b] for a, b in edges if b == len(placed) - 1):
+        return False
+    return len(placed) == 9 or any(colourable(edges, hosts, (*placed, h)) for h in range(hosts))
+
+
+def test_check_is_exact_on_webs_of_apart_rules():
+    for seed in range(SEEDS // 5):
+        hosts = 2 + seed % 2
+        edges = Random(seed).sample(list(combinations(range(9), 2)), 9 * (hosts - 1))
+        rules = {f"{a} {b}": pools.rule("apart", f"{a} {b}") for a, b in edges}
+        verdict = check(pools.spec(hosts, "0 1 2 3 4 5 6 7 8", rules), {})
+        standing = dict(zip(rules, edges, strict=True))
+        for conflict in verdict.conflicts:
+            own = [tuple(map(int, name.split())) for name in conflict.rules]
+            assert not colourable(own, hosts), seed
+            assert all(colourable(set(own) - {edge}, hosts) for edge in own), seed
+            standing = {name: edge for name, edge in standing.items() if edge not in own}
+        assert verdict.proven and colourable(standing.values(), hosts), seed
 
 
 def movable(situation, goals):
@@ -205,8 +228,8 @@ def test_each_way_of_packing_agrees_with_trying_everything():
         answers = [
             solve(puzzle, Budget(FULL)),
             solve(puzzle, Budget(Effort(steps=0, solver=1.0))),
-            backtrack(puzzle, Budget(FULL), FULL.steps),
-            *([local_search(puzzle, Budget(FULL), FULL.steps)] if truth else []),
+            backtrack(puzzle, Budget(FULL)),
+            *([local_search(puzzle, Budget(FULL))] if truth else []),
         ]
         for way, packing in enumerate(answers):
             assert packing.fits == truth, (seed, way)

@@ -11,6 +11,8 @@ from reberth.services.planner.model import model_of
 from reberth.services.planner.rules import Problem, registry
 from tests.planner.pools import pool, racks, rule, spec, vm
 
+RING = {a: rule("apart", f"{a} {b}") for a, b in zip("abcde", "bcdea", strict=True)}
+
 
 def pairwise_apart(names):
     return {f"{a}-{b}": rule("apart", f"{a} {b}") for a, b in combinations(names, 2)}
@@ -112,9 +114,14 @@ def test_one_more_resource_than_hosts_pairwise_apart_is_proven_among_other_rules
 
 
 def test_a_spent_budget_is_not_a_conflict(monkeypatch):
-    monkeypatch.setattr(conflicts, "FULL", QUICK)
-    verdict = check(spec(3, "a b c d", pairwise_apart("abcd")), {})
+    monkeypatch.setattr(conflicts, "EFFORT", QUICK)
+    verdict = check(spec(2, "a b c d e", RING), {})
     assert (verdict.conflicts, verdict.proven) == ((), False)
+
+
+def test_a_conflict_needs_no_set_of_resources_that_are_all_apart():
+    verdict = check(spec(2, "a b c d e", RING), {})
+    assert ([each.rules for each in verdict.conflicts], verdict.proven) == ([tuple(RING)], True)
 
 
 def test_apart_by_a_label_counts_its_values_and_warns_of_hosts_without_it():

@@ -45,7 +45,9 @@ def solve(puzzle: Puzzle, budget: Budget) -> Packing:
     if hopeless(puzzle):
         return NO
     # A short exhaustive search settles small puzzles either way; local search can only say yes.
-    for search, share in ((backtrack, 0.05), (local_search, 0.8), (backtrack, 0.5)):
+    short = 0.05 if puzzle.demand else 0.7
+    for search, share in ((backtrack, short), (local_search, 0.8), (backtrack, 0.5)):
         if packing.fits is None and budget.steps > 0:
-            packing = search(puzzle, budget, int(budget.steps * share))
+            with budget.part(budget.steps * share) as part:
+                packing = search(puzzle, part)
     return solve_exactly(puzzle, budget) if packing.fits is None else packing

@@ -8,13 +8,11 @@ from reberth.services.planner.packing.puzzle import NO, NOT_KNOWN, Board, Packin
 from reberth.services.planner.vectors import Vector, minus, within
 
 
-def backtrack(puzzle: Puzzle, budget: Budget, steps: int) -> Packing:
-    floor = max(0, budget.steps - steps)
+def backtrack(puzzle: Puzzle, budget: Budget) -> Packing:
     search = _Search(puzzle)
     stack = [search.tries(0)]
     while stack:
-        budget.spend(len(puzzle.hosts) + 10)
-        if budget.steps < floor:
+        if not budget.spend(search.cost):
             return NOT_KNOWN
         if not next(stack[-1], False):
             stack.pop()
@@ -29,7 +27,10 @@ class _Search:
     def __init__(self, puzzle: Puzzle) -> None:
         self.puzzle = puzzle
         self.board = Board(puzzle)
-        self.order = puzzle.hardest_first
+        self.order = list(puzzle.hardest_first)
+        # Where nothing has a size, the hardest item is whichever has the fewest hosts left.
+        self.reorders = not puzzle.demand
+        self.cost = 10 + len(puzzle.hosts) + self.reorders * len(puzzle.needs) // 4
         self.kinds = _kinds(puzzle)
         self.rivals_on = dict.fromkeys(puzzle.hosts, 0)
         self.smallest = tuple(map(min, zip(*puzzle.needs, strict=True)))
@@ -38,7 +39,11 @@ class _Search:
 
     def tries(self, depth: int) -> Iterator[bool]:
         """Leaves the item on one host after another."""
-        item, board = self.order[depth], self.board
+        order, board = self.order, self.board
+        if self.reorders:
+            choices = [board.options(item).bit_count() for item in order[depth:]]
+            order.insert(depth, order.pop(depth + choices.index(min(choices))))
+        item = order[depth]
         need, spare = self.puzzle.needs[item], self.spare
         marks = sum(1 << number for number in self.puzzle.rivalries[item])
         for host in self._candidates(depth):
@@ -56,7 +61,7 @@ class _Search:
     def _candidates(self, depth: int) -> list[int]:
         item, room = self.order[depth], self.board.room
         need, options = self.puzzle.needs[item], self.board.options(item)
-        if depth and self._alike(item, self.order[depth - 1]):
+        if depth and not self.reorders and self._alike(item, self.order[depth - 1]):
             options &= -1 << self.board.hosts[self.order[depth - 1]]
         distinct: dict[tuple[Vector, int, int], int] = {}
         for host in bits(options):

@@ -46,6 +46,25 @@ def _too_many(puzzle: Puzzle, dimension: int) -> bool:
     return False
 
 
+def overcrowded_clique(puzzle: Puzzle) -> list[int]:
+    """Items that are all each other's rivals and have too few hosts, if a quick look finds any."""
+    rivals = [0] * len(puzzle.needs)
+    for each in puzzle.apart:
+        among = mask_of(each.items)
+        for item in each.items:
+            rivals[item] |= among & ~(1 << item)
+    hosts = tuple(1 << host for host in range(len(puzzle.room)))
+    for seed in sorted(range(len(rivals)), key=lambda item: -rivals[item].bit_count())[:3]:
+        clique, joinable = [seed], rivals[seed]
+        while joinable:
+            ties = {item: (rivals[item] & joinable).bit_count() for item in bits(joinable)}
+            clique.append(max(ties, key=ties.__getitem__))
+            joinable &= rivals[clique[-1]]
+        if too_many := crowded([puzzle.options[item] for item in clique], hosts):
+            return [clique[place] for place in too_many]
+    return []
+
+
 def crowded(options: Sequence[int], domains: tuple[int, ...]) -> list[int]:
     """Items that have fewer domains between them than they number, or none if each can have one."""
     owner: dict[int, int] = {}  # By domain.

@@ -29,13 +29,14 @@ class _Lots(Struct):
     ruled: list[int]  # The lots that have rivals, or that some host may not take.
 
 
-def local_search(puzzle: Puzzle, budget: Budget, steps: int) -> Packing:
-    floor = max(0, budget.steps - steps)
-    if not budget.spend(len(puzzle.needs) * min(len(puzzle.hosts), _PARTNERS) * 2):
+def local_search(puzzle: Puzzle, budget: Budget) -> Packing:
+    setting_up = len(puzzle.needs) * min(len(puzzle.hosts), _PARTNERS) * 2
+    if setting_up > budget.steps:
         return NOT_KNOWN
+    budget.spend(setting_up)
     search = _Search(puzzle, budget)
     while troubled := search.troubled():
-        if budget.steps < floor:
+        if budget.steps < 0:
             return NOT_KNOWN
         search.relieve(search.random.choice(troubled))
     return Packing(True, tuple(search.host))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from reberth.services.planner.effort import Budget, Effort
+from reberth.services.planner.effort import Budget
 from reberth.services.planner.masks import bits
 from reberth.services.planner.packing import Puzzle, puzzle_of, solve
 from reberth.services.planner.search.greedy import wanted, with_moving_mates
@@ -22,10 +22,8 @@ def pack_goals(
     units = task.layout.units(resources)
     bare = puzzle_of(task.layout, units, task.layout.open)
     options = [mask & wanted(task, unit) for mask, unit in zip(bare.options, units, strict=True)]
-    steps = int(max(budget.steps, 0) * share)
-    allowance = Budget(Effort(steps, solver=0.0))
-    packing = solve(Puzzle(bare.needs, options, bare.room, bare.apart), allowance)
-    budget.spend(steps - allowance.steps)
+    with budget.part(budget.steps * share) as part:
+        packing = solve(Puzzle(bare.needs, options, bare.room, bare.apart), part)
     placed = zip(units, packing.hosts, strict=False)
     return [(name, host) for unit, host in placed for name in unit.members], packing.fits
 
