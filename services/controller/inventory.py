@@ -14,8 +14,7 @@ _ABSENT = Seen("stopped")
 def take(ctx: Context, name: str, inventory: Inventory) -> None:
     host, specs = ctx.state.hosts[name], ctx.state.spec.resources
     _record_machine(ctx, name, inventory)
-    known = {each: seen for each, seen in inventory.resources.items() if seen.op != "forget"}
-    ctx.senses.ears[name].forgotten = inventory.resources.keys() - known.keys()
+    known = dict(inventory.resources)
     by_domain = ctx.index.by_domain
     for domain, other in inventory.others.items():
         if domain in by_domain:
@@ -51,17 +50,15 @@ def _record_machine(ctx: Context, name: str, inventory: Inventory) -> None:
 
 def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
     resource = ctx.state.resources.get(name)
-    if seen.op == "forget":
-        ctx.senses.ears[host].forgotten.add(name)
-        return
     if resource is None:
-        if seen.state != "stopped" or seen.cause == "crashed":
+        if seen.op != "forget" and (seen.state != "stopped" or seen.cause == "crashed"):
             orders.forget(ctx, name, host)
         return
     hold = resource.holds.get(host)
     if hold and hold.order and not results.take(ctx, hold.order, seen):
         return
-    if seen.op and seen.result is None:
+    let_go = seen.op == "forget" and seen.state != "stopped"  # Nobody has looked at it since.
+    if let_go or (seen.op and seen.result is None):
         _busy_unasked(ctx, host, name, seen)
     elif hold := resource.holds.get(host):
         _seen_by_holder(ctx, host, name, hold, seen)
@@ -78,7 +75,7 @@ def _may_be_here(ctx: Context, name: str, seen: Seen) -> bool:
 
 
 def _busy_unasked(ctx: Context, host: str, name: str, seen: Seen) -> None:
-    """The agent is carrying out an order that the log has lost, or has given up on."""
+    """The agent's latest order is one that the log has lost, or has given up on."""
     resource = ctx.state.resources[name]
     hold = resource.holds.get(host)
     if hold is None or (hold.state, hold.generation) != ("unknown", seen.generation):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from reberth.events import facts
 from reberth.events.facts import Reach
 from reberth.events.orders import Survey
-from reberth.events.spec import Driver, ResourceSpec
+from reberth.events.spec import Driver
 from reberth.events.words import counted, listing
 from reberth.services.controller.context import Context
 from reberth.services.controller.senses import Ear
@@ -105,20 +105,16 @@ def next_number(ctx: Context) -> int:
 def ask(ctx: Context, hosts: list[str]) -> None:
     """Each survey carries every probe that is due, since its answer stands for earlier ones."""
     memo, specs = ctx.memo(_Searches), ctx.state.spec.resources
-    probed: dict[str, ResourceSpec] = {
-        name: specs[name]
-        for each in memo.rounds
-        if each.reach == "everywhere" and each.driver != "libvirt"
-        for name in each.names
-    }
-    ocf = {name: spec for name, spec in probed.items() if spec.driver == "ocf"}
+    thorough = [each for each in memo.rounds if each.reach == "everywhere"]
+    ocf = {name: specs[name] for each in thorough if each.driver == "ocf" for name in each.names}
     nonce, interval = f"{ctx.token}/{memo.number}", ctx.state.spec.settings.heartbeat
     for name in hosts:
         host, ear = ctx.state.hosts[name], ctx.senses.ears[name]
         if host.alive and host.boot:
-            probe = {each: probed[each] for each in sorted(ear.forgotten) if each in probed}
-            probe |= ocf if "ocf" in host.machine.drivers else {}
-            survey = Survey(nonce=nonce, heartbeat=interval, full=ear.revision is None, probe=probe)
+            # An agent may still have a resource that was removed and is now declared again.
+            full = ear.revision is None or any(ear.surveyed < each.number for each in thorough)
+            probe = ocf if "ocf" in host.machine.drivers else {}
+            survey = Survey(nonce=nonce, heartbeat=interval, full=full, probe=probe)
             ctx.turn.notices.append((name, survey))
 
 

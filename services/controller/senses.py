@@ -19,7 +19,6 @@ class Ear:
     echo: str | None = None
     surveyed: int = 0  # The latest of this leader's surveys that it has answered.
     progress: dict[str, float] = field(default_factory=dict)
-    forgotten: set[str] = field(default_factory=set)  # Resources it was told to let go of.
     # What the workers found during this silence.
     reads_off: bool = False
     libvirt_answers: bool | None = None
