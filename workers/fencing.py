@@ -69,7 +69,7 @@ def _cut_power(host: str, target: Target, claim: str) -> Work[tuple[bool, str]]:
             break
         problem = yield from _switch_off(level, target.timeout, claim)
         if problem is None:
-            return True, f"{listing(device.agent for device in level)} read back off"
+            return True, f"{listing(map(_name, level))} read back off"
         problems.append(problem)
     return False, "; ".join(problems) or "it has no fence device"
 
@@ -154,4 +154,8 @@ def _levels(target: Target) -> list[Level]:
 
 
 def _failure(device: Device, action: Action, reading: Reading) -> str:
-    return f"{device.agent} {action}: {reading.problem or 'it still reads on'}"
+    return f"{_name(device)} {action}: {reading.problem or 'it still reads on'}"
+
+
+def _name(device: Device) -> str:
+    return device.agent.rpartition("/")[2]
