@@ -1,5 +1,6 @@
 """The entry point. Whatever goes wrong ends here, as one message and an exit code."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -14,7 +15,14 @@ INTERRUPTED = 130
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Whoever started us had closed it.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    # Collecting while importing, and once more at exit, would take a quarter of a short command.
+    gc.set_threshold(20_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def run(argv: Sequence[str]) -> int:
@@ -50,16 +58,26 @@ def readable(error: Exception) -> ReberthError | None:
     if isinstance(error, ReberthError):
         return error
     if isinstance(error, typer.TyperException):
-        context = getattr(error, "ctx", None)
-        hint = f" See `{context.command_path} --help`." if context else ""
-        message = error.format_message().strip()
-        return BadInput("usage", message + ("" if message[-1:] in ".?)" else ".") + hint)
+        return BadInput("usage", _misuse(error))
+    if isinstance(error, UnicodeEncodeError) and error.encoding == "utf-8":
+        return BadInput("bad-encoding", "an argument is not valid UTF-8")
     if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
         place = f"{error.filename}: " if error.filename else ""
         return ReberthError("system", f"{place}{error.strerror or error}")
     if (redis := sys.modules.get("redis")) and isinstance(error, redis.RedisError):
         return ReberthError("redis", f"Redis: {error}")
     return None
+
+
+def _misuse(error: typer.TyperException) -> str:
+    message = error.format_message().strip().removesuffix(".")
+    if (context := getattr(error, "ctx", None)) is None:
+        return message
+    if message == "Missing command":
+        message = f"name one of its commands: {', '.join(context.command.commands)}"
+    elif context.parent is None and message.startswith("No such option"):
+        message = f"{message.partition(' (')[0]}; a command's flags go after the command"
+    return f"{message}{'' if message.endswith('?') else '.'} See `{context.command_path} --help`."
 
 
 if __name__ == "__main__":

@@ -72,8 +72,10 @@ def error(problem: ReberthError) -> None:
         note(line)
 
 
-def error_document(problem: ReberthError) -> dict[str, dict[str, str]]:
-    return {"error": {"code": problem.code, "message": problem.message}}
+def error_document(problem: ReberthError) -> dict[str, object]:
+    """A wrong pool file also lists its problems, each with its place."""
+    listed = {"problems": problem.problems} if hasattr(problem, "problems") else {}
+    return {"error": {"code": problem.code, "message": problem.message, **listed}}
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:

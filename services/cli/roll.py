@@ -51,14 +51,18 @@ def roll(
     It stops at the first failure. Run it again to go on from there. At the end, every resource
     is back where it was.
     """
+    from reberth.services.cli import journal
     from reberth.services.cli.rolling import Roll, Terms
 
     terms = Terms(command, health, reboots, timeout, allow_restart, force, reason, json)
-    with server.connect(redis, prefix) as client:
-        rolling = Roll(client, terms, values.names(hosts), yes=yes or dry_run)
+    with (
+        server.connect(redis, prefix) as client,
+        journal.opened(client, values.names(hosts), yes or dry_run) as progress,
+    ):
+        rolling = Roll(client, terms, progress)
         if dry_run:
             rolling.rehearse()
         else:
             rolling.run()
     if json:
-        output.document({"hosts": rolling.journal.hosts, "done": rolling.journal.done})
+        output.document({"hosts": progress.hosts, "done": progress.done})

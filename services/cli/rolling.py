@@ -1,25 +1,19 @@
-"""Rolling maintenance, with a journal on this machine so that it can be resumed."""
+"""Rolling maintenance: one host after another, with each stage noted in a journal."""
 
-import hashlib
 import os
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
-import msgspec
 from msgspec.structs import replace
 
 from reberth.events import commands, programs
 from reberth.events.client import Client
 from reberth.events.commands import Command
 from reberth.events.errors import BadInput, ReberthError, Refused
-from reberth.events.server import Server, data_directory
-from reberth.events.views import Status
-from reberth.events.words import counted, listing, unknown
+from reberth.events.words import counted, listing
 from reberth.services.cli import output
-from reberth.services.cli.options import confirm
+from reberth.services.cli.journal import Journal
 from reberth.services.cli.sending import Manner, send
 from reberth.services.cli.waiting import Deadline
 from reberth.services.onboarding import asking
@@ -40,48 +34,43 @@ class Terms:
     json: bool
 
 
-class Journal(msgspec.Struct):
-    hosts: tuple[str, ...]
-    homes: dict[str, str]  # Where everything ran before the first drain.
-    done: list[str] = []
-    stage: Literal["drain", "wait", "undrain"] = "drain"  # Of the first host not done.
-    boot: int = 0  # Its boot before the command ran.
-
-
 class Roll:
-    def __init__(self, client: Client, terms: Terms, hosts: tuple[str, ...], yes: bool) -> None:
-        self._client, self._terms = client, terms
-        self._path = _journal_path(client.link.server)
-        self.journal = self._resumed(hosts, yes) or _begun(client.status(), hosts)
+    def __init__(self, client: Client, terms: Terms, journal: Journal) -> None:
+        self._client, self._terms, self._journal = client, terms, journal
 
     def rehearse(self) -> None:
         """Each drain is tried against the pool as it is now."""
-        for host in self._hosts_left():
+        for host in self._journal.left:
             output.note(f"{host}:", "bold")
             self._send(self._drain(host), dry_run=True)
 
     def run(self) -> None:
-        self._save()
+        journal = self._journal
+        journal.save()
         try:
-            for host in self._hosts_left():
+            for host in journal.left:
                 self._service(host)
             astray = self._bring_everything_home()
-        except (ReberthError, KeyboardInterrupt):
-            output.note("The roll has stopped. Run `reberth roll` again to go on from here.")
+        except (ReberthError, KeyboardInterrupt) as error:
+            if isinstance(error, Refused | BadInput) and self._is_untouched():
+                journal.discard()  # Its homes would be out of date by the next roll.
+            else:
+                output.note("The roll has stopped. Run `reberth roll` again to go on from here.")
             raise
-        self._path.unlink()
+        journal.discard()
         if astray:
             message = f"every host is done, but {listing(astray)} could not be moved back"
             raise Refused("not-home", message)
         if not self._terms.json:
-            rolled = counted(len(self.journal.hosts), "host")
+            rolled = counted(len(journal.hosts), "host")
             output.say(f"Rolled {rolled}; everything is back where it was.", "good")
 
-    def _hosts_left(self) -> list[str]:
-        return [host for host in self.journal.hosts if host not in self.journal.done]
+    def _is_untouched(self) -> bool:
+        first = self._client.board.host(self._journal.hosts[0])
+        return not self._journal.done and (first is None or first.service == "open")
 
     def _service(self, host: str) -> None:
-        journal = self.journal
+        journal = self._journal
         output.note(f"{host} ({len(journal.done) + 1} of {len(journal.hosts)})", "bold")
         if journal.stage == "drain":
             self._send(self._drain(host))
@@ -90,18 +79,18 @@ class Roll:
                 raise Refused("not-drained", f"{host} is not empty, so the command was not run")
             self._execute(host)
             journal.stage, journal.boot = "wait", view.boot
-            self._save()
+            journal.save()
         if journal.stage == "wait":
             self._await_return(host)
             journal.stage = "undrain"
-            self._save()
+            journal.save()
         view = self._client.board.host(host)
         if view and view.service != "open":
             # Whatever cannot come home yet is moved at the end.
             self._send(commands.Undrain(host=host), may_fall_short=True)
         journal.done.append(host)
         journal.stage = "drain"
-        self._save()
+        journal.save()
 
     def _drain(self, host: str) -> Command:
         return commands.Drain(hosts=(host,), allow_restart=self._terms.allow_restart)
@@ -140,7 +129,7 @@ class Roll:
             if (
                 not view
                 or view.state != "up"
-                or view.boot < self.journal.boot + self._terms.reboots
+                or view.boot < self._journal.boot + self._terms.reboots
             ):
                 return False
             answers = asking.inspect(self._client, commands.Inspect(hosts=(host,)), ANSWER_WITHIN)
@@ -163,7 +152,7 @@ class Roll:
         return astray
 
     def _astray(self, *names: str) -> dict[str, str]:
-        homes = self.journal.homes
+        homes = self._journal.homes
         views = self._client.board.resources(names or homes)
         running = {name: view.host for name, view in views.items() if view.state == "running"}
         return {name: homes[name] for name, host in running.items() if host != homes[name]}
@@ -179,48 +168,3 @@ class Roll:
             output.warn(result.error.message)
         elif result.error:
             raise result.error
-
-    def _resumed(self, hosts: tuple[str, ...], yes: bool) -> Journal | None:
-        try:
-            journal = msgspec.json.decode(self._path.read_bytes(), type=Journal)
-        except FileNotFoundError:
-            return None
-        except msgspec.DecodeError as error:
-            raise BadInput(
-                "bad-journal", f"{self._path}: {error}; remove it to begin anew"
-            ) from None
-        if hosts and hosts != journal.hosts:
-            confirm(f"A roll of {listing(journal.hosts)} is unfinished. Forget it?", yes)
-            return None
-        done = f"{len(journal.done)} of {counted(len(journal.hosts), 'host')} done"
-        output.note(f"Resuming with {done}. To begin anew, remove {self._path}.")
-        return journal
-
-    def _save(self) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._path.with_suffix(".new")
-        with draft.open("wb") as file:
-            file.write(msgspec.json.encode(self.journal))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path)
-
-
-def _journal_path(server: Server) -> Path:
-    pool = hashlib.sha256(f"{server.shown} {server.prefix}".encode()).hexdigest()[:12]
-    return data_directory() / f"roll-{pool}.json"
-
-
-def _begun(pool: Status, named: tuple[str, ...]) -> Journal:
-    for host in named:
-        if host not in pool.hosts:
-            raise unknown("host", host, pool.hosts)
-    ready = [n for n, host in pool.hosts.items() if host.state == "up" and host.service == "open"]
-    if unready := [host for host in named or pool.hosts if host not in ready]:
-        if named or not ready:
-            raise Refused("not-in-service", f"not up and open: {listing(unready)}")
-        output.warn(f"left out, as not up and open: {listing(unready)}")
-    if not ready:
-        raise Refused("no-hosts", "the pool has no hosts")
-    homes = {n: view.host for n, view in pool.resources.items() if view.host}
-    return Journal(named or tuple(ready), homes)

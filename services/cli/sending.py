@@ -1,6 +1,6 @@
 """Send a command, wait until its work is over, and say what came of it."""
 
-import math
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +10,14 @@ from reberth.events import commands
 from reberth.events.client import Client
 from reberth.events.commands import Command, Outcome
 from reberth.events.errors import BadInput, ReberthError, Refused, TimedOut
+from reberth.events.server import Unavailable
 from reberth.events.steps import Proposal
 from reberth.events.words import listing
 from reberth.services.actor import signed
 from reberth.services.cli import output, tables
 from reberth.services.cli.options import can_ask, confirm
 from reberth.services.cli.verdict import Standing, judge
-from reberth.services.cli.waiting import Deadline, wait
+from reberth.services.cli.waiting import POLL, Deadline, wait
 
 PATIENCE = 60.0  # For a controller's answer, unless --timeout says otherwise.
 
@@ -86,11 +87,18 @@ def _answer(client: Client, command: Command, manner: Manner) -> Outcome:
     stored = "the command is stored, and a controller will carry it out when it can"
     if manner.detach and not (led or command.dry_run):
         return Outcome(id=id_, message=stored)
-    try:
-        return client.outcome(id_, None if math.isinf(patience.left) else max(patience.left, 0.01))
-    except TimedOut:
-        rest = "" if command.dry_run else f"; {stored}"
-        raise TimedOut("timeout", f"no controller has answered{rest}") from None
+    while True:
+        try:
+            return client.outcome(id_, min(max(patience.left, 0.0), 1.0))
+        except (TimedOut, Unavailable) as error:
+            if patience.left <= 0:
+                cause = (
+                    "no controller has answered" if isinstance(error, TimedOut) else error.message
+                )
+                raise TimedOut(
+                    "timeout", cause if command.dry_run else f"{cause}; {stored}"
+                ) from None
+            time.sleep(POLL)
 
 
 def _refusal(outcome: Outcome) -> ReberthError | None:

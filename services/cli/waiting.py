@@ -8,7 +8,7 @@ from reberth.events import commands
 from reberth.events.board import Board
 from reberth.events.client import Client
 from reberth.events.commands import Command, Outcome
-from reberth.events.errors import TimedOut
+from reberth.events.errors import ReberthError, TimedOut
 from reberth.events.facts import DrillEnded
 from reberth.events.log import Log
 from reberth.events.server import Unavailable
@@ -54,6 +54,9 @@ def wait(client: Client, command: Command, outcome: Outcome, deadline: Deadline)
                 message = f"still waiting for {listing(awaited)}; the work goes on"
                 raise TimedOut("timeout", message)
             time.sleep(max(POLL, 3 * (time.monotonic() - began)))
+    if outcome.plan and standing.plan is None:
+        message = f"plan {outcome.plan} is no longer published; `reberth log` tells how it ended"
+        raise ReberthError("plan-unknown", message)
     if isinstance(command, commands.Fence) and command.drill:
         events = Log(client.link).events(after=outcome.position)
         drills = (e for e in events if isinstance(e, DrillEnded) and e.host == command.host)

@@ -44,6 +44,7 @@ def test_every_command_has_help_and_is_in_the_manual(cli):
         ("drain h1 --parital", "usage", "--partial"),
         ("stop db --timeout soon", "usage", '"soon" is not a duration'),
         ("plan fial h1", "usage", "fail"),
+        ("--prefix x status", "usage", "go after the command"),
         ("status --redis http://example.org", "bad-url", "redis://"),
         ("check /nonexistent.toml", "unreadable-file", "/nonexistent.toml"),
         ("tolerance --at 2030-01-01T00:00:00Z", "usage", "--at goes with a pool file"),
@@ -80,6 +81,16 @@ def test_a_closed_pipe_is_no_traceback():
     ran = subprocess.run(reberth("schema"), stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (ran.returncode, ran.stderr) == (1, b"")
+
+
+def test_a_closed_stdout_is_no_traceback():
+    ran = subprocess.run(["sh", "-c", '"$@" >&-', "sh", *reberth("--version")], capture_output=True)
+    assert (ran.returncode, ran.stderr) == (0, b"")
+
+
+def test_a_group_alone_names_its_commands(cli):
+    ran = cli("plan")
+    assert (ran.code, "fail, drain" in ran.err) == (2, True)
 
 
 def test_version(cli):

@@ -11,8 +11,11 @@ import pytest
 from msgspec.structs import replace
 
 from reberth.events import facts
-from reberth.events.commands import Apply
-from reberth.events.spec import OpSpec
+from reberth.events.commands import Apply, Arm, Disarm
+from reberth.events.inboxes import AgentLine
+from reberth.events.orders import DisableAutostart
+from reberth.events.reports import Inventory, Machine
+from reberth.events.spec import HostSpec, OpSpec, PoolSpec, ResourceSpec, Settings
 from reberth.services.supervisor.children import reberth
 from tests.waiting import until
 
@@ -142,6 +145,10 @@ def test_a_roll_stops_at_a_failure_resumes_and_ends_where_it_began(pool, cli, tm
     serviced, mended = tmp_path / "serviced", tmp_path / "mended"
     command = f"echo $REBERTH_HOST >> {serviced}; test $REBERTH_HOST != h2 -o -e {mended}"
     line = ["roll", "--exec", command, "--health", f"grep -q $REBERTH_HOST {serviced}"]
+    assert (cli(*line, "--dry-run").code, serviced.exists(), homes(pool)) == (0, False, before)
+    pool.do(Disarm())
+    assert cli(*line, "--hosts", "h2").code == 3  # A roll that never began leaves no journal.
+    pool.do(Arm())
     ran = cli(*line, "--json")
     assert (ran.code, ran.json["error"]["code"]) == (1, "exec-failed")
     parked = pool.status().hosts["h2"]
@@ -151,3 +158,24 @@ def test_a_roll_stops_at_a_failure_resumes_and_ends_where_it_began(pool, cli, tm
     assert serviced.read_text().split() == ["h1", "h2", "h2", "h3"]
     assert homes(pool) == before
     assert {host.service for host in pool.status().hosts.values()} == {"open"}
+
+
+def test_arming_offers_to_turn_autostart_off(cluster, named, cli):
+    cluster.add_controller()
+    settings = Settings(mode="observe", host_timeout=3600)
+    cluster.do(Apply(pool=PoolSpec(settings, {"h1": HostSpec()}, {"db": ResourceSpec()})))
+    agent = AgentLine(cluster.client.link, "h1")
+    agent.attach()
+    machine = Machine(drivers=("libvirt",), hazards={"db": ("autostart",)})
+    stamp = dict.fromkeys(("boot", "incarnation", "seq", "revision"), 1)
+    agent.report(Inventory(**stamp, boot_id="a", identity="a", position=0, machine=machine))
+    cluster.await_host("h1", "up")
+    ran = cli("arm", "--json")
+    assert (ran.code, ran.json["error"]["code"]) == (3, "autostart")
+    with Terminal("arm") as terminal:
+        terminal.expect("Turn autostart off?")
+        assert cluster.status().mode == "observe"
+        terminal.type("y\n")
+        assert terminal.exit_code() == 0
+    assert cluster.status().mode == "armed"
+    cluster.until(lambda: DisableAutostart(boot=1, domains=("db",)) in agent.orders(0.1))

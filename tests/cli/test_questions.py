@@ -102,6 +102,8 @@ def test_tolerance_takes_leases_as_of_a_time(cli, pool):
 def test_a_wrong_file_gets_every_problem_on_its_own_line(cli, pool):
     ran = cli("check", pool('memroy = 1\n[resources.c]\nhost = "h9"\n'))
     assert (ran.code, ran.out, len(ran.err.splitlines())) == (2, "", 3)
+    [problem] = cli("check", pool("memroy = 1\n"), "--json").json["error"]["problems"]
+    assert (problem["place"], problem["code"]) == ("resources.b.memroy", "unknown-key")
 
 
 def test_schema_and_acl_need_no_server(cli, pool):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from reberth.events.client import Client
+
 LINE = '{"type": "op.failed", "id": "probe-1", "host": "h1", "resource": "db"}\n'
 
 
@@ -43,3 +45,22 @@ def test_post_takes_a_batch_whole_and_once(cli, waiting, tmp_path):
     assert cli("post", batch).out == "1 event stored.\n"
     assert cli("post", batch, "--json").json == {"ids": ["probe-1"], "stored": 0, "repeated": 1}
     assert waiting() == 1
+
+
+def test_an_argument_that_is_not_text_is_bad_input(cli, waiting):
+    ran = cli("stop", "db", "--reason", "caf\udce9", "--detach", "--json")
+    assert (ran.code, waiting()) == (2, 0)
+
+
+def test_a_stored_command_is_waited_for_through_an_outage(cli, named, redis_server, monkeypatch):
+    post = Client.post
+
+    def post_then_fail(client, batch):
+        receipt = post(client, batch)
+        redis_server.kill()
+        return receipt
+
+    monkeypatch.setattr(Client, "post", post_then_fail)
+    ran = cli("stop", "db", "--timeout", "200ms")
+    assert ran.code == 4
+    assert "the command is stored" in ran.err
