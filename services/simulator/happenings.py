@@ -290,6 +290,13 @@ def restart_redis(world: World) -> None:
     world.server.start()
 
 
+@step("freeze-redis DURATION")
+def freeze_redis(world: World, duration: float) -> None:
+    world.server.stop()
+    world.clock.after(duration, lambda: world.server.start(restarted=False))
+    world.clock.after(duration, lambda: world.witness.saw("Redis answers again"))
+
+
 @step("stall-replica")
 def stall_replica(world: World) -> None:
     world.server.stall_replica()

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from reberth.events.reports import Cause
+from msgspec.structs import replace
+
+from reberth.events.reports import Cause, Seen
 from reberth.events.spec import Op, ResourceSpec
-from reberth.services.agent.ledger import Ledger
+from reberth.services.agent.ledger import Ledger, Record
 from reberth.services.simulator.clock import Clock, Effect, Weather
 from reberth.services.simulator.witness import Violation, Witness
 
@@ -126,6 +128,14 @@ class Host:
             self.powered, self.libvirt_up = True, True
             self.boot += 1
             self.later(self.site.weather.takes("boot"), lambda: self.site.on_boot(self))
+
+    def preload(self, guest: Guest) -> None:
+        """It ran before the story began. A process could only have been started by the agent."""
+        self.admit(guest)
+        if guest.spec.driver == "process":
+            record = Record(guest.spec, Seen("running"), monitored=True, ran=True)
+            records = self.ledger.records | {guest.name: record}
+            self.ledger = replace(self.ledger, boot_id=self.boot_id, boot=1, records=records)
 
     def admit(self, guest: Guest) -> None:
         """Every guest begins to run here and nowhere else, so this is the safety check."""

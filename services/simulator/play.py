@@ -32,9 +32,9 @@ class Played:
         return self.outcome.refused.code if self.outcome and self.outcome.refused else None
 
 
-def play(script: Script) -> Iterator[Played]:
+def play(script: Script, world: World | None = None) -> Iterator[Played]:
     """It ends early only if the safety invariant is broken."""
-    player = _Player(script)
+    player = _Player(script, world or World())
     yield (played := player.boot())
     for step in script.steps:
         if played.failure and played.failure.code != "unmet-expectation":
@@ -43,9 +43,9 @@ def play(script: Script) -> Iterator[Played]:
 
 
 class _Player:
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, world: World) -> None:
         self._script = script
-        self._world = World()
+        self._world = world
         self._latest: Callable[[], Outcome | None] = lambda: None  # The latest command's.
         self._lately = self._booted = 0  # Where their actions begin.
 

@@ -52,7 +52,7 @@ class World:
         self._build(pool)
         for name, spec in pool.resources.items():
             if spec.host and spec.state != "stopped":
-                self.site.hosts[spec.host].admit(Guest(name, spec))
+                self.site.hosts[spec.host].preload(Guest(name, spec))
         self.start_controller()
         return self.post(Apply(pool=pool, force=True))
 

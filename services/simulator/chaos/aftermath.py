@@ -17,14 +17,14 @@ _HELD_BACK = ("would-break-failover", "reserve-unproven")
 
 
 def check(world: World) -> None:
-    _check_log(world)
+    check_log(world)
     _check_board(world)
     status = world.status()
     for problem in (*_host_problems(world, status), *_resource_problems(world, status)):
         raise Violation("not-recovered", problem)
 
 
-def _check_log(world: World) -> None:
+def check_log(world: World) -> None:
     data = world.server.data
     events = chain.decode_all(data.log)
     if not all(map(chain.follows, [GENESIS.hash, *map(chain.hash_of, data.log)], data.log)):

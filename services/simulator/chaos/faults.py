@@ -10,6 +10,7 @@ from reberth.events.commands import Apply, ConfirmOff, Migrate, Remove
 from reberth.events.spec import Op, PoolSpec
 from reberth.services.simulator import happenings
 from reberth.services.simulator.chaos import operator
+from reberth.services.simulator.chaos.storm import Storm
 from reberth.services.simulator.clock import Effect
 from reberth.services.simulator.hosts import Host, Trouble
 from reberth.services.simulator.world import World
@@ -25,11 +26,12 @@ _TEMPTING = (
 
 
 class Faults:
-    def __init__(self, world: World, dice: Random, kinds: Sequence["Fault"] = ()) -> None:
+    def __init__(
+        self, world: World, storm: Storm, dice: Random, kinds: Sequence["Fault"] = ()
+    ) -> None:
         """Unless `kinds` is given, each seed draws its own."""
-        self.raging = False
         self.count = 0
-        self._world, self._dice = world, dice
+        self._world, self._storm, self._dice = world, storm, dice
         share = dice.choice((0.2, 0.5, 0.8))
         drawn = [fault for fault in _FAULTS if dice.random() < share]
         self._kinds = kinds or drawn + [Faults.command] * (1 + len(drawn) // dice.choice((2, 6)))
@@ -40,12 +42,13 @@ class Faults:
         self._vouched: list[Host] = []  # Confirmed off, so nobody switches them on.
 
     def begin(self) -> None:
-        self.raging, self._resources = True, list(self._world.witness.state.resources)
+        self._storm.raging = True
+        self._resources = list(self._world.witness.state.resources)
         self._strike_again()
 
     def end(self) -> None:
         """Everything is mended, except that a host which has no power may stay so."""
-        self.raging = False
+        self._storm.raging = False
         world = self._world
         while self._cures:
             self._cure(self._cures[0])
@@ -57,19 +60,23 @@ class Faults:
     def saw(self, event: facts.Event) -> None:
         if isinstance(event, facts.HostFenced) and self._dice.random() < 0.7:
             self._power_on_later(self._world.site.hosts[event.host])
-        if self.raging and isinstance(event, _TEMPTING) and self._dice.random() < self._ambush:
+        if (
+            self._storm.raging
+            and isinstance(event, _TEMPTING)
+            and self._dice.random() < self._ambush
+        ):
             names = [getattr(event, end, None) for end in ("host", "peer")]
             hosts = [self._world.site.hosts[name] for name in names if name]
             delay = self._dice.choice((0.0, 0.02, 1.0, 8.0)) * self._dice.random()
             self._world.clock.after(delay, partial(self._strike, hosts))
 
     def _strike_again(self) -> None:
-        if self.raging:
+        if self._storm.raging:
             self._strike([])
             self._world.clock.after(self._dice.expovariate(1 / self._gap), self._strike_again)
 
     def _strike(self, hosts: list[Host]) -> None:
-        if self.raging:
+        if self._storm.raging:
             self.count += 1
             host = self._dice.choice(hosts or list(self._world.site.hosts.values()))
             self._dice.choice(self._kinds)(self, host)
@@ -95,8 +102,10 @@ class Faults:
             happenings.power_on(self._world, host)
 
     def _power_on_later(self, host: Host) -> None:
-        if self.raging:
-            self._world.clock.after(self._spell(), lambda: self.raging and self._power_on(host))
+        if self._storm.raging:
+            self._world.clock.after(
+                self._spell(), lambda: self._storm.raging and self._power_on(host)
+            )
 
     def _resource_on(self, host: Host) -> str:
         return self._dice.choice(list(host.guests) or self._resources)
@@ -198,6 +207,15 @@ class Faults:
         cure = partial(setattr, process.store, "connected", True)
         self._until_cured(f"{process.name} is cut off", cure)
 
+    def write_fails(self, host: Host) -> None:
+        """The controller's next write is lost, late or unconfirmed, or it stalls or dies there."""
+        self._storm.brew_mishap()
+        self._until_cured("a controller's next write goes wrong", self._ensure_controller)
+
+    def _ensure_controller(self) -> None:
+        if sum(process.alive for process in self._world.controllers) < 2:
+            self._world.start_controller()
+
     def clock_jump(self, host: Host) -> None:
         process = self._dice.choice(self._world.controllers)
         process.skew = self._dice.choice((-86400, -60, 60, 3600))
@@ -271,6 +289,7 @@ _FAULTS: list[Fault] = [
     Faults.controller_killed,
     Faults.controller_paused,
     Faults.controller_cut_off,
+    Faults.write_fails,
     Faults.clock_jump,
     Faults.worker_trouble,
     Faults.redis_down,

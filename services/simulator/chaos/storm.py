@@ -30,6 +30,7 @@ class Storm(Weather):
     def __init__(self, dice: Random) -> None:
         self.raging = False
         self._dice = dice
+        self._brewing: tuple[Mishap, float] | None = None
         self._slow = dice.choice((0.0, 0.03, 0.15))
         self._lossy = {parcel: dice.choice((0.0, 0.05, 0.25)) for parcel in get_args(Parcel)}
         self._mishaps = dice.choice((0.0, 0.0, 0.01, 0.04))
@@ -49,8 +50,13 @@ class Storm(Weather):
 
     def mishap(self) -> tuple[Mishap, float] | None:
         if self.raging and self._dice.random() < self._mishaps:
-            return self._dice.choice(_MISHAPS), self._dice.uniform(0.1, 12.0)
-        return None
+            self.brew_mishap()
+        mishap, self._brewing = self._brewing, None
+        return mishap if self.raging else None
+
+    def brew_mishap(self) -> None:
+        """For the next write of any controller."""
+        self._brewing = self._dice.choice(_MISHAPS), self._dice.uniform(0.1, 12.0)
 
     def toss(self) -> bool:
         return self._dice.random() < 0.5

@@ -35,10 +35,10 @@ def run(seed: int, kinds: Sequence[Fault] = ()) -> Trial:
     pool = random_pool(dice)
     storm = Storm(dice)
     world = World(storm, workers=2)
-    faults, violation = Faults(world, dice, kinds), None
+    faults, violation = Faults(world, storm, dice, kinds), None
     try:
         with muted():
-            _weather(world, pool, storm, faults, dice)
+            _live_through(world, pool, faults, dice)
     except Violation as error:
         violation = Refusal(error.code, error.message)
     except Exception:
@@ -47,7 +47,7 @@ def run(seed: int, kinds: Sequence[Fault] = ()) -> Trial:
     return Trial(seed, pool, world.witness.lines, faults.count, world.clock.now, head, violation)
 
 
-def _weather(world: World, pool: PoolSpec, storm: Storm, faults: Faults, dice: Random) -> None:
+def _live_through(world: World, pool: PoolSpec, faults: Faults, dice: Random) -> None:
     applied = world.boot(pool)
     checker = Checker(world)
     world.witness.followers += [checker.saw, faults.saw]
@@ -56,10 +56,8 @@ def _weather(world: World, pool: PoolSpec, storm: Storm, faults: Faults, dice: R
     world.clock.run(dice.choice((0.1, 3.0, 3.0, 3.0)))
     if (outcome := world.outcome(applied)) is None or outcome.refused:
         raise Violation("not-applied", f"the pool was not accepted: {outcome}")
-    storm.raging = True
     faults.begin()
     world.clock.run(STORM)
-    storm.raging = False
     faults.end()
     world.clock.run(watchdog.TIMEOUT)  # One that is no longer fed has yet to fire.
     _recover(world)

@@ -1,0 +1,252 @@
+"""With any one rule of the safety protocol turned off, the checker must find the harm.
+
+Each storm is made of the faults that the rule guards against, and seeds are tried until one tells.
+Where chance seldom finds the one bad moment, a story goes straight to it.
+"""
+
+import json
+import math
+
+import pytest
+from msgspec.structs import replace
+
+from reberth.events import facts
+from reberth.services.agent import ledger
+from reberth.services.agent.charge import Charge
+from reberth.services.agent.intake import Intake
+from reberth.services.controller import (
+    fencing,
+    history,
+    migrations,
+    orders,
+    readiness,
+    searches,
+    silence,
+    watchdog,
+)
+from reberth.services.controller.context import Context
+from reberth.services.controller.runtime.controller import Controller
+from reberth.services.projector import outlook
+from reberth.services.simulator import play, script
+from reberth.services.simulator.chaos import aftermath, trial
+from reberth.services.simulator.chaos.checker import Checker
+from reberth.services.simulator.chaos.faults import Faults as F
+from reberth.services.simulator.store import MemoryStore
+from reberth.services.simulator.witness import Violation
+from reberth.services.simulator.world import World
+from reberth.workers import fencing as fence_job
+from tests.scenarios.test_scenarios import COMMANDS
+
+SEEDS = range(400)
+
+
+POOL = """
+[hosts]
+h1 = { fence = %s }
+h2 = {}
+
+[resources]
+db = { host = "h1" }
+web = { host = "h1", driver = "process", command = ["serve"] }
+"""
+BMC, WATCHDOG = '[{ agent = "fence_ipmilan" }]', '[{ watchdog = "/dev/watchdog" }]'
+STORMS, STORIES = {}, {}
+
+
+def storm(harm, *faults):
+    def register(sabotage):
+        STORMS[sabotage.__name__] = sabotage, harm, faults
+
+    return register
+
+
+def story(harm, *steps, fence="[]", stalls=()):
+    """`stalls` are the seconds for which the controller stands still in each of its next writes."""
+
+    def register(sabotage):
+        STORIES[sabotage.__name__] = sabotage, harm, (list(steps), fence, stalls)
+
+    return register
+
+
+@story("broken-chain", "start-controller &", "stop db", "wait 20s", stalls=[10])
+def rule_1_any_controller_may_write(patch):
+    patch(MemoryStore, "check_writer", lambda *_: None)
+
+
+@story("unlogged-order", "migrate db h2", stalls=[6, 6, 6])
+def rule_2_orders_go_out_before_they_are_logged(patch):
+    record = Controller._record
+
+    def publish_first(self, term, turn, notes):
+        if turn.events:
+            self._publish(term)
+            self._store.enqueue(turn.jobs)
+        record(self, term, turn, notes)
+
+    patch(Controller, "_record", publish_first)
+
+
+@storm("double-run", F.migrate, F.migrate, F.guest_ends, F.command)
+def rule_3_an_agent_obeys_an_older_generation(patch):
+    def offer(self, order):
+        charge = self._roster.charges.get(order.resource)
+        if charge is None or charge.seen.generation != order.generation:
+            self.offered[order.resource] = order
+
+    patch(Intake, "offer", offer)
+
+
+@storm("double-run", F.libvirt_down, F.partition)
+def rule_3_an_unreachable_driver_means_stopped(patch):
+    shown = Charge.shown
+    patch(
+        Charge,
+        "shown",
+        lambda self, blind: replace(self.seen, state="stopped") if blind else shown(self, blind),
+    )
+    patch(searches, "is_awaited", lambda host, ear, search: False)
+
+
+@storm("double-run", F.partition)
+def rule_4_silence_is_proof(patch):
+    patch(fencing, "order", lambda ctx, name, *_: fencing.prove(ctx, name, "power-off", ""))
+
+
+@story("double-run", "miswire-fence h1", "isolate h1", fence=BMC)
+def rule_4_power_is_not_read_back(patch):
+    patch(fence_job, "read_back", lambda *_: iter(()))
+
+
+@story("double-run", "cordon h1", "restart-agent h1")
+def rule_4_a_restarted_agent_is_a_later_boot(patch):
+    begin = ledger.begin
+    patch(ledger, "begin", lambda last, boot_id: begin(last, f"{boot_id}-{last.incarnation}"))
+
+
+@story("double-run", "isolate h1", fence=WATCHDOG)
+def rule_4_a_watchdog_is_not_waited_out(patch):
+    patch(watchdog, "has_fired", lambda *_: True)
+
+
+@storm("unclaimed-fence", F.partition)
+def rule_5_a_job_needs_no_claim(patch):
+    patch(fence_job, "obtain_claim", lambda asked: fence_job.read_target(asked.host))
+
+
+@storm("late-fence", F.power_cut, F.partition, F.fence_trouble, F.worker_trouble, F.migrate)
+def rule_5_an_open_claim_keeps_no_host_out(patch):
+    why_closed = outlook.why_closed
+
+    def heedless(state, name, silent=False):
+        return None if state.hosts[name].claims else why_closed(state, name, silent)
+
+    patch(outlook, "why_closed", heedless)
+    patch(readiness, "why_closed", heedless)
+
+
+@story("healthy-host-fenced", *(f"freeze-redis 10.{n}" for n in range(0, 10, 2)), fence=BMC)
+def rule_6_silence_counts_while_we_were_deaf(patch):
+    patch(silence, "deafened", lambda ctx: None)
+    patch(silence, "too_many", lambda *_: False)  # The brake is the second line of defence.
+
+
+@storm("mass-fence", F.switch_failure)
+def rule_7_there_is_no_brake(patch):
+    patch(silence, "too_many", lambda *_: False)
+
+
+@story(
+    "double-run",
+    "stop db",
+    "stall-replica",
+    "start db",
+    "isolate h1 &",
+    "fail-over-redis",
+    "start db",
+)
+def rule_8_history_is_always_trusted(patch):
+    patch(history, "may_be_lost", lambda *_: False)
+    patch(history, "check_position", lambda *_: None)
+
+
+@story("double-run", "migrate db h2 &", "wait 4700ms &", "isolate h2")
+def rule_9_the_source_says_where_the_guest_is(patch):
+    conclude = migrations._conclude
+
+    def release_the_destination(ctx, name, resource, migration):
+        if migration.to not in resource.seen_on:
+            ctx.record(facts.ResourceSeen(resource=name, host=migration.to, state="stopped"))
+        conclude(ctx, name, resource, migration)
+
+    patch(migrations, "is_resolved", lambda ctx, resource, migration: bool(migration.sealed))
+    patch(migrations, "_conclude", release_the_destination)
+
+
+@story("double-run", "stop-agent h2", "move-by-hand db to h2")
+def rule_10_nobody_is_asked(patch):
+    patch(searches, "is_awaited", lambda *_: False)
+
+
+@story("healthy-host-fenced", "stop-agent h1", "wait 1m", fence=BMC)
+def rule_11_an_agent_that_is_stopped_on_purpose_has_no_grace(patch):
+    patch(silence, "_excused_until", lambda *_: None)
+
+
+@storm("bad-placement", F.power_cut, F.command)
+def the_planner_is_told_of_no_guests(patch):
+    situation = Context.situation
+    patch(Context, "situation", lambda *args, **kw: replace(situation(*args, **kw), homes={}))
+
+
+@storm("replay-differs", F.power_cut)
+def the_engine_changes_the_state_without_an_event(patch):
+    prove = fencing.prove
+
+    def and_forget(ctx, name, *args, **kwargs):
+        prove(ctx, name, *args, **kwargs)
+        ctx.state.hosts[name].losses = []
+
+    patch(fencing, "prove", and_forget)
+
+
+@storm("not-recovered", F.power_cut, F.migrate, F.worker_trouble)
+def a_lost_job_is_never_issued_again(patch):
+    patch(orders, "SEND_AGAIN", math.inf)
+
+
+@pytest.mark.parametrize("name", STORMS)
+def test_a_storm_finds_the_harm(name, monkeypatch):
+    sabotage, harm, faults = STORMS[name]
+    sabotage(monkeypatch.setattr)
+    trials = (trial.run(seed, faults) for seed in SEEDS)
+    told = next((each for each in trials if each.violation and each.violation.code == harm), None)
+    assert told, f"no seed led to {harm}"
+    monkeypatch.undo()
+    assert trial.run(told.seed, faults).violation is None
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_a_story_finds_the_harm(name, monkeypatch, tmp_path):
+    sabotage, harm, plot = STORIES[name]
+    assert harm_in(tmp_path / "story.toml", *plot) is None
+    sabotage(monkeypatch.setattr)
+    assert harm_in(tmp_path / "story.toml", *plot) == harm
+
+
+def harm_in(path, steps, fence, stalls):
+    path.write_text(f"steps = {json.dumps(steps)}" + POOL % fence)
+    world = World()
+    played = play.play(script.load(path, COMMANDS), world)
+    next(played)
+    world.witness.followers.append(Checker(world).saw)
+    mishaps = (("pause", seconds) for seconds in stalls)
+    world.weather.mishap = lambda: next(mishaps, None)
+    for step in played:
+        if step.failure:
+            return step.failure.code
+    try:
+        aftermath.check_log(world)
+    except Violation as violation:
+        return violation.code
+    return None
