@@ -56,7 +56,7 @@ class _Follower:
         self._brief = brief
         self._backend = backend
         self._after = after
-        self._last: bytes | None = None
+        self._hash: str | None = None
         self._patience = 0.001  # The first pulse comes at once.
 
     def next(self) -> bytes:
@@ -64,23 +64,25 @@ class _Follower:
         lines = log.wait(self._after, self._patience)
         self._patience = _PULSE_SECONDS
         base = log.base().position
-        self._check(base)
+        self._check(base, lines)
         messages = []
         for line, event in zip(lines, chain.decode_all(lines), strict=True):
             entry = _message("entry", entry_of(line, event, self._brief))
             messages.append(b"id: %d\n%s" % (event.position, entry))
-            self._after, self._last = event.position, line
+            self._after, self._hash = event.position, chain.hash_of(line)
         pulse = Pulse(time.time(), base, board.position(), board.led(), board.vitals())
         return b"".join([*messages, _message("pulse", pulse)])
 
-    def _check(self, base: int) -> None:
-        """A gap is never passed over in silence."""
+    def _check(self, base: int, lines: list[bytes]) -> None:
+        """A gap, or a history that Redis replaced, is never passed over in silence."""
         if self._after < base:
             raise Refused("archived", f"entries up to {base} have been archived")
-        if self._after > base:
-            stored = self._backend.log.entries(self._after - 1, 1)
-            if not stored or self._last not in (None, stored[0]):
-                raise Refused("history-differs", f"the log no longer holds entry {self._after}")
+        if lines:
+            joins = self._hash is None or chain.follows(self._hash, lines[0])
+        else:
+            joins = self._backend.log.head().position >= self._after
+        if not joins:
+            raise Refused("history-differs", f"the log no longer holds entry {self._after}")
 
 
 async def _messages(request: Asking, follower: _Follower) -> AsyncIterator[bytes]:

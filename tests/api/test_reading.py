@@ -178,6 +178,11 @@ def test_the_stream_says_why_it_ends(http, story, tokens):
         assert next_of("error")["error"]["code"] == "unauthorized"
     with listening(http, params={"after": story.head.position + 1}) as next_of:
         assert next_of("error")["error"]["code"] == "history-differs"
+    with listening(http, params={"after": 0}) as next_of:
+        next_of("pulse")
+        story.head = story.head._replace(hash=chain.GENESIS.hash)
+        story.record(LOST)
+        assert next_of("error")["error"]["code"] == "history-differs"
     story.archive()
     with listening(http, params={"after": 1}) as next_of:
         assert next_of("error")["error"]["code"] == "archived"
