@@ -86,6 +86,7 @@ def _try(ctx: Context, homeless: _Homeless) -> None:
         _commit(ctx, homeless, situation, proposal)
     else:
         homeless.thinking, homeless.urgent, batch = True, urgent, homeless.batch
+        homeless.tried_at = ctx.revision
         ctx.think(
             lambda: place(situation, names, FULL, prefer),
             lambda answer: _thought(ctx, homeless, batch, answer),
@@ -150,7 +151,7 @@ def _withdraw_waiting_moves(ctx: Context) -> bool:
 def _thought(ctx: Context, homeless: _Homeless, batch: int, answer: Answer) -> None:
     if batch != homeless.batch:
         return
-    homeless.thinking = False
+    homeless.thinking, stale = False, homeless.tried_at != ctx.revision
     for name in list(homeless.names):
         note(ctx, name)
     situation = ctx.situation()
@@ -159,8 +160,8 @@ def _thought(ctx: Context, homeless: _Homeless, batch: int, answer: Answer) -> N
         _commit(ctx, homeless, situation, proposal)
     else:
         _commit(ctx, homeless, situation, _place_quickly(ctx, situation, _placeable(ctx, homeless)))
-        if proposal:
-            homeless.tried_at = -1
+    if proposal and stale:  # Room may have appeared meanwhile for what it left out.
+        homeless.tried_at = -1
 
 
 def _still_holds(

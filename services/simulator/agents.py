@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from msgspec.structs import replace
+
 from reberth.events.orders import ToAgent
 from reberth.events.reports import Heartbeat, Machine, Report
 from reberth.services.agent import ledger
@@ -137,7 +139,8 @@ class AgentProcess:
                 return drivers.inspect(self._host, task)
             case Look():
                 return drivers.look(self._host, task, self._domains)
-            case Save() if self._host.disk_full:
+            case Save() if self._host.disk_full:  # The counters are written in place.
+                self._host.ledger = replace(task.ledger, records=self._host.ledger.records)
                 return "no space left on device"
             case Save():
                 self._host.ledger = task.ledger

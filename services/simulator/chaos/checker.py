@@ -25,7 +25,7 @@ class _Intent(NamedTuple):
     serial: int  # Unlike a position, it never runs backwards.
     op: str
     terms: Terms
-    settled: frozenset[str]  # The resources that no plan was moving.
+    moving: set[str]  # The resources that this plan or another was placing.
 
 
 class Checker:
@@ -47,8 +47,9 @@ class Checker:
         state = self._world.witness.state
         match event:
             case facts.Ordered(op="start" | "migrate"):
-                resting = (n for n, r in state.resources.items() if not (r.steps or r.migration))
-                intent = _Intent(next(self._serials), event.op, Terms(state), frozenset(resting))
+                moving = {n for n, each in state.resources.items() if each.steps or each.migration}
+                moving |= {each.step.resource for each in state.plans[event.plan].steps}
+                intent = _Intent(next(self._serials), event.op, Terms(state), moving)
                 self._intents[event.resource, event.peer or event.host] = intent
             case facts.FenceClaimed():
                 self._claims[event.claim] = (next(self._serials), self._world.server.run_id)
@@ -97,6 +98,7 @@ class Checker:
             for name in serving
             if self._mute_since.get(name, math.inf) <= self._mute_since.get(host, -math.inf)
             and site.hosts[name].powered
+            and not self._world.agents[name].heard
             and site.hosts[name].boot_id == known[name].boot_id
             and not known[name].agent_left
         ]
@@ -146,7 +148,7 @@ class Checker:
     def _parted(self, resource: str, host: Host, intent: _Intent) -> str | None:
         """A group may be split while its members move, but none starts away from the rest."""
         mates = intent.terms.partners("together", resource)
-        if intent.op != "start" or not all(m in intent.settled and not host.runs(m) for m in mates):
+        if intent.op != "start" or any(m in intent.moving or host.runs(m) for m in mates):
             return None
         for mate in mates:
             for other in self._world.site.running(mate):
