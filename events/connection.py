@@ -11,7 +11,7 @@ from redis import ConnectionPool, Redis, exceptions
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
-from redis.sentinel import Sentinel, SentinelConnectionPool
+from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 
 from reberth.events.errors import BadInput
 from reberth.events.server import Server, Unavailable
@@ -245,6 +245,10 @@ def _reply(connection: Any, timeout: float) -> Any:
 def _explain(error: exceptions.RedisError, place: str) -> Unavailable:
     text = printable(str(error).partition(" script: ")[0][:200]).rstrip(".")
     where = f"Redis at {place}"
+    if isinstance(error, MasterNotFoundError) and "AuthenticationError" in str(error):
+        return Unavailable(
+            "redis-denied", f"the sentinels at {place} need the right sentinel_password"
+        )
     if isinstance(error, exceptions.AuthenticationError):
         return Unavailable("redis-denied", f"{where} did not accept the user name and password")
     if isinstance(error, exceptions.NoPermissionError) or "user executing the script" in text:

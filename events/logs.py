@@ -38,7 +38,7 @@ def configure(level: str = "info") -> None:
     structlog.configure(
         processors=processors,
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
+        logger_factory=lambda *_: _Stderr(),
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_Relay()], force=True)
 
@@ -47,6 +47,16 @@ def _tamed(_logger: object, _method: str, event: EventDict) -> EventDict:
     return {
         key: printable(value) if isinstance(value, str) else value for key, value in event.items()
     }
+
+
+class _Stderr:
+    """A full disk or a closed pipe loses lines. It must not end an agent, and so fence its host."""
+
+    def msg(self, line: str) -> None:
+        with suppress(OSError, ValueError):
+            sys.stderr.write(f"{line}\n")
+
+    debug = info = warning = error = exception = critical = msg
 
 
 class _Relay(logging.Handler):

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -63,6 +64,9 @@ def _claimed(data: Path) -> Iterator[None]:
         beside.mkdir(mode=0o700, exist_ok=True)
         if beside != data and beside.lstat().st_uid != os.geteuid():
             raise ReberthError("in-use", f"{beside}, where the socket goes, is somebody else's")
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(str(socket_path(data))) == 0:
+                raise ReberthError("in-use", f"an earlier Redis is still running on {data}")
         try:
             yield
         finally:

@@ -23,21 +23,29 @@ pytestmark = pytest.mark.live
 
 
 @pytest.fixture
-def users(tmp_path):
-    """Each user's server, by role."""
+def tls(tmp_path):
+    """Redis's settings, and the option of a URL that trusts it."""
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=redis"
     named = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
     subprocess.run(
         [needs.program("openssl"), *request.split(), *named], check=True, capture_output=True
     )
+    files = (f"tls-cert-file {certificate}", f"tls-key-file {key}")
+    settings = (*files, f"tls-ca-cert-file {certificate}", "tls-auth-clients no")
+    return settings, f"ssl_ca_certs={certificate}"
+
+
+@pytest.fixture
+def users(tmp_path, tls):
+    """Each user's server, by role."""
+    settings, trust = tls
     printed = json.loads(subprocess.check_output(reberth("acl", "h1", "h2", "--json")))["users"]
     lines = ["user default off", *(user["acl"] for user in printed.values())]
     (tmp_path / "users.acl").write_text("\n".join(lines) + "\n")
-    tls = (f"tls-cert-file {certificate}", f"tls-key-file {key}", "tls-auth-clients no")
     with ExitStack() as stack:
-        redis = listening(stack, *tls, f"aclfile {tmp_path}/users.acl", by="tls-port")
-        place = f"127.0.0.1:{redis.port}?ssl_ca_certs={certificate}"
+        redis = listening(stack, *settings, f"aclfile {tmp_path}/users.acl", by="tls-port")
+        place = f"127.0.0.1:{redis.port}?{trust}"
         yield {
             name.rpartition("-")[2]: Server(f"rediss://{name}:{user['password']}@{place}")
             for name, user in printed.items()
@@ -110,3 +118,23 @@ def test_a_pool_runs_under_those_users_while_an_agent_ruins_its_own_inbox(users,
             assert "error" not in json.loads(ran.stdout)
         for daemon in (*cluster.controllers, *cluster.workers, cluster.hosts["h2"].agent):
             assert not daemon.said("this user")
+
+
+def test_sentinel_is_reached_over_tls_with_a_password_of_its_own(tls):
+    settings, trust = tls
+    with ExitStack() as stack:
+        primary = listening(stack, *settings, "requirepass p@ss", by="tls-port")
+        watching = (
+            "port 0",
+            "tls-replication yes",
+            "requirepass other",
+            f"sentinel monitor pool 127.0.0.1 {primary.port} 1",
+            "sentinel auth-pass pool p@ss",
+        )
+        sentinel = listening(stack, *settings, *watching, mode=["--sentinel"], by="tls-port")
+        url = f"rediss+sentinel://:p%40ss@127.0.0.1:{sentinel.port}/pool/3?{trust}"
+        with Client(f"{url}&sentinel_password=other") as client:
+            assert client.post([Arm()]).stored == 1
+            assert "db3" in client.link.info("keyspace")
+        with Client(url) as client, pytest.raises(Unavailable, match="sentinel_password"):
+            client.status()

@@ -7,6 +7,7 @@ import pytest
 from reberth.events.commands import Arm, ConfirmOff, Restart
 from reberth.events.facts import FenceClaimed, HostFenced, HostLost, Ordered, Withheld
 from reberth.events.notes import Job
+from reberth.events.sentences import sentence
 from reberth.events.spec import HostSpec
 from reberth.workers import queues
 
@@ -31,6 +32,7 @@ def test_a_dead_host_is_fenced_and_recovered_and_rejoins_empty(cluster):
         "web": "h2",
     }
     assert (cluster.starts("web"), cluster.starts("db")) == (["h1", "h2"], ["h2"])
+    assert cluster.controllers[0].said(json.dumps(sentence(proof)))
     verified = cluster.cli("verify")
     assert verified.returncode == 0, verified
 

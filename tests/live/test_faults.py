@@ -1,11 +1,12 @@
 """Each daemon is killed, or frozen, at each phase of a drain and of a recovery."""
 
 import itertools
+import resource
 from contextlib import contextmanager
 
 import pytest
 
-from reberth.events.commands import Cordon, Drain, Undrain
+from reberth.events.commands import Cordon, Drain, Stop, Undrain
 from reberth.events.facts import CommandAccepted, HostFenced, HostLost, Ordered
 from reberth.events.server import Unavailable
 
@@ -94,6 +95,22 @@ def test_a_drain_and_a_recovery_outlast_a_fault_at_each_phase(
     assert cluster.starts("web") == ["h1", "h2", "h1"]
     assert "off" not in cluster.hosts["h1"].fence_calls
     assert {each.host for each in cluster.events(HostFenced)} == {"h2"}
+
+
+def test_an_agent_that_cannot_write_to_its_disk_acts_on_nothing_until_it_can(cluster):
+    cluster.boot(["h1"], {"web": "h1"})
+    agent, unlimited = cluster.hosts["h1"].agent.pid, resource.RLIM_INFINITY
+    resource.prlimit(agent, resource.RLIMIT_FSIZE, (0, unlimited))
+    cluster.do(Stop(resource="web"))
+
+    def explained():
+        return any("File too large" in each.message for each in cluster.status().alerts)
+
+    cluster.until(explained, "an alert that names the cause")
+    assert cluster.stops("web") == []
+    resource.prlimit(agent, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    cluster.until(lambda: cluster.status().resources["web"].state == "stopped", "the stop")
+    assert cluster.stops("web") == ["h1"]
 
 
 def test_a_full_server_refuses_clearly_and_loses_nothing_that_it_took(cluster, redis_server):

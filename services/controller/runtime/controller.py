@@ -11,6 +11,7 @@ import structlog
 from reberth.events import chain
 from reberth.events.chain import GENESIS, Head
 from reberth.events.errors import ReberthError
+from reberth.events.facts import Event
 from reberth.events.orders import Renewal
 from reberth.events.server import Unavailable
 from reberth.events.spec import Settings
@@ -35,6 +36,7 @@ Ask = Callable[[Question, Callable[[Answer], None]], None]
 _ANNOUNCE_EVERY = 1.0
 _CHECK_SERVER_EVERY = 10.0
 _RETRY_AFTER = 0.5
+_REREAD_AFTER = 5.0
 
 log = structlog.get_logger()
 
@@ -64,6 +66,7 @@ class Controller:
         ask: Ask,
         worked: Callable[[], float] = time.process_time,
         trial: bool = False,
+        tell: Callable[[list[Event]], None] = lambda _: None,
     ) -> None:
         self.name = name
         self.token: str | None = None  # The latest that was granted.
@@ -73,6 +76,7 @@ class Controller:
         self._ask = ask
         self._worked = worked
         self._trial = trial
+        self._tell = tell
         self._history: History | None = None
         self._term: _Term | None = None
         self._terms = 0
@@ -87,7 +91,10 @@ class Controller:
         return self._term.engine if self._term else None
 
     def step(self) -> float:
-        """Do what is due. Returns the monotonic time by which to be called again."""
+        """Do what is due. Returns the monotonic time by which to be called again.
+
+        Only a fault in the engine is raised, and the controller may be stepped again after it.
+        """
         # Read first, so that no host is held to be silent for longer than we have looked.
         now = self._clock()
         began = now.monotonic
@@ -102,8 +109,11 @@ class Controller:
             self._note(None)
         except Deposed:
             self._step_down("the token or the end of the log has changed")
-        except ReberthError as error:
+        except Unavailable as error:
             self.deafen(error)
+        except ReberthError as error:  # The log cannot be read, and each try replays it.
+            self._note(error)
+            due = self._clock().monotonic + _REREAD_AFTER
         self._idle_until = idle + max(due - began, 0.0)
         return due
 
@@ -243,6 +253,7 @@ class Controller:
             raise
         if turn.events:
             self._publish(term)
+            self._tell(turn.events)
         for question in turn.questions:
             self._ask(question, term.inputs.append)
         if turn.jobs:

@@ -15,7 +15,9 @@ from typing import NamedTuple
 import structlog
 
 from reberth.events.connection import Link
+from reberth.events.facts import AlertRaised, Event, HostLost
 from reberth.events.logs import notify_systemd, stop_on_signals
+from reberth.events.sentences import sentence
 from reberth.events.server import Server, Unavailable
 from reberth.services.controller.runtime.controller import Controller
 from reberth.services.controller.runtime.redis_store import RedisStore
@@ -24,6 +26,7 @@ from reberth.services.controller.turn import Answer, Now, Question
 
 _LONGEST_STEP = 60.0  # Past it the loop is taken to be stuck, and the lease is let go.
 _AFTER_A_CRASH = 1.0
+_MOST_TOLD = 30  # Of one turn's events.
 
 log = structlog.get_logger()
 
@@ -58,7 +61,7 @@ class _Daemon:
     def __init__(self, link: Link, trial: bool, stop: threading.Event) -> None:
         name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
         self._store = RedisStore(link)
-        self._controller = Controller(self._store, name, _clock, self._ask, trial=trial)
+        self._controller = Controller(self._store, name, _clock, self._ask, trial=trial, tell=_tell)
         self._stop = stop
         self._urgent = _Lane("urgent", self._wake)
         self._background = _Lane("background", self._wake)
@@ -89,7 +92,7 @@ class _Daemon:
             return time.monotonic() + _AFTER_A_CRASH
         finally:
             self._stepping_since = None
-        if (trouble := self._controller.trouble) and not isinstance(trouble, Unavailable):
+        if (trouble := self._controller.trouble) and trouble.code != "redis-unreachable":
             with suppress(Unavailable):
                 self._store.explain_halt(trouble.message)
         return due
@@ -120,6 +123,14 @@ class _Daemon:
     def _wake(self) -> None:
         with suppress(Unavailable):
             self._store.wake()
+
+
+def _tell(events: list[Event]) -> None:
+    for event in events[:_MOST_TOLD]:
+        say = log.warning if isinstance(event, AlertRaised | HostLost) else log.info
+        say(sentence(event), position=event.position)
+    if len(events) > _MOST_TOLD:
+        log.info(f"and {len(events) - _MOST_TOLD:,} more; see `reberth log`")
 
 
 def _clock() -> Now:
