@@ -52,6 +52,8 @@ class Script(NamedTuple):
 
 def load(path: Path, commands: Commands) -> Script:
     document = poolfile.read_document(path)
+    if not document:
+        raise BadInput("bad-steps", f"{printable(str(path))} is empty: it has no pool and no steps")
     lines = document.pop("steps", None)
     if lines is None:
         advice = "put `steps = [...]` at the top, before the first [table]"

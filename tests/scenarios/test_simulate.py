@@ -142,6 +142,10 @@ def test_steps_that_slipped_into_a_table_are_pointed_out(simulate):
     assert "at the top" in story["error"]["message"]
 
 
+def test_an_empty_file_is_no_scenario(simulate):
+    assert simulate(head="\n", pool="")[0] == 2
+
+
 def test_steps_are_read_as_people_type_them(simulate):
     steps = (" Power-Off\th2& ", "wait 1 min", "reberth stop db", "EXPECT db Stopped", "status")
     assert simulate(*steps)[0] == 0

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from reberth.events import chain, facts
 from reberth.events.chain import GENESIS
 from reberth.events.views import ResourceView, Status
+from reberth.services.audit.safety import Holders
 from reberth.services.projector import snapshot
 from reberth.services.projector.publication import publication
 from reberth.services.simulator.chaos.terms import Terms
@@ -29,6 +30,8 @@ def check_log(world: World) -> None:
     events = chain.decode_all(data.log)
     if not all(map(chain.follows, [GENESIS.hash, *map(chain.hash_of, data.log)], data.log)):
         raise Violation("broken-chain", "an entry does not follow from the one before it")
+    for breach in filter(None, map(Holders().breach, events)):
+        raise Violation("unsafe-log", breach)
     answers = (e.id for e in events if isinstance(e, facts.CommandAccepted | facts.CommandRefused))
     for id, times in Counter(answers).items():
         if times > 1:
