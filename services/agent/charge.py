@@ -40,9 +40,10 @@ class Charge:
         charge.monitored, charge.ran = record.monitored, record.ran
         if charge.open:
             charge.seen = replace(charge.seen, result="interrupted")
+            charge.monitored &= charge.seen.op != "stop"  # If it is gone, that is no failure.
         if charge.managed and charge.seen.result == "interrupted":
             charge.wanted = "watch"  # What the last agent began may still be going on.
-            charge.monitored &= charge.seen.op in ("migrate", "watch")
+            charge.monitored &= charge.seen.state != "stopped"
             charge.doubt()
         return charge
 
@@ -116,7 +117,9 @@ class Charge:
         """Take what a monitor or a lesser look found, and say whether that is news."""
         seen, state = self.seen, found.state
         if state == seen.state and not (monitor and state in ("stopped", "failed")):
-            return False
+            resumed = self.managed and state in PRESENT and not self.monitored
+            self.monitored |= resumed
+            return resumed
         if not self.managed:
             self.managed, self.seen = True, Seen("stopped", seen.generation)
         if state == "running" and seen.state == "failed" and not monitor and self.spec.health:

@@ -4,6 +4,7 @@ import os
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
@@ -22,11 +23,12 @@ from reberth.services.agent.drivers.bench import Bench, check_drivers
 from reberth.services.agent.line import Line
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.store import Store
-from reberth.services.agent.tasks import Feed, Outcome, Save, Task
+from reberth.services.agent.tasks import Feed, Outcome, Save, Task, Work
 from reberth.services.agent.watchdog import Watchdog
 
 _REDIS_TIMEOUT = 2.0
 _LONGEST_BOOT_ID = 128
+_PROBES_AT_ONCE = 16
 
 log = structlog.get_logger()
 
@@ -68,6 +70,32 @@ def _machine(drivers: tuple[str, ...]) -> Machine:
     return Machine(memory, os.cpu_count(), drivers, version=version("reberth"))
 
 
+class _Lane:
+    """A survey may name thousands of resources, and they must not all be probed at once."""
+
+    def __init__(self, perform: Callable[[Task], None]) -> None:
+        self._perform = perform
+        self._waiting: deque[Task] = deque()
+        self._lock = threading.Lock()
+        self._threads = 0
+
+    def put(self, task: Task) -> None:
+        with self._lock:
+            self._waiting.append(task)
+            if self._threads < _PROBES_AT_ONCE:
+                self._threads += 1
+                threading.Thread(target=self._drain, daemon=True).start()
+
+    def _drain(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._threads -= 1
+                    return
+                task = self._waiting.popleft()
+            self._perform(task)
+
+
 class _Agent:
     """Other threads reach the core only by posting a call to `_calls`."""
 
@@ -83,6 +111,7 @@ class _Agent:
         self._logged: dict[str, int] = {}
         self._saving = threading.Lock()
         self._ready = False
+        self._probes = {driver: _Lane(self._perform) for driver in machine.drivers}
         self._bench = Bench(
             options, store.folder, self._later(core.notice), self._later(core.progress)
         )
@@ -121,6 +150,8 @@ class _Agent:
         for task in tasks:
             if isinstance(task, Feed) and self._watchdog:  # At once: the lease is fresh now.
                 self._finish(task, self._watchdog.feed())
+            elif isinstance(task, Work) and task.op == "probe":
+                self._probes[task.spec.driver].put(task)
             else:
                 threading.Thread(target=self._perform, args=[task], daemon=True).start()
         if reports:

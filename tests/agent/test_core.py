@@ -105,6 +105,17 @@ def test_a_start_cut_by_restarts_is_not_called_stopped_while_it_may_go_on(rig):
     assert rig.seen() == Seen("running", 1, "start", "interrupted")
 
 
+@pytest.mark.parametrize("op", ["start", "stop", "migrate", "watch"])
+def test_what_runs_on_after_an_interrupted_order_is_monitored(running, op):
+    running.hold = works(op)
+    running.order(op, 2)
+    running.hold = lambda task: False
+    for _ in range(2):
+        running.restart()
+    running.by_hand("vm", DEAD)
+    assert (running.seen().cause, running.seen().failures) == ("crashed", 1)
+
+
 def test_a_full_disk_stops_orders_and_nothing_else(running):
     running.full = True
     running.order("stop", 2)
@@ -346,6 +357,7 @@ def test_any_interleaving_keeps_the_protocol(moves):
     assert rig.core.idle
     for name, found in rig.here.items():
         assert rig.seen(name).state == found.state
+        assert found != RUNNING or rig.disk.records[name].monitored
     for before, report in zip(rig.reports, rig.reports[1:], strict=False):
         if report.incarnation == before.incarnation:
             step = isinstance(report, Inventory | Update)

@@ -114,7 +114,7 @@ def test_a_probe_finds_a_forgotten_process(agent):
     agent.do("start", "job", spec)
     generation = agent.do("forget", "job", ResourceSpec()).generation
     agent.restart()
-    agent.survey(probe={"job": spec})
+    agent.survey(probe={f"absent{n}": spec for n in range(500)} | {"job": spec})
     agent.await_seen("job", state="running", generation=generation, op=None)
 
 
@@ -124,7 +124,7 @@ def test_a_stop_waits_for_the_start_that_a_dead_agent_left_going(agent):
     script.write_text(f"""#!/bin/sh
         cd {agent.directory}
         case $1 in
-        start) echo $$ >starter; until [ -e go ]; do sleep .05; done; touch up ;;
+        start) echo $$ >starter; until [ -e go ]; do sleep .05; done; echo; touch up ;;
         stop) rm -f up ;;
         monitor) [ -e up ] || exit 7 ;;
         esac

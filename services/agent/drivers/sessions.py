@@ -17,8 +17,11 @@ _PAUSE = 0.02
 
 
 def gated(argv: Sequence[str]) -> list[str]:
-    """A command that runs `argv` once it reads `GO`, and never if we die before we send that."""
-    return ["/bin/sh", "-c", 'read -r _ && exec "$@"', "reberth", *argv]
+    """A command that runs `argv` once it reads `GO`, and never if we die before we send that.
+
+    It ignores SIGPIPE, as under systemd, so that it goes on when nobody reads its output.
+    """
+    return ["/bin/sh", "-c", """trap '' PIPE; read -r _ && exec "$@" """, "reberth", *argv]
 
 
 def file_of(folder: Path, resource: str, suffix: str) -> Path:

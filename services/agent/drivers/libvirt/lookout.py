@@ -101,7 +101,9 @@ class Lookout:
             return Finding("failed", message="a start that was cut short left it paused")
         if entry.state == _CRASHED or status in _TROUBLES:
             return Finding("failed", message=_TROUBLES.get(status, "the guest panicked"))
-        self._ran_here.add(domain)
+        if domain not in self._ran_here:
+            self._ran_here.add(domain)
+            self.unfinished_start(domain).unlink(missing_ok=True)
         return RUNNING
 
     def probe(self, domain: str, age: float = 0) -> Finding:
