@@ -23,7 +23,7 @@ from reberth.events.reports import (
 )
 from reberth.services.agent.charge import Charge
 from reberth.services.agent.intake import Intake
-from reberth.services.agent.lease import Lease
+from reberth.services.agent.lease import Lease, needs_lease
 from reberth.services.agent.ledger import Ledger
 from reberth.services.agent.roster import Roster
 from reberth.services.agent.tasks import (
@@ -173,11 +173,13 @@ class Core:
             if lease.should_feed(now):
                 roster.tasks.append(Feed())
             self._intake.lapse(lease.lapsed)
-        may_act = not lease or lease.fresh(now)
-        roster.advance(now, may_act)
+            if any(map(needs_lease, self._intake.offered.values())):
+                lease.await_first(now)
+        leased = not lease or lease.fresh(now)
+        roster.advance(now, leased)
         wake = roster.wake
         if self._eventful or lease or roster.news or roster.unsaved or roster.reshaped:
-            wake = min(wake, self._intake.advance(now, may_act), self._report(now, reports))
+            wake = min(wake, self._intake.advance(now, leased), self._report(now, reports))
             self._eventful = bool(self._rounds or self._intake.problem)
         if now >= self._beat_at:
             reports.append(self._beat(now))

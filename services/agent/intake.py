@@ -3,6 +3,7 @@
 from math import inf
 
 from reberth.events.orders import Order
+from reberth.services.agent.lease import needs_lease
 from reberth.services.agent.ledger import Ledger
 from reberth.services.agent.roster import RETRY, Roster
 from reberth.services.agent.tasks import Save
@@ -50,10 +51,10 @@ class Intake:
         if lapsed and not self.lapsed:
             self.lapsed = self._roster.unsaved = True
 
-    def advance(self, now: float, may_act: bool) -> float:
+    def advance(self, now: float, leased: bool) -> float:
         """Begin a write if one is due, with every order that waits; return when to try next."""
         roster = self._roster
-        orders = list(self.offered.values()) if may_act else []
+        orders = [order for order in self.offered.values() if leased or not needs_lease(order)]
         if self._saving or not (orders or roster.unsaved):
             return inf
         if now < self._retry_at:

@@ -3,10 +3,17 @@
 from collections import deque
 from math import inf
 
-from reberth.events.orders import Renewal
+from reberth.events.orders import Order, Renewal
 
 _REMEMBERED = 512  # Reports that a renewal may still refer to.
 _FEEDS_PER_TIMEOUT = 4
+_PATIENCE = 10.0  # For a first lease, once an order needs it.
+
+
+def needs_lease(order: Order) -> bool:
+    """Looking, stopping and forgetting give nothing a new holder. `migrate_from` does."""
+    arriving = order.op == "watch" and order.peer is not None and order.spec.driver == "ocf"
+    return order.op in ("start", "migrate") or arriving
 
 
 class Lease:
@@ -16,7 +23,8 @@ class Lease:
         self.timeout: float | None = None  # The device's, once it is armed.
         self.problem: str | None = None
         self._until: float | None = None
-        self._feed_at = inf
+        self._feed_at = self._missed_at = inf
+        self._missed = False
         self._sent: deque[tuple[int, int, float]] = deque(maxlen=_REMEMBERED)
 
     @property
@@ -25,7 +33,20 @@ class Lease:
 
     @property
     def obstacle(self) -> str | None:
-        return "its watchdog lease ran out, so it will reset" if self.lapsed else self.problem
+        if self.lapsed:
+            return "its watchdog lease ran out, so it will reset"
+        if self._missed:
+            return (
+                f"its agent runs with --watchdog {self.device} and is granted no lease; "
+                "give the host that fence level, or drop the flag"
+            )
+        return self.problem
+
+    def await_first(self, now: float) -> None:
+        """An order waits. Say so before long, or the host would look able to take more."""
+        if self._until is None:
+            self._missed_at = min(self._missed_at, now + _PATIENCE)
+            self._missed = now >= self._missed_at
 
     def fresh(self, now: float) -> bool:
         return self.timeout is not None and not self.obstacle and now < (self._until or -inf)
@@ -42,6 +63,7 @@ class Lease:
                 if at + renewal.seconds > (self._until or now):
                     self._until = at + renewal.seconds
                     self._feed_at = min(self._feed_at, now)
+                    self._missed, self._missed_at = False, inf
                 return
 
     def should_feed(self, now: float) -> bool:

@@ -10,6 +10,7 @@ from reberth.events.orders import Order
 from reberth.events.reports import Domain, Seen
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.charge import PRESENT, Charge
+from reberth.services.agent.lease import needs_lease
 from reberth.services.agent.ledger import Record
 from reberth.services.agent.tasks import (
     RUNNING,
@@ -104,7 +105,7 @@ class Roster:
         self.blind[driver] = why
         self.look(driver, now + RETRY)
 
-    def advance(self, now: float, may_act: bool) -> None:
+    def advance(self, now: float, leased: bool) -> None:
         timers = self._timers
         while timers and timers[0][0] <= now:
             due, name = heappop(timers)
@@ -118,12 +119,12 @@ class Roster:
             stirred, self.stirred = self.stirred, {}
             for charge in stirred.values():
                 if not charge.busy:
-                    self._begin(charge, now, may_act)
+                    self._begin(charge, now, leased)
         if self._next_look <= now:
             self._begin_looks(now)
 
-    def _begin(self, charge: Charge, now: float, may_act: bool) -> None:
-        if charge.waiting and may_act:
+    def _begin(self, charge: Charge, now: float, leased: bool) -> None:
+        if charge.waiting and (leased or not needs_lease(charge.waiting)):
             self._carry_out(charge, charge.waiting, now)
             return
         if charge.waiting:
@@ -239,7 +240,8 @@ class Roster:
         for charge in self.managed():
             if not (domain := charge.domain):
                 continue
-            active = others.pop(domain, None)
+            active = sight.domains.get(domain)
+            others.pop(domain, None)
             usual = VANISHED if not active else Finding("incoming") if active.incoming else RUNNING
             found = sight.findings.get(domain, usual)
             unseen = active is not None and charge.seen.state == "stopped"

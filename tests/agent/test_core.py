@@ -293,14 +293,31 @@ def test_with_a_watchdog_nothing_starts_without_a_lease():
     rig = Rig(watchdog="stand-in")
     stale = rig.told(Heartbeat)[-1]
     rig.order("start", 1)
-    rig.wait(6)
+    rig.wait(11)
+    assert "granted no lease" in rig.told(Inventory)[-1].machine.blind["libvirt"]
     renew(rig, stale)
     assert renew(rig, device="another")
     renew(rig, incarnation=9)
     assert (feeds(rig), rig.ops("start")) == (0, [])
     renew(rig)
     assert rig.ops("start")
-    assert rig.told(Inventory)[-1].machine.watchdog == 10
+    machine = rig.told(Inventory)[-1].machine
+    assert (machine.watchdog, machine.blind) == (10, {})
+
+
+def test_a_pool_that_only_observes_grants_no_lease_and_needs_none():
+    rig = Rig(watchdog="stand-in")
+    rig.by_hand("vm", RUNNING)
+    rig.order("watch", 1)
+    rig.order("watch", 2, "ip", SERVICE, peer="h2")
+    assert (rig.seen(), rig.seen("ip")) == (Seen("running", 1, "watch", "ok"), None)
+
+
+def test_a_renamed_resource_keeps_its_domain(rig):
+    rig.order("watch", 1, "old", replace(VM, domain="vm"))
+    rig.order("start", 2)
+    rig.send(Survey(nonce="n"))
+    assert rig.seen().state == "running"
 
 
 def test_a_lease_that_ran_out_is_never_fed_again_in_this_boot():
