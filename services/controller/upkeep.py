@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from reberth.events import facts
-from reberth.events.steps import Proposal
+from reberth.events.steps import Proposal, Step
 from reberth.events.words import listing
 from reberth.services.controller import emptying, placement, plans
 from reberth.services.controller.context import Context
@@ -62,12 +62,17 @@ def _surveyed(ctx: Context, before: Situation | None, survey: _Survey) -> None:
         if each.resource not in busy
     }
     align_alerts(ctx, "misplaced", astray)
-    _withhold(ctx, {} if state.armed else {each.resource: plans.in_words(each) for each in steps})
+    _withhold(ctx, {} if state.armed else {each.resource: _in_words(each) for each in steps})
     if not steps or not state.armed or state.doubt or placement.busy(ctx):
         return
     if verify(ctx.situation(), steps) is None:
         names = listing(dict.fromkeys(step.resource for step in steps))
         plans.make(ctx, "repair", f"rules, leases or failback move {names}", Proposal(steps))
+
+
+def _in_words(step: Step) -> str:
+    """In a repair, a start is the second half of a move."""
+    return f"restart it on {step.to}" if step.op == "start" else plans.in_words(step)
 
 
 def _withhold(ctx: Context, actions: dict[str, str]) -> None:
