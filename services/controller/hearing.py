@@ -137,7 +137,8 @@ def _name_conflict(ctx: Context, name: str) -> None:
         "name-conflict",
         name,
         f"two machines claim to be {name}; it takes no new work and is not fenced automatically. "
-        "Stop the agent that has the wrong name",
+        "Stop the agent that has the wrong name. If the host was reinstalled, stop its agent, run "
+        f"`reberth confirm-off {name}`, and start the agent once this alert is over",
     )
 
 

@@ -28,7 +28,10 @@ def may_be_lost(server: str, elected: Elected) -> bool:
 
 
 def check_position(ctx: Context, host: str, position: int) -> None:
-    if position > ctx.state.position and not ctx.state.doubt:
+    """An agent repeats its position until its next order, and that is no further loss."""
+    ear = ctx.senses.ears[host]
+    repeated, ear.acted_on = position == ear.acted_on, position
+    if position > ctx.state.position and not repeated and not ctx.state.doubt:
         reason = f"{host} has acted on position {position}, which the log no longer has"
         ctx.record(facts.HistoryDoubted(reason=reason))
 

@@ -8,6 +8,7 @@ from reberth.services.controller import ladder, orders, results
 from reberth.services.controller.context import Context
 from reberth.services.projector.state import Hold
 
+MOST_AT_ONCE = 1000  # Failed monitors that one report may add to the log.
 _ABSENT = Seen("stopped")
 
 
@@ -15,6 +16,10 @@ def take(ctx: Context, name: str, inventory: Inventory) -> None:
     host, specs = ctx.state.hosts[name], ctx.state.spec.resources
     _record_machine(ctx, name, inventory)
     known = dict(inventory.resources)
+    ctx.senses.ears[name].clinging = any(
+        each not in specs and seen.state != "stopped" and (seen.op, seen.result) != ("forget", "ok")
+        for each, seen in known.items()
+    )
     by_domain = ctx.index.by_domain
     for domain, other in inventory.others.items():
         if domain in by_domain:
@@ -51,7 +56,7 @@ def _record_machine(ctx: Context, name: str, inventory: Inventory) -> None:
 def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
     resource = ctx.state.resources.get(name)
     if resource is None:
-        if seen.op != "forget" and (seen.state != "stopped" or seen.cause == "crashed"):
+        if seen.op != "forget":
             orders.forget(ctx, name, host)
         return
     hold = resource.holds.get(host)
@@ -96,6 +101,8 @@ def _seen_by_holder(ctx: Context, host: str, name: str, hold: Hold, seen: Seen) 
         _record_seen(ctx, host, name, replace(seen, failures=counted))
     if resource.migration or resource.duplicated:
         return
+    if hold.failures < seen.failures - MOST_AT_ONCE and ladder.counts(resource, hold):
+        _record_seen(ctx, host, name, replace(seen, failures=seen.failures - MOST_AT_ONCE))
     while hold.failures < seen.failures and ladder.counts(resource, hold):
         ladder.fail(ctx, name, host, "monitor", seen.message, seen.severity)
     untended = resource.wanted == "ignored" or not ctx.state.armed

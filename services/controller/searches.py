@@ -9,6 +9,7 @@ from reberth.events.spec import Driver
 from reberth.events.words import counted, listing
 from reberth.services.controller.context import Context
 from reberth.services.controller.senses import Ear
+from reberth.services.projector.fold.pool import follows_move
 from reberth.services.projector.state import Host
 
 ASK_AGAIN = 2.0
@@ -22,6 +23,7 @@ class _Round:
     number: int
     reach: Reach
     driver: Driver
+    moved: bool
     began: float
     names: dict[str, None] = field(default_factory=dict)
 
@@ -81,10 +83,11 @@ def decide(ctx: Context) -> None:
 
 def _begin(ctx: Context, memo: _Searches) -> None:
     memo.number += 1
-    rounds: dict[tuple[Reach, Driver], _Round] = {}
+    rounds: dict[tuple[Reach, Driver, bool], _Round] = {}
     for name in memo.unasked:
         search = ctx.state.resources[name].search
-        key = (search.reach if search else "nearby"), ctx.state.spec.resources[name].driver
+        driver = ctx.state.spec.resources[name].driver
+        key = (search.reach if search else "nearby"), driver, follows_move(search)
         if key not in rounds:
             rounds[key] = _Round(memo.number, *key, ctx.now.monotonic)
         rounds[key].names[name] = None
@@ -106,24 +109,31 @@ def ask(ctx: Context, hosts: list[str]) -> None:
     """Each survey carries every probe that is due, since its answer stands for earlier ones."""
     memo, specs = ctx.memo(_Searches), ctx.state.spec.resources
     thorough = [each for each in memo.rounds if each.reach == "everywhere"]
-    ocf = {name: specs[name] for each in thorough if each.driver == "ocf" for name in each.names}
+    probed = (name for each in thorough if each.driver == "ocf" for name in each.names)
+    ocf = {name: specs[name] for name in probed if name in specs}
     nonce, interval = f"{ctx.token}/{memo.number}", ctx.state.spec.settings.heartbeat
     for name in hosts:
         host, ear = ctx.state.hosts[name], ctx.senses.ears[name]
         if host.alive and host.boot:
             # An agent may still have a resource that was removed and is now declared again.
-            full = ear.revision is None or any(ear.surveyed < each.number for each in thorough)
+            full = ear.revision is None or any(_owes_answer(ear, each) for each in thorough)
             probe = ocf if "ocf" in host.machine.drivers else {}
             survey = Survey(nonce=nonce, heartbeat=interval, full=full, probe=probe)
             ctx.turn.notices.append((name, survey))
 
 
 def is_awaited(host: Host, ear: Ear, search: _Round) -> bool:
-    if host.state == "fenced" or (host.state == "lost" and host.parked):
+    if host.state == "fenced" or (host.state == "lost" and host.parked and not search.moved):
         return False
     if search.reach == "nearby" and (host.state != "up" or not host.boot):
         return False
-    return ear.surveyed < search.number or search.driver in host.machine.blind
+    return _owes_answer(ear, search) or search.driver in host.machine.blind
+
+
+def _owes_answer(ear: Ear, search: _Round) -> bool:
+    # A domain is not reported while the agent knows it by the name of a removed resource.
+    hidden = ear.clinging and (search.reach, search.driver) == ("everywhere", "libvirt")
+    return hidden or ear.surveyed < search.number
 
 
 def _awaited(ctx: Context, search: _Round) -> list[str]:

@@ -19,6 +19,8 @@ class Ear:
     echo: str | None = None
     surveyed: int = 0  # The latest of this leader's surveys that it has answered.
     progress: dict[str, float] = field(default_factory=dict)
+    clinging: bool = False  # It has yet to let go of a resource that was removed from the pool.
+    acted_on: int = 0  # The log position in its latest inventory.
     # What the workers found during this silence.
     reads_off: bool = False
     libvirt_answers: bool | None = None

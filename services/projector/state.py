@@ -141,6 +141,7 @@ class Host(Struct, omit_defaults=True):
     fence_failed: str | None = None
     claims: dict[str, Claim] = {}
     revoked: WatchdogRevoked | None = None
+    watchdog_armed: bool = False  # In this boot. It stays so through a restart of the agent.
     longest_lease: float = 0.0  # Of its watchdog, in this boot.
     proof: Proof | None = None
     off_since: int = 0  # It was off at some moment after this position.

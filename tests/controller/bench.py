@@ -19,6 +19,7 @@ class Voice:
     def __init__(self, host, boot=1, identity=None, **resources):
         self.host, self.resources, self.surveyed, self.revision = host, resources, None, 0
         self.stamp = {"identity": identity or host, "boot": boot, "incarnation": 1}
+        self.others = {}
         self._seq = count(1)
 
     def inventory(self, position=0):
@@ -26,7 +27,7 @@ class Voice:
         boot_id = "{identity}-{boot}".format(**self.stamp)
         machine = Machine(drivers=("libvirt", "ocf"))
         about = {"boot_id": boot_id, "position": position, "resources": self.resources}
-        return self._say(Inventory, machine=machine, **about)
+        return self._say(Inventory, machine=machine, others=self.others, **about)
 
     def beat(self):
         return self._say(Heartbeat, surveyed=self.surveyed)

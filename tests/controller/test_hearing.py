@@ -1,8 +1,9 @@
 """Whose word counts, and what it proves."""
 
-from reberth.events.commands import ConfirmOff, ReportAlive
+from reberth.events.commands import ConfirmOff, Disarm, ReportAlive
 from reberth.events.notes import Claimant, ClaimAsked, FenceReported
 from reberth.events.reports import Seen
+from reberth.services.controller.inventory import MOST_AT_ONCE
 from tests.controller.bench import Bench, Voice
 
 RUNNING = Seen("running", generation=1, op="watch", result="ok")
@@ -106,3 +107,22 @@ def test_a_host_that_joins_during_a_search_is_told_what_to_probe_for():
     bench.declare(hosts=("h2",), resources=("ip",), driver="ocf", agent="heartbeat:Dummy")
     notices = bench.turn(Voice("h2").inventory()).notices
     assert [list(notice.probe) for host, notice in notices if host == "h2"] == [["ip"]]
+
+
+def test_one_position_beyond_the_log_puts_history_in_doubt_once():
+    bench, h1 = pool()
+    for _ in range(3):
+        bench.turn(h1.inventory(position=10_000))
+        bench.run(3)
+    assert len(bench.logged("history.doubted")) == 1
+
+
+def test_a_wild_count_of_failures_does_not_flood_the_log():
+    bench, h1 = pool()
+    bench.turn(Disarm(id="disarm"), h1.inventory())
+    h1.resources["db"] = Seen("failed", generation=2, op="watch", result="ok")
+    bench.turn(h1.inventory())
+    generation = bench.engine.state.resources["db"].holds["h1"].generation
+    h1.resources["db"] = Seen("failed", generation, "watch", "ok", failures=20_000)
+    bench.turn(h1.inventory())
+    assert len(bench.logged("op.failed")) == MOST_AT_ONCE

@@ -22,7 +22,7 @@ from reberth.services.planner.reserve.guard import applies
 from reberth.services.planner.situation import Situation
 from reberth.services.planner.verify import verify
 from reberth.services.poolfile.diff import diff
-from reberth.services.projector.fold.pool import changed
+from reberth.services.projector.fold.pool import changed, is_same_thing
 from reberth.services.projector.state import State
 
 
@@ -64,6 +64,8 @@ def amend(ctx: Context, command: Command, draft: Callable[[], Amendment]) -> Del
 def _case(ctx: Context, command: Command, amendment: Amendment, before: Situation) -> Case:
     state, change, now = ctx.state, amendment.change, ctx.now.wall
     _require_safe(state, change)
+    if not command.force:
+        _require_watchdogs_fed(state, change)
     spec = changed(state.spec, change)
     dropped = {*change.leases, *amendment.released}
     written = {n: each for n, each in change.leases.items() if each and (each.end or now + 1) > now}
@@ -144,12 +146,20 @@ def _require_safe(state: State, change: facts.PoolChanged) -> None:
         doing = {hold.doing for hold in resource.holds.values()} - {None, "watch"}
         if new is None and (doing or resource.migration or resource.steps):
             raise Refused("resource-busy", f"{name} is starting, stopping or moving; let it settle")
-        old = state.spec.resources[name]
-        if new and resource.holds:
-            was, now = ((r.driver, r.domain or name, r.agent) for r in (old, new))
-            if was != now:
-                message = f"stop {name} before changing its driver, domain or agent"
-                raise Refused("resource-busy", message)
+        if new and resource.holds and not is_same_thing(name, state.spec.resources[name], new):
+            message = f"stop {name} before changing its driver, domain or agent"
+            raise Refused("resource-busy", message)
+
+
+def _require_watchdogs_fed(state: State, change: facts.PoolChanged) -> None:
+    for name, new in change.hosts.items():
+        host = state.hosts.get(name)
+        if not (host and host.alive and host.watchdog_armed):
+            continue
+        device = state.spec.hosts[name].watchdog
+        if device and device != (new and new.watchdog):
+            harm = f"{name} would reset, as its watchdog would no longer be fed"
+            raise Refused("watchdog-armed", f"{harm}; drain it and stop its agent first")
 
 
 def _live_changes(state: State, amendment: Amendment, found: Assessment) -> list[str]:

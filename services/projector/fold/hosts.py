@@ -1,5 +1,7 @@
 """Events about hosts: boots, silence, fencing and service."""
 
+from msgspec.structs import replace
+
 from reberth.events import facts
 from reberth.services.projector.fold.pool import merged
 from reberth.services.projector.fold.table import Folds
@@ -24,7 +26,7 @@ def _joined(state: State, event: facts.HostJoined) -> None:
     host.boot, host.incarnation = event.boot, event.incarnation
     host.boot_id, host.identity = event.boot_id, event.identity
     host.longest_lease = state.spec.settings.watchdog_lease
-    host.agent_left = host.power_on = False
+    host.agent_left = host.power_on = host.watchdog_armed = False
     host.fencing = host.fence_failed = host.condemned = host.revoked = None
 
 
@@ -36,13 +38,17 @@ def _agent_restarted(state: State, event: facts.AgentRestarted) -> None:
 
 @folds.on
 def _agent_left(state: State, event: facts.AgentLeft) -> None:
-    _with_resources(state, event.host).agent_left = True
+    host = _with_resources(state, event.host)
+    host.agent_left = True
+    if not host.holds and not host.others:  # An agent that leaves nothing behind disarms it.
+        host.machine, host.watchdog_armed = replace(host.machine, watchdog=None), False
 
 
 @folds.on
 def _inventoried(state: State, event: facts.HostInventoried) -> None:
     host = _with_resources(state, event.host) if event.machine else state.host(event.host)
     host.machine = event.machine or host.machine
+    host.watchdog_armed |= host.machine.watchdog is not None
     host.others = merged(host.others, event.others)
     state.generation = max(state.generation, event.generation)
 
@@ -50,7 +56,7 @@ def _inventoried(state: State, event: facts.HostInventoried) -> None:
 @folds.on
 def _lost(state: State, event: facts.HostLost) -> None:
     host = _with_resources(state, event.host)
-    host.state, host.cause = "lost", event.position
+    host.state, host.cause, host.fence_failed = "lost", event.position, None
 
 
 @folds.on
@@ -101,6 +107,8 @@ def _claim_ended(state: State, event: facts.ClaimEnded) -> None:
 def _fence_dropped(state: State, event: facts.FenceDropped) -> None:
     host = state.host(event.host)
     host.fencing, host.fence_failed = None, event.why if event.failed else None
+    if event.failed:
+        host.revoked = None
 
 
 @folds.on
@@ -122,7 +130,8 @@ def _fenced(state: State, event: facts.HostFenced) -> None:
         return
     if host.alive:
         host.retired = [*host.retired, host.boot_id][-REMEMBERED:]
-    if host.state == "lost" and host.service != "maintenance":
+    drilled = host.fencing and host.fencing.order.kind == "drill"
+    if host.state == "lost" and host.service != "maintenance" and not drilled:
         host.losses = [*host.losses, event.at][-REMEMBERED:]
     host.state, host.proof, host.cause = "fenced", event.proof, event.position
     host.fencing = host.fence_failed = host.revoked = host.withheld = None

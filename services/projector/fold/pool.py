@@ -16,6 +16,11 @@ folds = Folds()
 NEW = Search("everywhere", "it is new to the pool")
 
 
+def follows_move(search: Search | None) -> bool:
+    """The domain was seen to leave by migration, so it runs somewhere."""
+    return search is not None and search.reach == "everywhere" and search != NEW
+
+
 def merged(old: dict[str, T], changes: Mapping[str, T | None]) -> dict[str, T]:
     if not changes:
         return old
@@ -62,9 +67,17 @@ def _declare_resource(
             del state.hosts[removed.migration.to].expects[name]
     elif old is None:
         state.resources[name] = Resource(search=NEW, cause=position)
+    elif not is_same_thing(name, old, new):
+        state.resources[name].search, state.resources[name].cause = NEW, position
     elif replace(old, xml=new.xml, memory=new.memory, cpus=new.cpus) != new:
         for hold in state.resources[name].holds.values():
             hold.watched = False
+
+
+def is_same_thing(name: str, old: ResourceSpec, new: ResourceSpec) -> bool:
+    """Whether what the hosts have said of one definition holds for the other."""
+    was, now = ((each.driver, each.domain or name, each.agent) for each in (old, new))
+    return was == now
 
 
 def _declare_lease(state: State, name: str, spec: LeaseSpec | None, at: float) -> None:

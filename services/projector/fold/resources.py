@@ -2,6 +2,7 @@
 
 from reberth.events import facts
 from reberth.events.steps import Refusal
+from reberth.services.projector.fold.pool import follows_move
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Hold, Migration, Resource, Search, State
 
@@ -25,6 +26,8 @@ def _settle(resource: Resource, host: str) -> None:
     """It runs here, so whatever befell it before is over."""
     if resource.migration is None:
         resource.last_host, resource.orphaned, resource.vanished_from = host, False, None
+        if follows_move(resource.search):
+            resource.search = None
 
 
 def _look_first(state: State, name: str, why: str) -> None:
