@@ -80,11 +80,10 @@ class _Errors(dict[str, str]):
 
 
 def decide(ctx: Context, name: str, host: Host) -> None:
+    if host.revoked and watchdog.is_waited_out(ctx, name, host.revoked):
+        _judge_watchdog(ctx, name, host, host.revoked.position)
     if host.fencing:
         _pursue(ctx, name, host, host.fencing)
-    elif host.revoked and watchdog.has_fired(ctx, name, host.revoked):
-        evidence = "its watchdog has not been fed for longer than it can last"
-        prove(ctx, name, "watchdog", evidence, host.revoked.position)
     if not host.fencing or host.fencing.claim:
         ctx.alert("fence-unclaimed", name, None)
     remedy = f"Once it is off, run `reberth confirm-off {name}`"
@@ -92,6 +91,15 @@ def decide(ctx: Context, name: str, host: Host) -> None:
     if not host.fencing:
         ctx.alert("fence-failed", name, failed, host.cause)
     _review_claims(ctx, name, host)
+
+
+def _judge_watchdog(ctx: Context, name: str, host: Host, revocation: int) -> None:
+    if host.machine.watchdog:
+        evidence = "its watchdog has not been fed for longer than it can last"
+        prove(ctx, name, "watchdog", evidence, revocation)
+    else:
+        why = "its agent has stopped or restarted since, and may have disarmed its watchdog"
+        ctx.record(facts.FenceDropped(host=name, why=why, failed=True), revocation)
 
 
 def _pursue(ctx: Context, name: str, host: Host, fencing: Fencing) -> None:

@@ -18,7 +18,7 @@ RENEWALS_PER_LEASE = 6
 
 def renew(ctx: Context, name: str, beat: Heartbeat) -> None:
     host, device = ctx.state.hosts[name], ctx.state.spec.hosts[name].watchdog
-    if device is None or host.revoked or not (ctx.state.armed or host.machine.watchdog):
+    if device is None or host.revoked or not (ctx.state.armed or host.watchdog_armed):
         return
     lease = ctx.state.spec.settings.watchdog_lease
     token = beat.boot, beat.incarnation
@@ -38,6 +38,5 @@ def revoke(ctx: Context, name: str, cause: int | None) -> None:
         ctx.record(facts.WatchdogRevoked(host=name, boot=host.boot, wait=wait), cause)
 
 
-def has_fired(ctx: Context, name: str, revoked: facts.WatchdogRevoked) -> bool:
-    waited = ctx.timers.elapsed(("host", name, "watchdog"), revoked.wait, revoked.position)
-    return waited and ctx.state.hosts[name].machine.watchdog is not None
+def is_waited_out(ctx: Context, name: str, revoked: facts.WatchdogRevoked) -> bool:
+    return ctx.timers.elapsed(("host", name, "watchdog"), revoked.wait, revoked.position)

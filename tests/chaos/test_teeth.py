@@ -126,7 +126,7 @@ def rule_4_a_restarted_agent_is_a_later_boot(patch):
 
 @story("double-run", "isolate h1", fence=WATCHDOG)
 def rule_4_a_watchdog_is_not_waited_out(patch):
-    patch(watchdog, "has_fired", lambda *_: True)
+    patch(watchdog, "is_waited_out", lambda *_: True)
 
 
 @storm("unclaimed-fence", F.partition)
