@@ -10,6 +10,7 @@ from reberth.services.controller.senses import Ear
 from reberth.services.projector.state import Host
 
 GRACE = 30.0  # For a host not heard since we ourselves were deaf.
+OPINION_OVERDUE = 30.0
 MISSED = 2.1  # Heartbeats: two have been missed, and a late one has had its chance.
 
 
@@ -167,7 +168,9 @@ def why_spare(ctx: Context, name: str, host: Host, ear: Ear, braked: bool) -> st
         return ""
     if _wants_opinion(ctx, name) and ear.libvirt_answers is not False:
         alive = f"its libvirt still answers. Start its agent, or run `reberth fence {name}`"
-        return alive if ear.libvirt_answers else ""
+        late = ctx.now.monotonic > ear.since + patience(ctx, ear) + OPINION_OVERDUE
+        unasked = "nobody has said whether its libvirt answers; is a worker running?"
+        return alive if ear.libvirt_answers else unasked if late else ""
     return None
 
 
