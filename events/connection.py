@@ -1,7 +1,7 @@
 """The one place where Redis clients are made, and where their failures become sentences."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 from urllib.parse import unquote
@@ -25,6 +25,8 @@ _SENTINEL_TIMEOUT = 1.0
 _SENTINEL_PORT = 26379
 _MAJORITY_WAIT = 2.0
 _RECOUNT = 5.0
+
+_pack: Callable[[Any], bytes] = hiredis.pack_command
 
 
 def connect(server: Server, timeout: float = TIMEOUT) -> Redis:
@@ -148,7 +150,7 @@ class Link:
         if not requests:
             return []
         pool = self.redis.connection_pool
-        packed = b"".join([hiredis.pack_command(tuple(request)) for request in requests])
+        packed = b"".join([_pack(tuple(request)) for request in requests])
         with self.explained(blocks):
             connection: Any = pool.get_connection()
             try:

@@ -5,7 +5,6 @@ import pytest
 from reberth.events import chain, streams
 from reberth.events.board import Board
 from reberth.events.chain import Snapshot
-from reberth.events.client import Client
 from reberth.events.commands import Arm, Disarm, ReportAlive
 from reberth.events.errors import TimedOut
 from reberth.events.facts import CommandAccepted, HistoryTrusted, LeaderElected
@@ -53,12 +52,6 @@ def fed(monkeypatch):
     monkeypatch.setattr(Engine, "turn", recording)
     monkeypatch.setattr(redis_store, "_LEASE_MS", 3_600_000)
     return inputs
-
-
-@pytest.fixture
-def client(server):
-    with Client(server) as opened:
-        yield opened
 
 
 def of(kind, things):

@@ -35,12 +35,6 @@ def store(link):
     return leading
 
 
-@pytest.fixture
-def client(server):
-    with Client(server) as opened:
-        yield opened
-
-
 def line(link, host):
     attached = AgentLine(link, host)
     attached.attach()

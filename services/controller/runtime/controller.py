@@ -29,7 +29,7 @@ from reberth.services.controller.turn import (
     ServerChecked,
     Turn,
 )
-from reberth.services.projector.publication import publication
+from reberth.services.projector.publication import assume_published, publication
 
 Ask = Callable[[Question, Callable[[Answer], None]], None]
 
@@ -174,6 +174,9 @@ class Controller:
             self._history = history
             raise
         self._history = history or load(self._store)
+        # A new term publishes everything unless the board is at this very head. Indexing now, while
+        # standing by, also keeps that work out of a takeover.
+        assume_published(self._history.state)
         return self._history
 
     def _take_office(self, token: str, server: str) -> _Term:
