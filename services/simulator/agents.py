@@ -25,6 +25,7 @@ class AgentProcess:
     def __init__(self, host: Host, server: Server, watchdog: Watchdog | None) -> None:
         self.alive = True
         self.paused = False
+        self.reported_at = 0.0
         self._host, self._server, self._watchdog = host, server, watchdog
         self._clock, self._weather = host.site.clock, host.site.weather
         host.ledger = ledger.begin(host.ledger, host.boot_id)
@@ -110,6 +111,7 @@ class AgentProcess:
         if self._backlog:
             reports, self._backlog = self._backlog + reports, []
         name, now = self._host.name, self._clock.now
+        self.reported_at = now
         for report in reports:
             # A lost heartbeat is a silence, which only a fault of the host may cause.
             if type(report) is Heartbeat and now > self._line_free_at:

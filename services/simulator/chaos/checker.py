@@ -35,6 +35,7 @@ class Checker:
         self._intents: dict[tuple[str, str], _Intent] = {}  # By resource and destination.
         self._claims: dict[str, tuple[int, str]] = {}  # Their serials, and the server's run id.
         self._mute_since: dict[str, float] = {}
+        self._mute_at: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}  # Hosts that have given cause to be fenced.
         self._asked: set[str] = set()  # By an operator, so a watchdog may follow the devices.
         world.site.on_arrival = self._check_arrival
@@ -73,10 +74,12 @@ class Checker:
         for name, known in world.witness.state.hosts.items():
             host, agent = world.site.hosts[name], world.agents[name]
             if agent.heard and known.boot_id == host.boot_id:
-                self._mute_since.pop(name, None)
+                if agent.reported_at > self._mute_at.get(name, 0):  # A short gap may hold no beat.
+                    self._mute_since.pop(name, None)
                 if known.state == "up" and now - self._failed_at.get(name, now) > _FORGIVEN_AFTER:
                     del self._failed_at[name]
                 continue
+            self._mute_at[name] = now
             mute_for = now - self._mute_since.setdefault(name, now)
             excused = known.agent_left and host.connected and mute_for < settings.agent_grace - 5
             too_long = mute_for >= settings.host_timeout - settings.heartbeat - _MARGIN

@@ -102,10 +102,11 @@ class Faults:
             happenings.power_on(self._world, host)
 
     def _power_on_later(self, host: Host) -> None:
-        if self._storm.raging:
-            self._world.clock.after(
-                self._spell(), lambda: self._storm.raging and self._power_on(host)
-            )
+        def while_raging() -> None:
+            if self._storm.raging:
+                self._power_on(host)
+
+        self._world.clock.after(self._spell(), while_raging, routine=True)
 
     def _resource_on(self, host: Host) -> str:
         return self._dice.choice(list(host.guests) or self._resources)

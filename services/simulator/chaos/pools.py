@@ -63,7 +63,7 @@ def _resource(dice: Random, earlier: list[str]) -> dict[str, Any]:
         "max-fail-restart": dice.choice((0, 1)),
         "fail-escalation": dice.choice(_ESCALATIONS),
     }
-    extras = [
+    extras: list[tuple[float, dict[str, Any]]] = [
         (0.2, {"ha": dice.choice(("best-effort", "best-effort", "none"))}),
         (0.2, {"priority": dice.randint(1, 3)}),
         (0.25, {"tenant": TENANT}),
