@@ -18,6 +18,7 @@ class Keys:
         self.notes = f"{prefix}:notes"
         self.tokens = f"{prefix}:tokens"
         self.published = self.board("head")
+        self.release = self.board("release")
         self.pool = self.board("pool")
         self.vitals = self.board("vitals")
         self.hosts = self.board("hosts")

@@ -227,6 +227,16 @@ def test_the_engine_hears_of_an_unfit_server_unless_in_a_trial(link, fed, trial)
     assert bool(checked.problems) != trial
 
 
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_a_new_leader_rewrites_the_board_only_if_it_may_differ(link, monkeypatch, upgraded):
+    Stepped(link).resign()
+    link.call("SET", marker := link.keys.board("marker"), "left by the first leader")
+    if upgraded:
+        monkeypatch.setattr(redis_store, "_RELEASE", "another")
+    assert Stepped(link, "b").engine
+    assert link.call("EXISTS", marker) != upgraded
+
+
 def test_a_newer_event_stops_decisions(link, client):
     Stepped(link).resign()
     before = Log(link).head()

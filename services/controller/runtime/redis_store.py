@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from importlib.metadata import version
 
 import msgspec
 from msgspec.structs import replace
@@ -30,6 +31,7 @@ from reberth.services.controller.runtime.store import LEASE, Batch, Deposed, Mai
 from reberth.services.controller.turn import Malformed
 from reberth.workers import queues
 
+_RELEASE = version("reberth")
 _LEASE_MS = int(LEASE * 1000)
 _AT_ONCE = 1000  # Lua passes only so many arguments.
 _LONGEST_BEHIND = 5.0  # A steady flood of commands must not put off failover for ever.
@@ -109,7 +111,9 @@ class RedisStore:
         return self._log.snapshot()
 
     def published(self) -> Head:
-        return Head.parse(self._link.call("GET", self._keys.published))
+        """Nothing counts as published if another release wrote it: its views may differ."""
+        head, release = self._link.call("MGET", self._keys.published, self._keys.release)
+        return Head.parse(head) if _text(release) == _RELEASE else GENESIS
 
     def problems(self) -> tuple[str, ...]:
         return self._link.problems()
@@ -201,7 +205,7 @@ class RedisStore:
     def publish(self, token: str, publication: Publication, head: Head) -> None:
         keys = self._keys
         stale = set(self._link.scan(keys.board("*"))) - {keys.vitals} if publication.whole else ()
-        writes = board.publishing(keys, publication, head)
+        writes = (("SET", keys.release, _RELEASE), *board.publishing(keys, publication, head))
         self._guarded(token, [*_in_parts(("UNLINK",), list(stale)), *writes])
 
     def announce(self, token: str, vitals: Vitals) -> None:
