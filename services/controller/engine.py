@@ -38,7 +38,6 @@ from reberth.services.controller.turn import (
     ServerChecked,
     Turn,
 )
-from reberth.services.projector.index import index_of
 from reberth.services.projector.state import State
 
 MOST_PASSES = 40  # What is left waits for the next turn, so that heartbeats are read meanwhile.
@@ -87,7 +86,6 @@ class Engine:
 
     def __init__(self, state: State, token: str) -> None:
         self.state = state
-        index_of(state)  # Before any event, or an order that the first turn ends stays published.
         self._ctx = Context(state, token)
         self._desk = Desk(self._ctx, commands.HANDLERS | interventions.HANDLERS)
         self._leader = ""
@@ -123,7 +121,8 @@ class Engine:
         match item:
             case Elected():
                 self._leader = item.leader
-                self.state.touch_all()
+                ctx.index.undecided.hosts = dict.fromkeys(self.state.hosts)
+                ctx.index.undecided.resources = goals.unsettled(self.state)
                 roster.follow(ctx)
                 history.take_over(ctx, item)
             case Deafened():

@@ -16,9 +16,23 @@ from reberth.services.controller import (
 )
 from reberth.services.controller.context import Context
 from reberth.services.projector.fold.pool import NEW
-from reberth.services.projector.state import Hold, Resource
+from reberth.services.projector.state import Hold, Resource, State
 
 _Stops = dict[tuple[str, str], list[Step]]  # By the kind of plan, and why.
+
+
+def unsettled(state: State) -> dict[str, None]:
+    """What a new leader must look at: everything but what simply runs, as nearly all does."""
+    return {name: None for name, each in state.resources.items() if not _simply_runs(each)}
+
+
+def _simply_runs(resource: Resource) -> bool:
+    if len(resource.holds) != 1 or resource.wanted != "started" or resource.withheld:
+        return False
+    if resource.search or resource.migration or resource.steps or resource.failures:
+        return False
+    (hold,) = resource.holds.values()
+    return hold.state == "running" and hold.watched and not (hold.order or hold.verdict)
 
 
 def decide(ctx: Context) -> None:

@@ -41,7 +41,8 @@ def note(ctx: Context, name: str) -> None:
 def busy(ctx: Context) -> bool:
     """Whether a recovery is about to need room."""
     homeless = ctx.memo(_Homeless)
-    return bool(homeless.names) and (homeless.fresh or (homeless.thinking and homeless.urgent))
+    waiting = homeless.fresh or (homeless.thinking and homeless.urgent)
+    return (waiting and bool(homeless.names)) or _more_to_come(ctx)
 
 
 def decide(ctx: Context) -> None:

@@ -2,6 +2,7 @@
 
 from reberth.events.steps import Tolerance
 from reberth.events.words import counted, listing
+from reberth.services.controller import placement
 from reberth.services.controller.context import Context
 from reberth.services.controller.routine import Routine
 from reberth.services.planner.reserve.tolerance import tolerance
@@ -17,7 +18,8 @@ class _Review(Routine):
 def decide(ctx: Context) -> None:
     review = ctx.memo(_Review)
     pause = min(1.0 + len(ctx.state.resources) // 100, _LONGEST_PAUSE)
-    if not review.is_due(ctx, pause, ctx.state.spec.settings.tolerate):
+    # The proof would compete with the recovery for the CPU, and be out of date when it came.
+    if placement.busy(ctx) or not review.is_due(ctx, pause, ctx.state.spec.settings.tolerate):
         return
     situation = ctx.situation(forgive=True)
 

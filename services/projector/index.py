@@ -46,7 +46,8 @@ class Index:
         self.revision += 1
         for name in touched.resources:
             self._read_resource(state, name)
-        self.undecided.add(touched)
+        self.undecided.hosts |= touched.hosts
+        self.undecided.resources |= touched.resources
         self.unpublished.add(touched)
         del state.touched
 

@@ -40,6 +40,12 @@ def publication(state: State, whole: bool = False) -> Publication:
     )
 
 
+def assume_published(state: State) -> None:
+    """Another leader has published the state as it is now."""
+    index = index_of(state)
+    index.unpublished, index.unpublished_orders, index.published_rules = Touched(), {}, None
+
+
 def _rules(state: State, index: Index) -> dict[str, RuleView] | None:
     basis = state.spec.rules, [key for key in state.alerts if key.startswith("rule-set-aside ")]
     if basis == index.published_rules:
