@@ -3,6 +3,7 @@
 import zlib
 from dataclasses import dataclass, field
 
+from reberth.events import facts
 from reberth.events.notes import FenceChecked, Job
 from reberth.events.words import counted, listing
 from reberth.services.controller.context import Context
@@ -39,7 +40,7 @@ def _check_fence(ctx: Context, name: str) -> None:
     if not period or not ctx.state.spec.hosts[name].has_power_control:
         ctx.alert("fence-device", name, None)
         return
-    broken = ctx.alerting("fence-device", name)
+    broken = ctx.alerting("fence-device", name) or ctx.state.hosts[name].fence_failed
     # Spread over the second half of the period, so that a thousand BMCs are not asked at once.
     wait = period * (1 - zlib.crc32(name.encode()) % 500 / 1000)
     wait = min(wait, CHECK_BROKEN) if broken else wait
@@ -49,10 +50,14 @@ def _check_fence(ctx: Context, name: str) -> None:
 
 
 def fence_checked(ctx: Context, note: FenceChecked) -> None:
-    if note.host in ctx.state.hosts:
-        problem = note.problem and f"{note.host} could not be fenced now: {note.problem}"
-        ctx.alert("fence-device", note.host, problem)
-        ctx.reconsider(note.host)
+    host = ctx.state.hosts.get(note.host)
+    if host is None:
+        return
+    problem = note.problem and f"{note.host} could not be fenced now: {note.problem}"
+    ctx.alert("fence-device", note.host, problem)
+    if host.fence_failed and host.state == "up" and not problem:
+        ctx.record(facts.FenceDropped(host=note.host, why="its fence device answers again"))
+    ctx.reconsider(note.host)
 
 
 def review_resource(ctx: Context, name: str) -> None:
