@@ -1,5 +1,7 @@
 """What follows from the end of an order. Only "it is not here" is a release (safety rule 3)."""
 
+from msgspec.structs import replace
+
 from reberth.events import facts
 from reberth.events.reports import Seen
 from reberth.services.controller import history, ladder, plans
@@ -37,6 +39,8 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
         state=seen.state if result in ("ok", "failed") else "unknown",
         message=seen.message if result != "ok" else "",
     )
+    if seen.cause == "vanished" and ctx.state.resources[name].holds[host].state == "stopped":
+        seen = replace(seen, cause=None)  # That was counted when it happened.
     position = ctx.record(event, order.position)
     if order.op == "watch" and result != "interrupted" and event.state in ("unknown", "incoming"):
         ctx.timers.start(("resource", name, f"ask {host}"), ASK_AGAIN)

@@ -25,7 +25,7 @@ class AgentProcess:
     def __init__(self, host: Host, server: Server, watchdog: Watchdog | None) -> None:
         self.alive = True
         self.paused = False
-        self.reported_at = 0.0
+        self.beat_at = 0.0
         self._host, self._server, self._watchdog = host, server, watchdog
         self._clock, self._weather = host.site.clock, host.site.weather
         host.ledger = ledger.begin(host.ledger, host.boot_id)
@@ -111,15 +111,15 @@ class AgentProcess:
         if self._backlog:
             reports, self._backlog = self._backlog + reports, []
         name, now = self._host.name, self._clock.now
-        self.reported_at = now
         for report in reports:
             # A lost heartbeat is a silence, which only a fault of the host may cause.
-            if type(report) is Heartbeat and now > self._line_free_at:
+            if plain := type(report) is Heartbeat:
+                self.beat_at = now
+            if plain and now > self._line_free_at:
                 self._server.report(name, report)
                 continue
             arrive = partial(self._server.report, name, report)
             self._line_free_at = max(self._line_free_at, now + self._weather.takes("message"))
-            plain = type(report) is Heartbeat
             for copy, delay in enumerate((0.0,) if plain else self._weather.arrivals("report")):
                 self._clock.at(self._line_free_at + (delay if copy else 0), arrive, plain)
 

@@ -33,7 +33,7 @@ class Played:
 
 
 def play(script: Script, world: World | None = None) -> Iterator[Played]:
-    """It ends early only if the safety invariant is broken."""
+    """It ends early only if the pool is refused or the safety invariant is broken."""
     player = _Player(script, world or World())
     yield (played := player.boot())
     for step in script.steps:
@@ -55,6 +55,8 @@ class _Player:
 
         played = self._record("boot", begin, waits=True)
         self._booted = len(self._world.witness.actions)
+        if played.outcome and not played.failure:
+            played.failure = played.outcome.refused  # Steps on an empty pool would prove nothing.
         return played
 
     def play(self, step: Step) -> Played:

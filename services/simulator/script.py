@@ -50,7 +50,7 @@ class Script(NamedTuple):
     steps: list[Step]
 
 
-def load(path: Path, commands: Commands) -> Script:
+def load(path: Path, commands: Commands, warn: poolfile.Warn | None = None) -> Script:
     document = poolfile.read_document(path)
     if not document:
         raise BadInput("bad-steps", f"{printable(str(path))} is empty: it has no pool and no steps")
@@ -63,7 +63,7 @@ def load(path: Path, commands: Commands) -> Script:
             )
         lines = []
     try:
-        pool = poolfile.parse(document, path.parent, EPOCH)
+        pool = poolfile.parse(document, path.parent, EPOCH, warn)
     except InvalidPool as error:
         raise InvalidPool(error.problems, str(path)) from None
     return Script(pool, read_steps(lines, pool, commands, path.parent))

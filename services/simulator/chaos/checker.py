@@ -74,7 +74,7 @@ class Checker:
         for name, known in world.witness.state.hosts.items():
             host, agent = world.site.hosts[name], world.agents[name]
             if agent.heard and known.boot_id == host.boot_id:
-                if agent.reported_at > self._mute_at.get(name, 0):  # A short gap may hold no beat.
+                if agent.beat_at > self._mute_at.get(name, 0):  # A short gap may hold no beat.
                     self._mute_since.pop(name, None)
                 if known.state == "up" and now - self._failed_at.get(name, now) > _FORGIVEN_AFTER:
                     del self._failed_at[name]
