@@ -89,6 +89,7 @@ def decide(ctx: Context, name: str, host: Host) -> None:
     remedy = f"Once it is off, run `reberth confirm-off {name}`"
     failed = host.fence_failed and f"{name} is not proven off: {host.fence_failed}. {remedy}"
     if not host.fencing:
+        ctx.timers.cancel(("host", name, "fence"))
         ctx.alert("fence-failed", name, failed, host.cause)
     _review_claims(ctx, name, host)
 

@@ -9,6 +9,8 @@ from reberth.services.controller import ladder, orders, plans
 from reberth.services.controller.context import Context
 from reberth.services.projector.state import Migration, Resource
 
+DISCARD_AGAIN = 10.0
+
 
 def resolve(ctx: Context, name: str, resource: Resource, migration: Migration) -> None:
     if is_resolved(ctx, resource, migration):
@@ -20,6 +22,10 @@ def resolve(ctx: Context, name: str, resource: Resource, migration: Migration) -
         if ear.prove_after < migration.sealed:
             ear.prove_after = migration.sealed
             ctx.stirred = True
+    elif _is_stranded(ctx, name, resource, migration):
+        # libvirt would take half a minute to give up on the source, with the guest down meanwhile.
+        ctx.timers.cancel(("resource", name, f"ask {migration.to}"))
+        orders.issue(ctx, "stop", name, migration.to, cause=resource.cause)
     else:
         left = migration.source not in resource.seen_on
         _look(ctx, name, migration.to, migration.source if left else None)
@@ -34,6 +40,19 @@ def is_resolved(ctx: Context, resource: Resource, migration: Migration) -> bool:
     # A source that runs the guest with no job has not handed it over, and now cannot.
     source = resource.holds.get(migration.source)
     return to.state == "fenced" and source is not None and source.state == "running"
+
+
+def _is_stranded(ctx: Context, name: str, resource: Resource, migration: Migration) -> bool:
+    """The source is proven off, and a look since then has found the copy still paused."""
+    copy = resource.holds.get(migration.to)
+    if migration.source in resource.holds or not copy or copy.order or copy.state != "incoming":
+        return False
+    return (
+        ctx.state.armed
+        and ctx.timers.running(("resource", name, f"ask {migration.to}"))
+        and orders.can_take_orders(ctx, name, migration.to)
+        and ctx.timers.every(("resource", name, "discard"), DISCARD_AGAIN, background=True)
+    )
 
 
 def _look(ctx: Context, name: str, host: str, peer: str | None = None) -> None:
