@@ -3,6 +3,7 @@
 from reberth.events.steps import Step
 from reberth.services.controller import history, orders
 from reberth.services.controller.context import Context
+from reberth.services.planner.model import model_of
 from reberth.services.projector.outlook import why_closed
 from reberth.services.projector.state import Plan, Resource
 
@@ -58,9 +59,8 @@ def why_obsolete(ctx: Context, plan: Plan, index: int) -> str | None:
     if step.to and (why := _why_unwelcome(ctx, step.to)):
         return f"{step.to} {why}"
     if step.op == "start":
-        return (
-            _why_not_start(ctx, step, resource) if resource.steps[0] == (plan.id, index) else None
-        )
+        is_next = resource.steps[0] == (plan.id, index)
+        return _why_not_start(ctx, plan, step, resource) if is_next else None
     return _why_not_move(ctx, step, resource)
 
 
@@ -70,7 +70,7 @@ def _why_unwelcome(ctx: Context, host: str) -> str | None:
     return why_closed(ctx.state, host, host in ctx.senses.silent)
 
 
-def _why_not_start(ctx: Context, step: Step, resource: Resource) -> str | None:
+def _why_not_start(ctx: Context, plan: Plan, step: Step, resource: Resource) -> str | None:
     if not has_no_holder(resource):
         return "another host has it"
     if (
@@ -81,7 +81,22 @@ def _why_not_start(ctx: Context, step: Step, resource: Resource) -> str | None:
     for earlier in ctx.state.spec.resources[step.resource].after:
         if not coming(ctx, earlier):
             return f"it starts after {earlier}, which is not running"
+    mates = _parted_from(ctx, plan, step)
+    if mates and not any(step.to in mate.holds or mate.steps for mate in mates.values()):
+        return f"a rule keeps it with {min(mates)}, which is not on {step.to}"
     return None
+
+
+def _parted_from(ctx: Context, plan: Plan, start: Step) -> dict[str, Resource]:
+    """Its `together` mates, if none has settled where it is to start and this plan moves none."""
+    state = ctx.state
+    if not state.spec.rules:
+        return {}
+    group = model_of(state.spec, state.active_leases()).traits[start.resource].group
+    mates = {name: state.resources[name] for name in group if state.resources[name].holds}
+    if not mates or any(list(mate.holds) == [start.to] for mate in mates.values()):
+        return {}
+    return {} if any(each.step.resource in mates for each in plan.steps) else mates
 
 
 def _why_not_move(ctx: Context, step: Step, resource: Resource) -> str | None:
@@ -107,6 +122,7 @@ def is_ready(ctx: Context, plan: Plan, index: int) -> bool:
         after = ctx.state.spec.resources[name].after
         return (
             needs_place(ctx, name)
+            and not _parted_from(ctx, plan, step)  # A move of theirs may yet fail.
             and history.allows_start(ctx, name, step.to or "")
             and all(running(ctx, earlier) for earlier in after)
         )

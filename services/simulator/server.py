@@ -75,6 +75,7 @@ class Server:
         self.data = Data()
         self.up = True
         self.run_id = "redis-1"
+        self.heard_at: dict[str, float] = {}
         self.readers: list[Reader] = []
         self.agents: dict[str, Callable[[ToAgent], None]] = {}
         self.on_job: Callable[[], None] = lambda: None
@@ -121,7 +122,7 @@ class Server:
 
     def report(self, host: str, report: Report) -> None:
         if self.up:
-            self.data.last_reports[host] = report
+            self.data.last_reports[host], self.heard_at[host] = report, self._clock.now
             for reader in self.readers:
                 reader.hear(host, report)
 

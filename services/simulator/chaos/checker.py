@@ -95,11 +95,12 @@ class Checker:
     def _check_brake(self, host: str) -> None:
         """Hosts that have run on unheard for as long as this one has."""
         site, known = self._world.site, self._world.witness.state.hosts
+        heard_at = self._world.server.heard_at
         serving = [name for name in known if known[name].alive and not known[name].parked]
         unheard = [
             name
             for name in serving
-            if self._mute_since.get(name, math.inf) <= self._mute_since.get(host, -math.inf)
+            if heard_at.get(name, math.inf) <= heard_at[host] + _MARGIN
             and site.hosts[name].powered
             and not self._world.agents[name].heard
             and site.hosts[name].boot_id == known[name].boot_id

@@ -9,6 +9,7 @@ from reberth.services.simulator.clock import EPOCH
 
 TENANT = "acme"
 
+_SHORT_WAITS = {"watchdog-lease": "15s", "agent-grace": "60s"}
 _BMC = {"agent": "fence_ipmilan"}
 _FEEDS = {"all": [{"agent": "fence_apc", "params": {"plug": plug}} for plug in "12"]}
 _WATCHDOG = {"watchdog": "/dev/watchdog"}
@@ -32,7 +33,7 @@ def random_pool(dice: Random) -> PoolSpec:
     names = [f"vm{number + 1}" for number in range(dice.randint(len(hosts), 2 * len(hosts)))]
     reachable = dice.random() < 0.4
     document = {
-        "pool": {"tolerate": int(dice.random() < 0.15), "watchdog-lease": "15s"},
+        "pool": {"tolerate": int(dice.random() < 0.15), **_SHORT_WAITS},
         "hosts": {name: _host(dice, name, reachable) for name in hosts},
         "resources": {name: _resource(dice, names[:index]) for index, name in enumerate(names)},
     }

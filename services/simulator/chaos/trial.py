@@ -59,7 +59,8 @@ def _live_through(world: World, pool: PoolSpec, faults: Faults, dice: Random) ->
     faults.begin()
     world.clock.run(STORM)
     faults.end()
-    world.clock.run(watchdog.TIMEOUT)  # One that is no longer fed has yet to fire.
+    if any(host.watchdog for host in pool.hosts.values()):  # One may be about to fire.
+        world.clock.run(pool.settings.watchdog_lease + watchdog.TIMEOUT)
     _recover(world)
     checker.compare_with_replay()
     aftermath.check(world)
@@ -69,6 +70,8 @@ def _recover(world: World) -> None:
     for _ in range(_ROUNDS_OF_CHORES):
         if not any(each.alive for each in world.controllers):
             world.start_controller()
+        if any(host.agent_left and host.alive for host in world.witness.state.hosts.values()):
+            world.clock.run(world.witness.state.spec.settings.agent_grace)
         settled = world.settle()
         chores = list(operator.chores(world))
         if settled and not chores:
