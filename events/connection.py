@@ -129,9 +129,11 @@ class Link:
         try:
             yield
         except exceptions.RedisError as error:
-            # Sentinel is asked for the primary only when a connection is made.
-            self.redis.connection_pool.disconnect(inuse_connections=False)
-            raise _explain(error, self.server.shown) from None
+            failure = _explain(error, self.server.shown)
+            if failure.code not in ("redis-denied", "redis-full"):
+                # Sentinel is asked for the primary only when a connection is made.
+                self.redis.connection_pool.disconnect(inuse_connections=False)
+            raise failure from None
         finally:
             self.longest_stall = max(self.longest_stall, time.monotonic() - due)
 
