@@ -49,10 +49,12 @@ class Faults:
     def end(self) -> None:
         """Everything is mended, except that a host which has no power may stay so."""
         self._storm.raging = False
+        self._world.witness.saw("faults stop")
         world = self._world
         while self._cures:
             self._cure(self._cures[0])
         world.site.troubles.clear()
+        self._keep_controllers(1)
         for host in world.site.hosts.values():
             if self._dice.random() < 0.6:
                 self._power_on(host)
@@ -72,6 +74,7 @@ class Faults:
 
     def _strike_again(self) -> None:
         if self._storm.raging:
+            self._keep_controllers(self._dice.choice((0, 1)))  # A mishap may have killed the last.
             self._strike([])
             self._world.clock.after(self._dice.expovariate(1 / self._gap), self._strike_again)
 
@@ -107,6 +110,10 @@ class Faults:
                 self._power_on(host)
 
         self._world.clock.after(self._spell(), while_raging, routine=True)
+
+    def _keep_controllers(self, least: int) -> None:
+        if sum(process.alive for process in self._world.controllers) < least:
+            self._world.start_controller()
 
     def _resource_on(self, host: Host) -> str:
         return self._dice.choice(list(host.guests) or self._resources)
@@ -211,11 +218,9 @@ class Faults:
     def write_fails(self, host: Host) -> None:
         """The controller's next write is lost, late or unconfirmed, or it stalls or dies there."""
         self._storm.brew_mishap()
-        self._until_cured("a controller's next write goes wrong", self._ensure_controller)
-
-    def _ensure_controller(self) -> None:
-        if sum(process.alive for process in self._world.controllers) < 2:
-            self._world.start_controller()
+        self._until_cured(
+            "a controller's next write goes wrong", partial(self._keep_controllers, 2)
+        )
 
     def clock_jump(self, host: Host) -> None:
         process = self._dice.choice(self._world.controllers)

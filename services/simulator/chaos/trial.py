@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
+from reberth.services.controller.runtime.store import LEASE
 from reberth.services.simulator import watchdog
 from reberth.services.simulator.chaos import aftermath, operator
 from reberth.services.simulator.chaos.checker import Checker
@@ -68,10 +69,8 @@ def _live_through(world: World, pool: PoolSpec, faults: Faults, dice: Random) ->
 
 def _recover(world: World) -> None:
     for _ in range(_ROUNDS_OF_CHORES):
-        if not any(each.alive for each in world.controllers):
-            world.start_controller()
         if any(host.agent_left and host.alive for host in world.witness.state.hosts.values()):
-            world.clock.run(world.witness.state.spec.settings.agent_grace)
+            world.clock.run(world.witness.state.spec.settings.agent_grace + LEASE)
         settled = world.settle()
         chores = list(operator.chores(world))
         if settled and not chores:
