@@ -25,7 +25,6 @@ class AgentProcess:
     def __init__(self, host: Host, server: Server, watchdog: Watchdog | None) -> None:
         self.alive = True
         self.paused = False
-        self.beat_at = 0.0
         self._host, self._server, self._watchdog = host, server, watchdog
         self._clock, self._weather = host.site.clock, host.site.weather
         host.ledger = ledger.begin(host.ledger, host.boot_id)
@@ -105,6 +104,8 @@ class AgentProcess:
                 self.core.receive(now, order)
 
     def _send(self, reports: list[Report]) -> None:
+        if self._host.sends and any(type(report) is Heartbeat for report in reports):
+            self._host.beat_at = self._clock.now
         if not (self._host.sends and self._server.up):
             self._backlog += (report for report in reports if type(report) is not Heartbeat)
             return
@@ -113,8 +114,7 @@ class AgentProcess:
         name, now = self._host.name, self._clock.now
         for report in reports:
             # A lost heartbeat is a silence, which only a fault of the host may cause.
-            if plain := type(report) is Heartbeat:
-                self.beat_at = now
+            plain = type(report) is Heartbeat
             if plain and now > self._line_free_at:
                 self._server.report(name, report)
                 continue

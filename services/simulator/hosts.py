@@ -89,6 +89,7 @@ class Host:
         self.ledger = Ledger(identity=f"{name}-disk")
         self.agent: Daemon | None = None
         self.sends = self.receives = True  # The two directions of its network.
+        self.beat_at = 0.0  # When a heartbeat last left it, whether or not Redis was there.
         self.libvirt_up = True
         self.disk_full = False
         self.guests: dict[str, Guest] = {}

@@ -34,7 +34,6 @@ class Checker:
         self._serials = count(1)
         self._intents: dict[tuple[str, str], _Intent] = {}  # By resource and destination.
         self._claims: dict[str, tuple[int, str]] = {}  # Their serials, and the server's run id.
-        self._mute_since: dict[str, float] = {}
         self._mute_at: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}  # Hosts that have given cause to be fenced.
         self._asked: set[str] = set()  # By an operator, so a watchdog may follow the devices.
@@ -67,24 +66,21 @@ class Checker:
                         self._check_brake(event.host)
 
     def _glance(self) -> None:
-        """Note which hosts are silent by a fault of their own."""
+        """Note which hosts are silent by a fault of their own. A mere restart is none."""
         world, now = self._world, self._world.clock.now
         settings = world.witness.state.spec.settings
         world.clock.after(_GLANCE, self._glance, routine=True)
         for name, known in world.witness.state.hosts.items():
             host, agent = world.site.hosts[name], world.agents[name]
-            if agent.heard and known.boot_id == host.boot_id:
-                if agent.beat_at > self._mute_at.get(name, 0):  # A short gap may hold no beat.
-                    self._mute_since.pop(name, None)
-                if known.state == "up" and now - self._failed_at.get(name, now) > _FORGIVEN_AFTER:
-                    del self._failed_at[name]
-                continue
-            self._mute_at[name] = now
-            mute_for = now - self._mute_since.setdefault(name, now)
-            excused = known.agent_left and host.connected and mute_for < settings.agent_grace - 5
-            too_long = mute_for >= settings.host_timeout - settings.heartbeat - _MARGIN
-            if not host.powered or host.boot_id != known.boot_id or (too_long and not excused):
+            if not agent.heard:
+                self._mute_at[name] = now
+            silence = now - host.beat_at if self._mute_at.get(name, -1) >= host.beat_at else 0
+            excused = known.agent_left and host.connected and silence < settings.agent_grace - 5
+            too_long = silence >= settings.host_timeout - _MARGIN and not excused
+            if too_long or not host.powered or host.boot_id != known.boot_id:
                 self._failed_at[name] = now
+            elif known.state == "up" and now - self._failed_at.get(name, now) > _FORGIVEN_AFTER:
+                del self._failed_at[name]
 
     def _check_verdict(self, host: str) -> None:
         world = self._world
