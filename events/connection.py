@@ -39,6 +39,8 @@ def connect(server: Server, timeout: float = TIMEOUT) -> Redis:
         "driver_info": None,
         "max_connections": 1024,
     }
+    if server.url.startswith("rediss"):
+        options["redis_connect_func"] = _greet
     try:
         if "+sentinel://" in server.url:
             pool = _sentinel_pool(server.url, options)
@@ -50,6 +52,13 @@ def connect(server: Server, timeout: float = TIMEOUT) -> Redis:
         hint = "check its port and options, and percent-encode the password"
         raise BadInput("bad-url", f"the Redis URL cannot be read: {hint}") from None
     return Redis.from_pool(pool)
+
+
+def _greet(connection: Any) -> None:
+    """Until a first exchange, redis-py takes TLS session tickets for a stray reply, and fails."""
+    connection.on_connect()
+    connection.send_command("PING")
+    connection.read_response()
 
 
 def _url_options(url: str) -> dict[str, Any]:

@@ -120,6 +120,15 @@ def test_a_pool_runs_under_those_users_while_an_agent_ruins_its_own_inbox(users,
             assert not daemon.said("this user")
 
 
+def test_tls_needs_no_password(tls):
+    settings, trust = tls
+    with ExitStack() as stack:
+        redis = listening(stack, *settings, by="tls-port")
+        for _ in range(20):  # Each new connection races with the server's session tickets.
+            with Link(Server(f"rediss://127.0.0.1:{redis.port}?{trust}"), 30) as link:
+                assert link.call("PING") == b"PONG"
+
+
 def test_sentinel_is_reached_over_tls_with_a_password_of_its_own(tls):
     settings, trust = tls
     with ExitStack() as stack:
