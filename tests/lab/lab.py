@@ -32,6 +32,7 @@ listen_addr = "10.77.0.{n}"
 auth_tcp = "none"
 auth_unix_ro = "none"
 auth_unix_rw = "none"
+keepalive_interval = 3
 """
 QEMU_CONF = """
 user = "+0"
