@@ -78,7 +78,7 @@ def acl(
 
     names = [valid_name(host, "host") for host in values.names(hosts)]
     if pool:
-        names += [host for host in load(pool).hosts if host not in names]
+        names += [host for host in load(pool, warn=output.warn).hosts if host not in names]
     elif not names:
         with server.connect(redis, prefix) as client:
             names = list(client.board.hosts())

@@ -188,4 +188,4 @@ def _read(file: Path, at: str | None) -> tuple[PoolSpec, float]:
     from reberth.services.poolfile.load import load
 
     moment = values.moment("now" if at is None else at, time.time())
-    return load(file, moment), moment
+    return load(file, moment, output.warn), moment

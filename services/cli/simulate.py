@@ -84,7 +84,8 @@ def _play(file: Path, verbose: bool, json: bool) -> None:
     from reberth.services.cli import parsing
     from reberth.services.simulator import play, script
 
-    loaded = script.load(file, script.Commands(parsing.commands_of, parsing.COMMAND_NAMES))
+    commands = script.Commands(parsing.commands_of, parsing.COMMAND_NAMES)
+    loaded = script.load(file, commands, output.warn)
     steps = []
     for played in play.play(loaded):
         steps.append(played)

@@ -100,8 +100,9 @@ def obstacle(layout: Layout, unit: Unit, hosts: int) -> Refusal:
     first = {host: next(objections(layout, unit, host)) for host in [*shown, *blocked[:_SHOWN]]}
     code = first[blocked[0]].code if roomy else "no-capacity"
     facts = [f"{model.hosts[host]} {first[host].message}" for host in shown]
-    if not roomy and not near:
-        facts.insert(0, "no host has room for it")
+    lacks = shortage(model.dimensions, unit.need, layout.room[shown[0]])
+    if lacks and not roomy and first[shown[0]].code != code:
+        facts[0] += f", and {lacks}"  # Changing the rule alone would not help.
     if rest := candidates.bit_count() - len(shown):
         facts.append(f"{counted(rest, 'more host')} cannot take it either")
     group = f"{listing(unit.members)} go together: " if len(unit.members) > 1 else ""

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +10,22 @@ from msgspec import structs
 
 from reberth.events.errors import BadInput
 from reberth.events.spec import PoolSpec, ResourceSpec, Settings
-from reberth.events.words import printable
+from reberth.events.words import listing, printable
 from reberth.services.poolfile import domains, keys, source, validate, values
 from reberth.services.poolfile.problems import Findings, InvalidPool
 from reberth.services.poolfile.shapes import field_name
 
 MOST_XML_MIB = 1
 
+Warn = Callable[[str], None]
 
-def load(path: Path, now: float | None = None) -> PoolSpec:
+
+def load(path: Path, now: float | None = None, warn: Warn | None = None) -> PoolSpec:
     """A scenario is a pool file too: its steps are passed over."""
     document = read_document(path)
     document.pop("steps", None)
     try:
-        return parse(document, path.parent, time.time() if now is None else now)
+        return parse(document, path.parent, time.time() if now is None else now, warn)
     except InvalidPool as error:
         raise InvalidPool(error.problems, str(path)) from None
 
@@ -34,10 +37,13 @@ def read_document(path: Path) -> dict[str, Any]:
     return document
 
 
-def parse(document: dict[str, Any], base: Path | None, now: float = 0.0) -> PoolSpec:
+def parse(
+    document: dict[str, Any], base: Path | None, now: float = 0.0, warn: Warn | None = None
+) -> PoolSpec:
     """XML paths are relative to `base`; with None, no file is read.
 
-    A lease that gives no start begins at `now`, which decides what it overlaps.
+    A lease that gives no start begins at `now`, which decides what it overlaps. A caller that
+    starts nothing gives `warn`: then an XML file that cannot be read is no error.
     """
     found = Findings()
     document = {key: value for key, value in document.items() if key != "$schema"}
@@ -45,7 +51,7 @@ def parse(document: dict[str, Any], base: Path | None, now: float = 0.0) -> Pool
     spec = PoolSpec(sections.pop("pool", Settings()), **sections)
     for key, written in document.items():
         if field_name(key) == "resources" and found.readable(("resources",)) and written:
-            _read_domains(spec.resources, written, base, found)
+            _read_domains(spec.resources, written, base, found, warn)
     for name, lease in spec.leases.items():
         if not lease.hosts and lease.count is None:
             spec.leases[name] = structs.replace(lease, count=1)
@@ -57,9 +63,14 @@ def parse(document: dict[str, Any], base: Path | None, now: float = 0.0) -> Pool
 
 
 def _read_domains(
-    resources: dict[str, ResourceSpec], written: dict[str, Any], base: Path | None, found: Findings
+    resources: dict[str, ResourceSpec],
+    written: dict[str, Any],
+    base: Path | None,
+    found: Findings,
+    warn: Warn | None,
 ) -> None:
     files: dict[str, str] = {}
+    unread = []
     for name, resource in resources.items():
         if resource.xml is None or name not in written:
             continue
@@ -68,8 +79,16 @@ def _read_domains(
                 files[resource.xml] = _xml(resource.xml, base)
             resources[name] = _with_xml(name, resource, files[resource.xml], written[name])
         except BadInput as error:
-            found.reject(("resources", name, "xml"), error)
+            if warn and error.code == "unreadable-file":
+                unread.append(name)
+            else:
+                found.reject(("resources", name, "xml"), error)
             resources[name] = structs.replace(resource, xml=None)
+    if warn and unread:
+        warn(
+            f"cannot read the XML of {listing(unread)}, which `apply` needs; "
+            "sizes that the pool file leaves out count as 0"
+        )
 
 
 def _xml(given: str, base: Path | None) -> str:

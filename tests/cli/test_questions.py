@@ -112,3 +112,23 @@ def test_schema_and_acl_need_no_server(cli, pool):
     passwords = dict(line.split() for line in ran.err.splitlines()[1:])
     assert {"reberth-controller", "reberth-agent-h1", "reberth-agent-h3"} <= passwords.keys()
     assert not any(password in ran.out for password in passwords.values())
+
+
+@pytest.mark.parametrize(
+    "question", ["check", "simulate", "tolerance --pool", "plan fail h1 --pool"]
+)
+def test_only_apply_needs_the_xml_files(cli, pool, question):
+    file = pool('xml = "elsewhere/b.xml"')
+    ran = cli(*question.split(), file, "--json")
+    assert (ran.code, "error" in ran.json) == (0, False)
+    assert "cannot read the XML of b" in ran.err
+    assert cli("apply", file, "--json").json["error"]["code"] == "invalid-pool"
+
+
+def test_a_lack_of_room_is_named_even_where_a_rule_objects_too(cli, pool):
+    rule = '[rules.here]\ntype = "location"\nresources = ["b"]\nhosts = ["h2"]'
+    file = pool("needs = { gpus = 1 }\n", rule)
+    [left] = cli("plan", "fail", "h2", "--pool", file, "--json").json["unplaced"]
+    assert left["code"] == "no-capacity"
+    assert "rule here" in left["reason"]
+    assert "gpus" in left["reason"]

@@ -163,3 +163,14 @@ def test_the_manual_has_every_step():
     usages = [form.usage for form in (*HAPPENINGS, *EXPECTATIONS)]
     plural = [re.sub(r" (failure|event)\b", r" \1s", usage) for usage in usages]
     assert [usage for usage in plural if f"`{usage}`" not in manual] == []
+
+
+def test_a_pool_that_apply_would_refuse_is_not_played(simulate):
+    rules = """
+    [rules]
+    near = { type = "together", resources = ["db", "web"] }
+    far = { type = "apart", resources = ["db", "web"] }
+    """
+    code, story = simulate("crash db", pool=POOL + rules)
+    assert (code, story["error"]["code"]) == (3, "rule")
+    assert [step["step"] for step in story["steps"]] == ["boot"]
