@@ -1,6 +1,9 @@
 """`reberth roll`."""
 
-from typing import Annotated
+import os
+import subprocess
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +17,11 @@ from reberth.services.cli.options import (
     RedisUrl,
     Yes,
 )
+
+if TYPE_CHECKING:
+    from reberth.events.server import Server
+    from reberth.services.cli.journal import Journal
+    from reberth.services.cli.rolling import Terms
 
 
 def roll(
@@ -42,6 +50,9 @@ def roll(
     force: Force = False,
     reason: Reason = "",
     yes: Yes = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Go on in the background, writing to a file.")
+    ] = False,
     json: Json = False,
     redis: RedisUrl = None,
     prefix: Prefix = DEFAULT_PREFIX,
@@ -62,7 +73,35 @@ def roll(
         rolling = Roll(client, terms, progress)
         if dry_run:
             rolling.rehearse()
-        else:
+        elif not detach:
             rolling.run()
+    shown: dict[str, object] = {"hosts": progress.hosts, "done": progress.done}
+    if detach and not dry_run:
+        transcript = Path(progress.path).with_suffix(".log")
+        pid = _in_the_background(terms, progress, client.link.server, transcript)
+        shown |= {"pid": pid, "transcript": str(transcript)}
+        if not json:
+            output.paragraph(f"The roll goes on as process {pid}, and writes to {transcript}")
     if json:
-        output.document({"hosts": progress.hosts, "done": progress.done})
+        output.document(shown)
+
+
+def _in_the_background(terms: "Terms", progress: "Journal", at: "Server", transcript: Path) -> int:
+    """The same roll in a session of its own, so that it outlives the terminal."""
+    from reberth.services.supervisor.children import reberth
+
+    given = {"exec": terms.command, "health": terms.health, "timeout": terms.timeout}
+    given |= {"reason": terms.reason, "hosts": ",".join(progress.hosts)}
+    switches = {"reboots": terms.reboots, "allow-restart": terms.allow_restart}
+    switches |= {"force": terms.force, "yes": True}
+    flags = [f"--{flag}={value}" for flag, value in given.items() if value is not None]
+    flags += [f"--{flag}" for flag, on in switches.items() if on]
+    with transcript.open("ab") as file:
+        return subprocess.Popen(
+            reberth("roll", *flags),
+            env=os.environ | {"REBERTH_REDIS": at.url, "REBERTH_PREFIX": at.prefix},
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+        ).pid

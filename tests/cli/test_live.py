@@ -3,9 +3,11 @@
 import json
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -158,6 +160,17 @@ def test_a_roll_stops_at_a_failure_resumes_and_ends_where_it_began(pool, cli, tm
     assert serviced.read_text().split() == ["h1", "h2", "h2", "h3"]
     assert homes(pool) == before
     assert {host.service for host in pool.status().hosts.values()} == {"open"}
+
+
+def test_a_detached_roll_goes_on_by_itself(pool, cli, tmp_path):
+    before, serviced = homes(pool), tmp_path / "serviced"
+    command = f"echo $REBERTH_HOST >> {serviced}"
+    ran = cli("roll", "--exec", command, "--hosts", "h3,h1", "--detach", "--json")
+    assert ran.code == 0
+    transcript = Path(ran.json["transcript"])
+    until(lambda: re.search("Rolled|error|refused", transcript.read_text()))
+    assert "Rolled 2 hosts" in transcript.read_text()
+    assert (serviced.read_text().split(), homes(pool)) == (["h3", "h1"], before)
 
 
 def test_arming_offers_to_turn_autostart_off(cluster, named, cli):
