@@ -71,6 +71,8 @@ def _reberth(
 
 def parser() -> Command:
     settings: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    if output.width() < 52:  # Left alone, help is never narrower than 50 columns.
+        settings["terminal_width"] = output.width() - 1
     app = typer.Typer(cls=_Commands, rich_markup_mode=None, context_settings=settings)
     app.callback(invoke_without_command=True)(_reberth)
     return typer.main.get_command(app)

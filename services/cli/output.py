@@ -57,7 +57,9 @@ def screen(lines: Sequence[str]) -> None:
 
 
 def note(line: str, style: str = "") -> None:
-    _write(sys.stderr, [styled(line, style, sys.stderr)])
+    hang = " " * (len(line) - len(line.lstrip(" ")) + 2)
+    parts = _wrap(line, width(), hang) if sys.stderr.isatty() else [line]
+    _write(sys.stderr, [styled(part, style, sys.stderr) for part in parts])
 
 
 def warn(line: str) -> None:
@@ -102,7 +104,7 @@ def wrapped(line: str, style: str = "", indent: str = "") -> list[str]:
     return [indent + styled(part, style) for part in _wrap(line, width() - len(indent), "  ")]
 
 
-def labelled(label: str, style: str, line: str) -> list[str]:
+def labelled(label: str, style: str, line: Cell) -> list[str]:
     """Text that wraps beside its label."""
     row = [_split((label, style)), _split(line)]
     return list(_aligned(row, [len(label), 0], width() - len(label) - len(_GAP)))

@@ -38,9 +38,9 @@ def status(
             with suppress(KeyboardInterrupt):
                 _watch(client, host, everything, json)
         elif json:
-            output.document(_only(client.status(), host))
+            output.document(_only(_current(client), host))
         else:
-            show(_only(client.status(), host), everything or host is not None)
+            show(_only(_current(client), host), everything or host is not None)
 
 
 def show(pool: Status, everything: bool = False) -> None:
@@ -58,6 +58,17 @@ def lines(pool: Status, everything: bool = False) -> list[str]:
         tables.leases({n: v for n, v in pool.leases.items() if everything or v.state != "ended"}),
     ]
     return [line for section in sections if section for line in ["", *section]][1:]
+
+
+def _current(client: "Client") -> Status:
+    """A restored log has nothing published until a controller leads, yet its pool is not empty."""
+    published = client.status()
+    if published.position or published.vitals:
+        return published
+    from reberth.services.audit import replay
+
+    replayed = replay.status(server.live_state(client))
+    return replace(replayed, alerts=(*published.alerts, *replayed.alerts))
 
 
 def _only(pool: Status, host: str | None) -> Status:
@@ -121,8 +132,9 @@ def _headline(pool: Status) -> Iterator[tuple[str, str]]:
         yield f"{holds}; the target is {pool.tolerate}.", "bad" if short else ""
     elif pool.tolerate:
         yield f"The target is to survive {counted(pool.tolerate, 'host failure')}.", ""
-    if vitals and vitals.undeclared:
-        yield f"Agents that are not in the pool: {listing(vitals.undeclared)}.", "warn"
+    # The vitals can be a second older than the list of hosts.
+    if vitals and (strangers := sorted(set(vitals.undeclared) - set(pool.hosts))):
+        yield f"Agents that are not in the pool: {listing(strangers)}.", "warn"
     if vitals and vitals.malformed:
         counts = (f"{count:,} from {source}" for source, count in vitals.malformed.items())
         yield f"Malformed entries set aside: {listing(counts)}.", "warn"

@@ -9,6 +9,7 @@ from reberth.services.audit.causes import Line
 from reberth.services.audit.incidents import Incident, Outage
 from reberth.services.cli import output
 
+_NARROW = 72
 _STYLES = {
     "alert.raised": "warn",
     "command.refused": "warn",
@@ -22,7 +23,8 @@ _STYLES = {
 
 
 def show(lines: Iterable[Line]) -> None:
-    rendered = map(_rendered, lines)
+    width = output.width()
+    rendered = (part for line in lines for part in _rendered(line, width))
     while batch := list(islice(rendered, 500)):
         output.show(batch)
 
@@ -37,12 +39,19 @@ def show_incident(incident: Incident) -> None:
     output.say()
 
 
-def _rendered(line: Line) -> str:
+def _rendered(line: Line, width: int) -> list[str]:
+    """A sentence that does not fit wraps beside its time, or under it on a narrow terminal."""
     number = "" if line.position is None else f"#{line.position}"
     moment = f"{datetime.fromtimestamp(round(line.at, 3), UTC):%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z"
-    lead = output.styled(f"{number:>7}  {moment}  ", "dim")
-    cause = output.styled(f"  (after #{line.cause})", "dim") if line.cause else ""
-    return lead + output.styled(line.sentence, _STYLES.get(line.type, "")) + cause
+    lead, style = f"{number:>7}  {moment}", _STYLES.get(line.type, "")
+    cause = f"  (after #{line.cause})" if line.cause else ""
+    if width < _NARROW:
+        head = output.styled(lead.lstrip(), "dim")
+        return [head, *output.wrapped(line.sentence + cause, style, indent="  ")]
+    if len(f"{lead}  {line.sentence}{cause}") > width:
+        return output.labelled(lead, "dim", (line.sentence + cause, style))
+    parts = ((f"{lead}  ", "dim"), (line.sentence, style), (cause, "dim"))
+    return ["".join(output.styled(*part) for part in parts)]
 
 
 def _outage(outage: Outage) -> tuple[output.Cell, ...]:

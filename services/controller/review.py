@@ -24,7 +24,7 @@ def decide(ctx: Context) -> None:
     situation = ctx.situation(forgive=True)
 
     def reviewed(found: Tolerance) -> None:
-        ctx.senses.tolerance = found
+        ctx.senses.tolerance = found if situation.spec.hosts else None
         tolerate = ctx.state.spec.settings.tolerate
         # A pool that runs nothing yet, while its hosts come up, has no promise to break.
         short = found.at_least < tolerate and bool(situation.homes)

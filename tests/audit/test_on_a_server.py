@@ -115,7 +115,10 @@ def test_restore_is_all_or_nothing(cli, named, link, export, entries):
     assert link.call("DBSIZE") == 0
     assert cli("restore", export).code == 0
     assert Log(link).entries()[:-1] == entries
-    assert cli("replay", "--json").json["mode"] == "observe"
+    replayed, shown = cli("replay", "--json").json, cli("status", "--json").json
+    assert (replayed["mode"], shown["mode"]) == ("observe", "observe")
+    assert shown["hosts"] == replayed["hosts"] != {}
+    assert shown["alerts"][0]["code"] == "no-leader"
     assert cli("restore", export, "--json").json["error"]["code"] == "not-empty"
 
 

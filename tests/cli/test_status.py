@@ -1,7 +1,10 @@
 import pytest
+from msgspec.structs import replace
 
 from reberth.events.steps import Step, Tolerance
 from reberth.events.views import AlertView, LeaseView, Vitals
+from reberth.services.audit.causes import Line
+from reberth.services.cli import timeline
 from reberth.services.cli.status import lines
 from tests.cli.views import host, plan, resource, status
 
@@ -63,3 +66,23 @@ def test_with_no_leader_it_says_so_first(cli, named):
     assert ran.code == 0
     assert ran.out.startswith("No controller leads")
     assert cli("status", "--json").json["alerts"][0]["code"] == "no-leader"
+
+
+@pytest.mark.parametrize("columns", [40, 80, 200])
+def test_a_timeline_wraps_between_words(monkeypatch, capsys, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    timeline.show([Line(position=9, at=0.0, type="x", sentence="answer " * 15, cause=8)])
+    shown = capsys.readouterr().out
+    assert max(map(len, shown.splitlines())) <= columns
+    assert (shown.count("answer"), "#8)" in shown) == (15, True)
+
+
+def test_help_fits_a_narrow_terminal(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "44")
+    assert max(map(len, cli("--help").out.splitlines())) <= 44
+
+
+def test_a_host_just_declared_is_no_stranger():
+    pool = troubled()
+    pool = replace(pool, vitals=replace(pool.vitals, undeclared=("h1", "new")))
+    assert "Agents that are not in the pool: new." in lines(pool)
