@@ -89,7 +89,8 @@ def decide(ctx: Context) -> None:
         ctx.alert(
             "history-doubted",
             "",
-            f"the log may have lost its end, so nothing gets a new host until {listing(awaited)} "
-            "has reported or is proven off. Use `reberth confirm-off` for a host that is off",
+            f"the log may have lost its end, so nothing gets a new host until every host has "
+            f"reported or is proven off. Awaited: {listing(awaited)}. "
+            "Use `reberth confirm-off` for a host that is off",
             doubt,
         )

@@ -79,7 +79,10 @@ def migrate(
     else:
         return planned
     where = "" if to is None else f" to {to}"
-    message = f"{listing(unit.members)} cannot move{where}: {why.message}"
+    cannot = f"{listing(unit.members)} cannot "
+    message = (
+        why.message if why.message.startswith(cannot) else f"{cannot}move{where}: {why.message}"
+    )
     return Proposal(unplaced=planned.unplaced, refused=Refusal(why.code, message))
 
 

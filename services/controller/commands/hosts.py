@@ -119,10 +119,11 @@ def _evacuation(
 def _incomplete(hosts: Collection[str], proposal: Proposal) -> Refusal:
     first = proposal.unplaced[0]
     names = listing(each.resource for each in proposal.unplaced)
+    whose = "" if first.reason.startswith(f"{first.resource} ") else f"{first.resource}: "
     return Refusal(
         first.code,
         f"{names} cannot leave {listing(hosts)}, so nothing is moved (--partial moves the rest). "
-        f"{first.resource}: {first.reason}",
+        f"{whose}{first.reason}",
     )
 
 

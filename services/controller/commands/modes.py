@@ -33,7 +33,8 @@ def arm(ctx: Context, command: commands.Arm) -> Ruling:
 
 def require_fit_to_arm(ctx: Context, spec: PoolSpec, disable_autostart: bool = False) -> None:
     if problems := ctx.senses.server_problems:
-        raise Refused("unfit-server", f"this Redis cannot keep the log safe: {'; '.join(problems)}")
+        unfit = f"this Redis cannot keep the log safe: {'; '.join(problems)}"
+        raise Refused("unfit-server", f"{unfit}. To try it anyway, run the controller with --trial")
     if found := _hazards(ctx, spec, "managed-save"):
         remedy = "start the domain or run `virsh managedsave-remove`"
         raise Refused("managed-save", f"{_where(found)} could resume stale state; {remedy}")
