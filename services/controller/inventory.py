@@ -62,7 +62,7 @@ def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
     hold = resource.holds.get(host)
     if hold and hold.order and not results.take(ctx, hold.order, seen):
         return
-    let_go = seen.op == "forget" and seen.state != "stopped"  # Nobody has looked at it since.
+    let_go = seen.op == "forget"  # Whatever its state says, nobody has looked at it since.
     if let_go or (seen.op and seen.result is None):
         _busy_unasked(ctx, host, name, seen)
     elif hold := resource.holds.get(host):

@@ -39,7 +39,8 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
         state=seen.state if result in ("ok", "failed") else "unknown",
         message=seen.message if result != "ok" else "",
     )
-    if seen.cause == "vanished" and ctx.state.resources[name].holds[host].state == "stopped":
+    was_gone = ctx.state.resources[name].holds[host].state == "stopped"
+    if was_gone and seen.cause in ("vanished", "migrated"):
         seen = replace(seen, cause=None)  # That was counted when it happened.
     position = ctx.record(event, order.position)
     if order.op == "watch" and result != "interrupted" and event.state in ("unknown", "incoming"):

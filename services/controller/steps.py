@@ -91,7 +91,9 @@ def _rechecked(ctx: Context, ready: list[_Place]) -> list[_Place]:
     steps = [plan.steps[index].step for plan, index in old]
     if not any(step.to for step in steps):
         return ready
-    for number, refusal in recheck(ctx.situation(), steps).items():
+    situation, resources = ctx.situation(), ctx.state.resources
+    under_way = {name: to for name, to in situation.arrivals.items() if to in resources[name].holds}
+    for number, refusal in recheck(situation, steps, under_way).items():
         plan, index = old[number]
         plans.end_step(ctx, plan.id, index, "dropped", refusal.message)
     return [(plan, index) for plan, index in ready if index in plan.unfinished]

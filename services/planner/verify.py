@@ -24,14 +24,16 @@ def verify(situation: Situation, steps: Sequence[Step]) -> Refusal | None:
     return next(filter(None, map(pool.split, steps)), None)
 
 
-def recheck(situation: Situation, steps: Sequence[Step]) -> dict[int, Refusal]:
+def recheck(
+    situation: Situation, steps: Sequence[Step], under_way: Mapping[str, str] | None = None
+) -> dict[int, Refusal]:
     """Which of these ready steps, by their place in `steps`, may no longer be taken.
 
     `arrivals` also holds later steps that wait for room, so a step need not fit beside them all.
-    It must fit now, and it must fit once every move has ended.
+    It must fit now, beside the arrivals that are `under_way`, and once every move has ended.
     """
     own = {step.resource: step.to for step in steps if step.to}
-    now = _Pool(situation, steps, situation.homes, own)
+    now = _Pool(situation, steps, situation.homes, {**(under_way or {}), **own})
     in_the_end = _Pool(situation, steps, situation.homes | situation.arrivals | own, {})
     found = ((n, now.objection(s) or in_the_end.objection(s)) for n, s in enumerate(steps))
     return {number: refusal for number, refusal in found if refusal}

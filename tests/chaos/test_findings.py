@@ -1,8 +1,9 @@
-"""Slow thinking is answered about a pool that may have changed since."""
+"""What storms have found that no scenario step can bring about."""
 
 from msgspec.structs import replace
 
-from reberth.events.commands import ConfirmOff, Cordon, Undrain
+from reberth.events.commands import Apply, ConfirmOff, Cordon, Remove, Undrain
+from reberth.events.orders import Order
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
 from reberth.services.controller import placement
 from reberth.services.simulator.clock import Weather
@@ -35,3 +36,20 @@ def test_room_that_appears_while_the_solver_runs_is_used(monkeypatch):
     world.post(Undrain(host="h2"))
     world.settle()
     assert world.site.hosts["h2"].runs("db")
+
+
+def test_a_process_that_its_agent_was_twice_told_to_forget_is_found_again():
+    world, web = World(), ResourceSpec("process", command=("serve",), host="h2")
+    world.boot(PoolSpec(hosts={"h1": HostSpec(), "h2": HostSpec()}, resources={"web": web}))
+    world.settle()
+    world.post(Remove(resources=("web",)))
+    world.settle()
+    host, position = world.witness.state.hosts["h2"], world.witness.state.position
+    address = {"identity": host.identity, "boot": host.boot, "incarnation": host.incarnation}
+    intent = {"op": "forget", "resource": "web", "generation": 99, "position": position}
+    world.server.send("h2", Order(host="h2", spec=ResourceSpec(), **address, **intent))
+    world.clock.run(5)
+    world.post(Apply(pool=PoolSpec(resources={"web": replace(web, host="h1")})))
+    world.settle()
+    assert world.status().resources["web"].host == "h2"
+    assert world.witness.actions == []
