@@ -38,7 +38,9 @@ class Charge:
         charge = cls(name, record.spec or ResourceSpec(), record.seen)
         charge.managed = record.spec is not None
         charge.monitored, charge.ran = record.monitored, record.ran
-        if charge.open:
+        if charge.open and charge.seen.op == "forget":
+            charge.forget()
+        elif charge.open:
             charge.seen = replace(charge.seen, result="interrupted")
             charge.monitored &= charge.seen.op != "stop"  # If it is gone, that is no failure.
         if charge.managed and charge.seen.result == "interrupted":
@@ -64,6 +66,11 @@ class Charge:
     @property
     def starting(self) -> bool:
         return any(order and order.op == "start" for order in (self.waiting, self.ordered))
+
+    @property
+    def settling(self) -> bool:
+        """A `watch` is to come or under way. It lasts as long as whatever it waits for."""
+        return "watch" in (self.wanted, self.busy and self.busy.op)
 
     def shown(self, blind: bool) -> Seen:
         if blind or (self.seen.state == "stopped" and self.starting):

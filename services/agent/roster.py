@@ -99,7 +99,7 @@ class Roster:
     def awaits(self, charge: Charge, since: int) -> bool:
         """Whether a look at the resource, begun after serial `since`, is still to come."""
         coming = (charge.wanted or charge.busy) and charge.spec.driver not in self.blind
-        return bool(coming) and charge.looked <= since and not charge.open
+        return bool(coming) and charge.looked <= since and not (charge.open or charge.settling)
 
     def lose_sight(self, driver: str, why: str, now: float) -> None:
         self.blind[driver] = why
@@ -245,7 +245,7 @@ class Roster:
             usual = VANISHED if not active else Finding("incoming") if active.incoming else RUNNING
             found = sight.findings.get(domain, usual)
             unseen = active is not None and charge.seen.state == "stopped"
-            if charge.ordered or "watch" in (charge.wanted, charge.busy and charge.busy.op):
+            if charge.ordered or charge.settling:
                 if unseen and not charge.starting:
                     charge.seen = replace(charge.seen, state=found.state, cause=None)
                     self.tell(charge)

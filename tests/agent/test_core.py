@@ -213,6 +213,23 @@ def test_a_forgotten_domain_is_another_domain(running):
     assert running.order("stop", 1)
 
 
+def test_a_forget_is_done_once_it_is_on_disk(running):
+    running.hold = are(Save)
+    running.order("forget", 2)
+    running.finish(running.pending[0], running.perform(running.pending[0]))
+    running.hold = lambda task: False
+    running.restart()
+    assert (running.seen().result, list(running.told(Inventory)[-1].others)) == ("ok", ["vm"])
+
+
+def test_a_migration_that_outlived_the_agent_delays_no_heartbeat(running):
+    running.hold = lambda task: isinstance(task, Work) and task.op in ("migrate", "watch")
+    running.order("migrate", 2)
+    running.restart()
+    assert [report.incarnation for report in running.reports[-2:]] == [2, 2]
+    assert running.seen().result == "interrupted"
+
+
 def test_a_survey_is_not_answered_by_a_look_that_began_before_it(rig):
     rig.hold = are(Look)
     rig.core.notice("libvirt")

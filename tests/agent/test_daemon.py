@@ -65,7 +65,8 @@ def test_a_process_outlives_its_agent_and_its_death_is_noticed_at_once(agent):
     agent.restart()
     assert agent.daemon.stop() == 0
     agent.daemon.start()
-    assert agent.await_incarnation(3).resources["job"].state == "running"
+    agent.await_incarnation(3)
+    agent.await_seen("job", state="running")
     assert is_alive(pid)
     os.kill(pid, signal.SIGKILL)
     agent.await_seen("job", state="stopped", cause="crashed", failures=1)
