@@ -19,6 +19,14 @@ def _with_resources(state: State, name: str) -> Host:
     return host
 
 
+def _unseen_arrivals(state: State, name: str) -> set[str]:
+    """Guests on their way to a host whose agent may know nothing of them."""
+    holds = {each: state.resources[each].holds.get(name) for each in state.hosts[name].expects}
+    return {
+        each for each, hold in holds.items() if not hold or hold.state in ("unknown", "stopped")
+    }
+
+
 @folds.on
 def _joined(state: State, event: facts.HostJoined) -> None:
     host = _with_resources(state, event.host)
@@ -40,7 +48,8 @@ def _agent_restarted(state: State, event: facts.AgentRestarted) -> None:
 def _agent_left(state: State, event: facts.AgentLeft) -> None:
     host = _with_resources(state, event.host)
     host.agent_left = True
-    if not host.holds and not host.others:  # An agent that leaves nothing behind disarms it.
+    # An agent that knows of nothing that it leaves behind disarms its watchdog.
+    if not host.others and host.holds.keys() <= _unseen_arrivals(state, event.host):
         host.machine, host.watchdog_armed = replace(host.machine, watchdog=None), False
 
 
@@ -136,7 +145,10 @@ def _fenced(state: State, event: facts.HostFenced) -> None:
     host.state, host.proof, host.cause = "fenced", event.proof, event.position
     host.fencing = host.fence_failed = host.revoked = host.withheld = None
     host.others = {}
-    if event.proof != "later-boot":  # A later boot is on, and a migration could land on it.
+    # A later boot is on, and a migration could land on it. So it could on a host whose agent
+    # thought it empty, and disarmed the watchdog unheard.
+    disarmed = event.proof == "watchdog" and _unseen_arrivals(state, event.host)
+    if event.proof != "later-boot" and not disarmed:
         host.off_since = max(host.off_since, event.since or event.position)
     search = Search("nearby", f"{event.host} was fenced")
     for resource in map(state.resource, host.holds):
