@@ -80,12 +80,12 @@ class Daemon:
 
 
 class Host:
-    def __init__(self, name, directory, server):
+    def __init__(self, name, directory, server, drivers="process"):
         self.name = name
         self.directory = directory
         directory.mkdir(parents=True)
         files = ["--state-dir", f"{directory}/state", "--boot-id-file", f"{directory}/boot-id"]
-        arguments = ["agent", "--host", name, "--drivers", "process", *files]
+        arguments = ["agent", "--host", name, "--drivers", drivers, *files]
         self.agent = Daemon(arguments, server, directory.with_name(f"{name}.log"))
         device = Device(SCRIPT, {"directory": str(directory), "python": sys.executable})
         self.spec = HostSpec(memory=8192, cpus=8, fence=(FenceLevel((device,)),))
@@ -167,8 +167,9 @@ class Cluster:
         daemons.append(Daemon([role, *flags], self.users.get(role, self.server), output).start())
         return daemons[-1]
 
-    def add_host(self, name):
-        self.hosts[name] = Host(name, self.directory / name, self.users.get(name, self.server))
+    def add_host(self, name, drivers="process"):
+        server = self.users.get(name, self.server)
+        self.hosts[name] = Host(name, self.directory / name, server, drivers)
         self.hosts[name].power_on()
         return self.hosts[name]
 

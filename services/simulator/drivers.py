@@ -44,7 +44,7 @@ def inspect(host: Host, work: Work) -> Finding:
     """How the resource is now. Only a monitor can be told to fail."""
     if not host.libvirt_up and work.spec.driver == "libvirt":
         return unreachable(_DOWN)
-    site, guest = host.site, host.guests.get(work.resource)
+    site, guest = host.site, host.guests.get(work.resource) or _renamed(host, work)
     if guest is None:
         cause = host.ended.get(work.resource)
         return Finding("stopped", cause=cause) if cause else STOPPED
@@ -54,6 +54,17 @@ def inspect(host: Host, work: Work) -> Finding:
         site.witness.saw(f"a monitor of {work.resource} fails on {host.name}")
         return _UNWELL
     return RUNNING
+
+
+def _renamed(host: Host, work: Work) -> Guest | None:
+    """libvirt knows a guest by its domain, whatever the pool now calls the resource."""
+    wanted = domain_of(work.resource, work.spec) if work.spec.driver == "libvirt" else None
+    for name, guest in host.guests.items():
+        if guest.spec.driver == "libvirt" and domain_of(name, guest.spec) == wanted:
+            guest.name, guest.spec = work.resource, work.spec
+            host.guests[work.resource] = host.guests.pop(name)
+            return guest
+    return None
 
 
 def start(host: Host, work: Work, reply: Reply) -> None:
