@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from reberth.events.errors import ReberthError
 from reberth.services.agent.ledger import Ledger, Record, begin
+from reberth.services.disk import sync_directory
 
 FORMAT = 1
 BOOTS = "boot-*"
@@ -79,7 +80,7 @@ class Store:
             if folder != self.folder:
                 shutil.rmtree(folder, ignore_errors=True)
         self.folder.mkdir(exist_ok=True)
-        _sync(self._directory)
+        sync_directory(self._directory)
 
     def _load(self, boot_id: str) -> Ledger:
         path = self._directory / "stamp.json"
@@ -125,12 +126,4 @@ def _replace(path: Path, data: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
-    _sync(path.parent)
-
-
-def _sync(directory: Path) -> None:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync_directory(path.parent)

@@ -15,6 +15,7 @@ from reberth.services.audit import filters
 from reberth.services.audit.history import Files, History, Stored, lines
 from reberth.services.audit.moments import Moment
 from reberth.services.audit.verify import Audit, Report
+from reberth.services.disk import sync_directory
 from reberth.services.projector import snapshot
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def archive(log: "Log", until: int, path: Path) -> Report:
         with file:
             export(Stored(log, until), file)
             os.fsync(file.fileno())
-        _sync_folder(path.parent)
+        sync_directory(path.parent)
         audit = Audit(Files([path.absolute()]))
         report = audit.run()
         _require_whole(audit, "nothing was archived")
@@ -96,11 +97,3 @@ def _require_whole(audit: Audit, consequence: str) -> None:
     for fault in audit.faults:
         if fault.code != "unsafe":
             raise Refused("broken-chain", f"{fault.message}; {consequence}")
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -3,32 +3,24 @@
 from reberth.events import commands, facts
 from reberth.events.commands import Outcome
 from reberth.events.errors import Refused
-from reberth.events.words import counted, listing, unknown
+from reberth.events.words import counted, listing
 from reberth.services.controller import fencing, hearing, ladder
+from reberth.services.controller.commands.vetting import known
 from reberth.services.controller.context import Context
 from reberth.services.controller.desk import Handler, Ruling
-from reberth.services.projector.state import Host, Resource
-
-
-def known_host(ctx: Context, name: str) -> Host:
-    if name not in ctx.state.hosts:
-        raise unknown("host", name, ctx.state.hosts)
-    return ctx.state.hosts[name]
-
-
-def known_resource(ctx: Context, name: str) -> Resource:
-    if name not in ctx.state.resources:
-        raise unknown("resource", name, ctx.state.resources)
-    return ctx.state.resources[name]
+from reberth.services.projector.state import Host
 
 
 def cleanup(ctx: Context, command: commands.Cleanup) -> Ruling:
     if command.host:
-        known_host(ctx, command.host)
-    chosen = ctx.state.resources.values()
+        known("host", command.host, ctx.state.hosts)
+    resources = ctx.state.resources
+    chosen = (
+        [known("resource", command.resource, resources)] if command.resource else resources.values()
+    )
     failures = [
         failure
-        for resource in ([known_resource(ctx, command.resource)] if command.resource else chosen)
+        for resource in chosen
         for failure in resource.all_failures()
         if command.host in (None, failure.host) and command.op in (None, failure.op)
     ]
@@ -46,7 +38,7 @@ def cleanup(ctx: Context, command: commands.Cleanup) -> Ruling:
 
 
 def fence(ctx: Context, command: commands.Fence) -> Ruling:
-    name, host = command.host, known_host(ctx, command.host)
+    name, host = command.host, known("host", command.host, ctx.state.hosts)
     switchable = ctx.state.spec.hosts[name].has_power_control
     if not switchable and (command.drill or not (host.machine.watchdog and host.alive)):
         remedy = f"switch it off by hand, then run `reberth confirm-off {name}`"
@@ -77,7 +69,7 @@ def _check_drill(ctx: Context, name: str, host: Host) -> None:
 
 
 def confirm_off(ctx: Context, command: commands.ConfirmOff) -> Ruling:
-    name, host = command.host, known_host(ctx, command.host)
+    name, host = command.host, known("host", command.host, ctx.state.hosts)
     beating = name in ctx.senses.beating and ctx.senses.ears[name].trusted
     if host.alive and beating and not command.force:
         message = f"{name} is sending heartbeats, so it is not off; --force says otherwise"
@@ -90,7 +82,7 @@ def confirm_off(ctx: Context, command: commands.ConfirmOff) -> Ruling:
 
 
 def release_claims(ctx: Context, command: commands.ReleaseClaims) -> Ruling:
-    claims = list(known_host(ctx, command.host).claims)
+    claims = list(known("host", command.host, ctx.state.hosts).claims)
 
     def act() -> None:
         for claim in claims:
@@ -102,8 +94,8 @@ def release_claims(ctx: Context, command: commands.ReleaseClaims) -> Ruling:
 
 def report_failure(ctx: Context, command: commands.ReportFailure) -> Ruling:
     name, host = command.resource, command.host
-    known_host(ctx, host)
-    resource = known_resource(ctx, name)
+    known("host", host, ctx.state.hosts)
+    resource = known("resource", name, ctx.state.resources)
     if resource.wanted == "ignored":
         raise Refused("ignored", f"{name} is ignored, so its failures are not counted")
     if host not in resource.holds and (resource.holds or resource.last_host != host):
@@ -116,7 +108,7 @@ def report_failure(ctx: Context, command: commands.ReportFailure) -> Ruling:
 
 
 def report_alive(ctx: Context, command: commands.ReportAlive) -> Ruling:
-    name, host = command.host, known_host(ctx, command.host)
+    name, host = command.host, known("host", command.host, ctx.state.hosts)
     if host.state == "fenced":
         raise Refused("host-fenced", f"{name} is fenced; only its own agent can bring it back")
 
