@@ -14,12 +14,12 @@ _ABSENT = Seen("stopped")
 
 def take(ctx: Context, name: str, inventory: Inventory) -> None:
     host, specs = ctx.state.hosts[name], ctx.state.spec.resources
-    _record_machine(ctx, name, inventory)
     known = dict(inventory.resources)
     ctx.senses.ears[name].clinging = any(
         each not in specs and seen.state != "stopped" and (seen.op, seen.result) != ("forget", "ok")
         for each, seen in known.items()
     )
+    _record_machine(ctx, name, inventory)
     by_domain = ctx.index.by_domain
     for domain, other in inventory.others.items():
         if domain in by_domain:
@@ -37,10 +37,12 @@ def stray(domain: Domain) -> Seen:
 
 def _record_machine(ctx: Context, name: str, inventory: Inventory) -> None:
     host = ctx.state.hosts[name]
+    # A removed domain is not among the others until the agent has let go of it.
+    now = (host.others if ctx.senses.ears[name].clinging else {}) | inventory.others
     others = {
-        domain: inventory.others.get(domain)
-        for domain in {**host.others, **inventory.others}
-        if host.others.get(domain) != inventory.others.get(domain)
+        domain: now.get(domain)
+        for domain in {**host.others, **now}
+        if host.others.get(domain) != now.get(domain)
     }
     generation = max((seen.generation for seen in inventory.resources.values()), default=0)
     event = facts.HostInventoried(

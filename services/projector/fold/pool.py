@@ -6,6 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from reberth.events import facts
+from reberth.events.reports import Domain
 from reberth.events.spec import LeaseSpec, PoolSpec, ResourceSpec
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Host, Lease, Resource, Search, State, Unsent
@@ -63,6 +64,10 @@ def _declare_resource(
         removed = state.resources.pop(name)
         for host in removed.holds:
             del state.host(host).holds[name]
+        if old and old.driver == "libvirt":  # It runs on, and uses room before its agent says so.
+            for host in removed.seen_on:
+                domain = {old.domain or name: Domain(old.memory, old.cpus)}
+                state.hosts[host].others = state.hosts[host].others | domain
         if removed.migration:
             del state.hosts[removed.migration.to].expects[name]
     elif old is None:
