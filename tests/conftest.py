@@ -40,3 +40,8 @@ def cluster(server, tmp_path):
 
     with Cluster(server, tmp_path / "cluster") as made:
         yield made
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Parallel workers must agree on test ids, and bytes such as a gzip header hold the time."""
+    return argname if isinstance(val, bytes) else None

@@ -139,7 +139,7 @@ def test_an_export_verifies_however_it_was_saved(export, entries, resave):
     [
         (b"", "no events"),
         (b"[pool]\n", "line 1: this is not an exported log"),
-        (gzip.compress(b"{}" * 999)[:20], "cannot read"),
+        (gzip.compress(b"{}" * 999, mtime=0)[:20], "cannot read"),
     ],
 )
 def test_what_is_no_log(cli, export, content, words):
