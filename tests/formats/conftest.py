@@ -1,0 +1,3 @@
+from tests.cli.conftest import cli, named
+
+__all__ = ["cli", "named"]
