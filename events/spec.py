@@ -57,6 +57,7 @@ class Settings(Spec, frozen=True):
     watchdog_lease: float = 30.0
     lease_notice: float = 86400.0
     notify: tuple[Notifier, ...] = ()
+    guest_state: str | None = None  # For NVRAM and TPM copies. None: beside the first file disk.
 
 
 class HostSpec(Spec, frozen=True):

@@ -57,6 +57,14 @@ def _watchdog(value: Any) -> str:
     return WATCHDOG_DEVICE if value is True else str(value)
 
 
+def _directory(value: Any) -> str | None:
+    """TOML has no null, so the empty text stands for the default."""
+    path = values.line(value)
+    if path and (not path.startswith("/") or len(path) > 4096):
+        raise values.expected('an absolute path such as "/srv/vms/state"', value)
+    return path or None
+
+
 DEVICE = Record(
     spec.Device,
     agent=(
@@ -170,6 +178,10 @@ SETTINGS = Record(
     watchdog_lease=(DURATION, "How long a host with a watchdog runs on without the controller."),
     lease_notice=(DURATION_OR_ZERO, "Notice given before a lease ends."),
     notify=(Many(NOTIFIER, 32), "Where alerts are sent."),
+    guest_state=(
+        Scalar(_directory, TEXT.schema(), lambda path: path or ""),
+        'A shared directory for NVRAM and TPM copies. "": beside each guest\'s first file disk.',
+    ),
 )
 
 HOST = Record(

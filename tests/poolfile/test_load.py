@@ -299,3 +299,12 @@ def test_every_field_of_the_spec_has_a_documented_key(record):
 def test_a_lease_needs_only_its_tenants():
     spec = parse({"hosts": {"kvm1": {}}, "leases": {"a": {"tenants": ["acme"]}}}, None)
     assert spec.leases["a"].count == 1
+
+
+def test_guest_state_is_an_absolute_directory_or_empty_for_the_default():
+    for written, read in (("/srv/vms/state", "/srv/vms/state"), ("", None)):
+        assert parse({"pool": {"guest-state": written}}, None).settings.guest_state == read
+    for wrong in ("state", "~/state", "/srv\n/state", True):
+        with pytest.raises(InvalidPool) as raised:
+            parse({"pool": {"guest-state": wrong}}, None)
+        assert [problem.code for problem in raised.value.problems] == ["bad-value"]
