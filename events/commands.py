@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from reberth.events.spec import LeaseSpec, Op, PoolSpec, RuleSpec
+from reberth.events.spec import DEFAULTS, LeaseSpec, Op, PoolSpec, RuleSpec, Settings
 from reberth.events.steps import Proposal, Refusal
+from reberth.events.words import suggestion
 
 
 class _Command(
@@ -24,8 +25,23 @@ class _Command(
 
 
 class Apply(_Command, frozen=True, kw_only=True, tag="apply"):
+    """A setting that is left out keeps its live value."""
+
     pool: PoolSpec
     prune: bool = False
+    # Settings to put back to their defaults, since `Settings` cannot tell a default from a gap.
+    reset: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for key in self.reset:
+            if key not in DEFAULTS:
+                raise ValueError(f"reset cannot take {key[:64]}{suggestion(key, DEFAULTS)}")
+            if key in self.pool.settings.chosen():
+                raise ValueError(f"reset: {key} is also given a value; keep one of the two")
+
+    def settings_over(self, live: Settings) -> Settings:
+        defaults = {key: DEFAULTS[key] for key in self.reset}
+        return structs.replace(live, **defaults, **self.pool.settings.chosen())
 
 
 class Remove(_Command, frozen=True, kw_only=True, tag="remove"):

@@ -5,13 +5,16 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import IO, Any, TypeVar, get_args
 
 import msgspec
+from msgspec import inspect
 
-from reberth.events.commands import Command
+from reberth.events.commands import Apply, Command
 from reberth.events.errors import BadInput
-from reberth.events.words import printable, suggestion
+from reberth.events.spec import Settings
+from reberth.events.words import listing, printable, suggestion
 
 MAX_BATCH = 100_000
 MAX_BYTES = 64 * 2**20
@@ -56,7 +59,7 @@ def parse_objects(objects: Iterable[Any], noun: str = "event") -> list[Command]:
 
 def checked(commands: Iterable[Command]) -> list[Command]:
     """Hold commands that were built in Python to the same limits."""
-    return _parse_all(enumerate(commands, 1), lambda command: command, "event")
+    return _parse_all(enumerate(commands, 1), _from_python, "event")
 
 
 def _parse_all(
@@ -73,7 +76,7 @@ def _parse_all(
             if len(problems) == _PROBLEMS_SHOWN:
                 problems.append(f"{noun} {number} is wrong too; the rest were not read")
                 break
-            problems.append(f"{noun} {number}: {printable(str(wrong)[:300])}")
+            problems.append(f"{noun} {number}: {printable(str(wrong)[:600])}")
     if problems:
         raise BadInput("bad-event", "\n".join(problems))
     return commands
@@ -85,6 +88,8 @@ def _from_line(line: bytes) -> Command:
             command: Command = _decode(line)
         except msgspec.ValidationError:
             return _from_object(msgspec.json.decode(line))
+        if _nested(type(command)):
+            return _from_object(msgspec.json.decode(line))
     except UnicodeDecodeError:
         raise _Wrong("not UTF-8 text") from None
     except RecursionError:
@@ -95,10 +100,26 @@ def _from_line(line: bytes) -> Command:
     return command
 
 
+def _from_python(command: Command) -> Command:
+    """A dict may stand where a spec belongs, so it is read as if it had been posted."""
+    if not _nested(type(command)):
+        return command
+    try:
+        written = msgspec.to_builtins(command)
+    except RecursionError:
+        raise _Wrong(f"nested more than {MAX_DEPTH} deep") from None
+    if isinstance(command, Apply):
+        settings = getattr(command.pool, "settings", None)
+        if isinstance(settings, Settings):  # msgspec writes out some defaults, such as 1.0.
+            chosen = {"mode": settings.mode, **settings.chosen()}
+            written["pool"]["settings"] = msgspec.to_builtins(chosen)
+    return _from_object(written)
+
+
 def _from_object(item: Any) -> Command:
     if not isinstance(item, dict):
         raise _Wrong("an event is a JSON object")
-    given = {str(key).lower().replace("-", "_"): value for key, value in item.items()}
+    given = {_field_name(key): value for key, value in item.items()}
     if len(given) < len(item):
         raise _Wrong("a key is given twice, in two spellings")
     if not isinstance(tag := given.pop("type", None), str):
@@ -114,11 +135,69 @@ def _from_object(item: Any) -> Command:
     if isinstance(given.get("op"), str):
         given["op"] = given["op"].strip().lower()
     present = {key: value for key, value in given.items() if value is not None}
+    for key, shape in _nested(_TYPES[tag]).items():
+        if key in present:
+            present[key] = _known_keys(present[key], shape, key)
     try:
         command: Command = msgspec.convert(present, _TYPES[tag])
     except msgspec.ValidationError as error:
         raise _Wrong(_reworded(str(error))) from None
+    if isinstance(command, Apply):
+        written = {*command.reset, *present["pool"].get("settings", ())}
+        return msgspec.structs.replace(command, reset=command.pool.settings.at_default(written))
     return command
+
+
+def _field_name(key: object) -> str:
+    return str(key).lower().replace("-", "_")
+
+
+@cache
+def _nested(struct: type) -> dict[str, inspect.Type]:
+    """The fields that have a struct somewhere inside."""
+    shape = inspect.type_info(struct)
+    fields = shape.fields if isinstance(shape, inspect.StructType) else ()
+    return {field.name: field.type for field in fields if _has_struct(field.type)}
+
+
+def _has_struct(shape: inspect.Type) -> bool:
+    match shape:
+        case inspect.DictType(value_type=inner) | inspect.CollectionType(item_type=inner):
+            return _has_struct(inner)
+        case inspect.UnionType(types=options):
+            return any(map(_has_struct, options))
+    return isinstance(shape, inspect.StructType)
+
+
+def _known_keys(value: Any, shape: inspect.Type, place: str) -> Any:
+    """The value with its keys in their one spelling. Wrong types are left for msgspec to name.
+
+    Specs cannot refuse unknown keys themselves, because stored events are read through them too.
+    """
+    match shape, value:
+        case inspect.StructType(cls=struct), dict():
+            known, nested, fields = struct.__struct_fields__, _nested(struct), {}
+            for written, member in value.items():
+                key = written if written in known else _field_name(written)
+                if key not in known:
+                    hint = suggestion(key, known) or f"; its keys are {listing(known, len(known))}"
+                    raise _Wrong(f"{place} has no key {key[:64]}{hint}")
+                if key in fields:
+                    raise _Wrong(f"{place}.{key} is given twice, in two spellings")
+                inner = nested.get(key)
+                fields[key] = _known_keys(member, inner, f"{place}.{key}") if inner else member
+            return fields
+        case inspect.DictType(value_type=inner), dict():
+            return {
+                name: _known_keys(member, inner, f"{place}.{str(name)[:_LONGEST_NAME]}")
+                for name, member in value.items()
+            }
+        case inspect.CollectionType(item_type=inner), list() | tuple():
+            return [_known_keys(each, inner, f"{place}[{n}]") for n, each in enumerate(value, 1)]
+        case inspect.UnionType(types=options), _:
+            for option in options:
+                value = _known_keys(value, option, place)
+    return value
 
 
 def _reworded(problem: str) -> str:

@@ -1,8 +1,9 @@
 """What the operator declares. Memory is in MiB, durations in seconds, times in Unix seconds."""
 
+from collections.abc import Container
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Mode = Literal["armed", "observe"]
 Wanted = Literal["started", "stopped", "ignored"]
@@ -58,6 +59,19 @@ class Settings(Spec, frozen=True):
     lease_notice: float = 86400.0
     notify: tuple[Notifier, ...] = ()
     guest_state: str | None = None  # For NVRAM and TPM copies. None: beside the first file disk.
+
+    def chosen(self) -> dict[str, Any]:
+        """Those that differ from their defaults."""
+        values = structs.asdict(self)
+        return {key: values[key] for key in DEFAULTS if values[key] != DEFAULTS[key]}
+
+    def at_default(self, among: Container[str]) -> tuple[str, ...]:
+        chosen = self.chosen()
+        return tuple(key for key in DEFAULTS if key in among and key not in chosen)
+
+
+# The mode is not stored with the settings: it has events of its own.
+DEFAULTS = {key: value for key, value in structs.asdict(Settings()).items() if key != "mode"}
 
 
 class HostSpec(Spec, frozen=True):

@@ -198,7 +198,7 @@ class Cluster:
 
     def set(self, **settings):
         self.pool = replace(self.pool, settings=replace(self.pool.settings, **settings))
-        self.do(Apply(pool=self.pool))
+        self.do(Apply(pool=self.pool, reset=self.pool.settings.at_default(settings)))
 
     def ask(self, command):
         """Post a command, through any outage, and return its outcome."""

@@ -10,6 +10,7 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
 from reberth.events.commands import Command
+from reberth.events.spec import Spec
 from reberth.services.api.backend import Asking
 from reberth.services.api.errors import Failure
 
@@ -52,6 +53,11 @@ def _completed(request: Asking) -> dict[str, Any]:
     (command, cloud, failure), schemas = msgspec.json.schema_components(
         [Command, CloudEvent, Failure], ref_template="#/components/schemas/{name}"
     )
+    for spec in Spec.__subclasses__():
+        if spec.__name__ in schemas:
+            schemas[spec.__name__]["additionalProperties"] = False
+    for setting in schemas["Settings"]["properties"].values():
+        setting.pop("default", None)  # A generated client would send it, and so reset the setting.
     whole["components"]["schemas"] |= schemas
     whole["paths"]["/v1/events"]["post"]["requestBody"] = {
         "required": True,

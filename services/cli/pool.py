@@ -23,29 +23,32 @@ def apply(
 ) -> commands.Apply:
     """Add and change hosts, resources, rules and leases to match a pool file.
 
+    A setting that the file leaves out keeps its live value.
+
     A wrong file changes nothing. --dry-run shows the difference and the moves it would cause.
     """
-    from reberth.services.poolfile.load import load
+    from reberth.services.poolfile.load import load_change
 
     base, now = surroundings(ctx)
-    return commands.Apply(pool=load(base / file, now), prune=prune)
+    pool, reset = load_change(base / file, now)
+    return commands.Apply(pool=pool, prune=prune, reset=reset)
 
 
 def export(json: Json = False, redis: RedisUrl = None, prefix: Prefix = DEFAULT_PREFIX) -> None:
-    """Print the live pool as a pool file, with each resource's state and host."""
+    """Print the live pool as a pool file, with every setting and each resource's state and host."""
     from reberth.services.projector.views import exported
 
     with server.connect(redis, prefix) as client:
-        print_pool(exported(server.live_state(client)), json)
+        print_pool(exported(server.live_state(client)), json, every_setting=True)
 
 
-def print_pool(spec: PoolSpec, json: bool) -> None:
+def print_pool(spec: PoolSpec, json: bool, every_setting: bool = False) -> None:
     from reberth.services.poolfile import write
 
     if json:
-        output.document(write.document(spec))
+        output.document(write.document(spec, every_setting))
     else:
-        output.text(write.toml(spec))
+        output.text(write.toml(spec, every_setting))
 
 
 @changing(guarded=True)

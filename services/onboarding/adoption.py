@@ -69,8 +69,9 @@ def extended(pool: PoolSpec, answers: Mapping[str, Inspected], uri: str) -> Adop
                 flags += _obstacles(domain, host, answer, machine)
             except BadInput as error:
                 flags.append(f"{domain} on {host} is left out: {error.message}")
-    # Adopting more into an armed pool must not disarm it.
-    settings = pool.settings if pool.resources else replace(pool.settings, mode="observe")
+    # A pool that has declared nothing yet starts by observing. Any other keeps its mode.
+    is_new = not pool.hosts and not pool.resources
+    settings = replace(pool.settings, mode="observe") if is_new else pool.settings
     return Adopted(replace(pool, settings=settings, hosts=hosts, resources=resources), flags)
 
 

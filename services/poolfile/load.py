@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -12,7 +12,7 @@ from reberth.events.errors import BadInput
 from reberth.events.spec import PoolSpec, ResourceSpec, Settings
 from reberth.events.words import listing, printable
 from reberth.services.poolfile import domains, keys, source, validate, values
-from reberth.services.poolfile.problems import Findings, InvalidPool
+from reberth.services.poolfile.problems import Findings, InvalidPool, Problem
 from reberth.services.poolfile.shapes import field_name
 
 MOST_XML_MIB = 1
@@ -20,12 +20,26 @@ MOST_XML_MIB = 1
 Warn = Callable[[str], None]
 
 
+class Declared(NamedTuple):
+    spec: PoolSpec
+    reset: tuple[str, ...]  # The settings that are written with their default values.
+
+
 def load(path: Path, now: float | None = None, warn: Warn | None = None) -> PoolSpec:
     """A scenario is a pool file too: its steps are passed over."""
+    return _load(path, now, warn, alone=True).spec
+
+
+def load_change(path: Path, now: float | None = None) -> Declared:
+    """For `apply`, where the live pool supplies the settings that the file leaves out."""
+    return _load(path, now, None, alone=False)
+
+
+def _load(path: Path, now: float | None, warn: Warn | None, alone: bool) -> Declared:
     document = read_document(path)
     document.pop("steps", None)
     try:
-        return parse(document, path.parent, time.time() if now is None else now, warn)
+        return _parse(document, path.parent, time.time() if now is None else now, warn, alone)
     except InvalidPool as error:
         raise InvalidPool(error.problems, str(path)) from None
 
@@ -45,11 +59,20 @@ def parse(
     A lease that gives no start begins at `now`, which decides what it overlaps. A caller that
     starts nothing gives `warn`: then an XML file that cannot be read is no error.
     """
+    return _parse(document, base, now, warn, alone=True).spec
+
+
+def _parse(
+    document: dict[str, Any], base: Path | None, now: float, warn: Warn | None, alone: bool
+) -> Declared:
     found = Findings()
     document = {key: value for key, value in document.items() if key != "$schema"}
     sections = keys.POOL.fields(document, (), found)
     spec = PoolSpec(sections.pop("pool", Settings()), **sections)
+    given: set[str] = set()
     for key, written in document.items():
+        if field_name(key) == "pool" and isinstance(written, dict):
+            given = _given(written)
         if field_name(key) == "resources" and found.readable(("resources",)) and written:
             _read_domains(spec.resources, written, base, found, warn)
     for name, lease in spec.leases.items():
@@ -57,9 +80,19 @@ def parse(
             spec.leases[name] = structs.replace(lease, count=1)
     if not any(problem.code == "too-many" for problem in found.problems):
         validate.relations(spec, now, found)
-    if found.problems:
-        raise InvalidPool(found.problems)
-    return spec
+    if problems := [each for each in found.problems if alone or not _needs_live(each, given)]:
+        raise InvalidPool(problems)
+    return Declared(spec, spec.settings.at_default(given))
+
+
+def _given(written: dict[str, Any]) -> set[str]:
+    return {field_name(key) for key, value in written.items() if value is not None}
+
+
+def _needs_live(problem: Problem, given: set[str]) -> bool:
+    """It rests on a setting that is left out, so only the controller can judge it."""
+    compared = {"heartbeat", field_name(problem.place.removeprefix("pool."))}
+    return problem.code == "timeout-too-short" and not compared <= given
 
 
 def _read_domains(
@@ -104,7 +137,7 @@ def _xml(given: str, base: Path | None) -> str:
 
 def _with_xml(name: str, resource: ResourceSpec, xml: str, written: dict[str, Any]) -> ResourceSpec:
     domain = domains.describe(xml)
-    given = {field_name(key) for key, value in written.items() if value is not None}
+    given = _given(written)
     return structs.replace(
         resource,
         xml=xml,

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
-from reberth.events.spec import PoolSpec
+from reberth.events.spec import DEFAULTS, PoolSpec
 from reberth.services.poolfile import keys
 from reberth.services.poolfile.problems import BARE_KEY
 from reberth.services.poolfile.shapes import dashed
@@ -15,9 +15,15 @@ WIDTH = 100
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
 
 
-def document(spec: PoolSpec) -> dict[str, Any]:
-    """Plain data with snake_case keys, ready to print as JSON."""
+def document(spec: PoolSpec, every_setting: bool = False) -> dict[str, Any]:
+    """Plain data with snake_case keys, ready to print as JSON.
+
+    Only a file with `every_setting` brings them all back when it is applied to a changed pool.
+    """
     written = keys.POOL.write(structs.asdict(spec) | {"pool": spec.settings})
+    if every_setting:
+        kinds, settings = keys.SETTINGS.kinds, spec.settings
+        written["pool"] |= {key: kinds[key].write(getattr(settings, key)) for key in DEFAULTS}
     for name, resource in spec.resources.items():
         if resource.xml:  # Left out, even a 0 would be read from the XML.
             written["resources"][name].setdefault("memory", 0)
@@ -25,8 +31,8 @@ def document(spec: PoolSpec) -> dict[str, Any]:
     return {key: written.get(key, {}) for key in keys.POOL.kinds}
 
 
-def toml(spec: PoolSpec) -> str:
-    sections = document(spec)
+def toml(spec: PoolSpec, every_setting: bool = False) -> str:
+    sections = document(spec, every_setting)
     settings = sections.pop("pool")
     tables = [_table("pool", settings)] if settings else []
     for section, members in sections.items():

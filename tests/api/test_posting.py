@@ -1,6 +1,7 @@
 import msgspec
 
 from reberth.events.commands import Outcome
+from reberth.events.spec import Settings
 from tests.api.support import error_of, waiting
 
 FAILURE = {"type": "op.failed", "id": "probe-1", "host": "h1", "resource": "db1"}
@@ -59,3 +60,24 @@ def test_the_server_outlives_redis(http, admin, redis_server):
     redis_server.start()
     assert http.get("/readyz").status_code == 200
     assert http.post("/v1/events", json=FAILURE, headers=admin).json()["stored"] == 1
+
+
+def test_a_misspelt_section_is_refused_before_it_can_prune(http, admin, link):
+    event = {"type": "apply", "prune": True, "pool": {"resource": {"db1": {}}}}
+    assert error_of(http.post("/v1/events", json=event, headers=admin)) == (400, "bad-event")
+    assert waiting(link) == []
+
+
+def test_a_setting_posted_with_its_default_reaches_the_controller(http, admin, link):
+    event = {"type": "apply", "pool": {"settings": {"tolerate": 0, "notify": []}}}
+    assert http.post("/v1/events", json=event, headers=admin).is_success
+    (stored,) = waiting(link)
+    assert stored.reset == ("tolerate", "notify")
+    assert stored.settings_over(Settings(tolerate=1, cpu_ratio=2)) == Settings(cpu_ratio=2)
+
+
+def test_the_openapi_document_allows_no_unknown_keys_and_suggests_no_settings(http):
+    schemas = http.get("/openapi.json").json()["components"]["schemas"]
+    for name in ("PoolSpec", "Settings", "RuleSpec", "Device"):
+        assert schemas[name]["additionalProperties"] is False
+    assert not any("default" in each for each in schemas["Settings"]["properties"].values())

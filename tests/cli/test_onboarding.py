@@ -133,3 +133,9 @@ def test_doctor_records_only_what_changed_about_reach():
     lacks = reach.gathered(("db", "web"), answers)
     assert reach.changed(state, lacks) == {"db": {"h2": "disk /a"}, "web": {"h2": None}}
     assert summary(reach.shortfalls(state, lacks)) == {("problem", "out-of-reach", "db")}
+
+
+@pytest.mark.parametrize("mode", ["armed", "observe"])
+def test_adopting_the_first_guest_keeps_the_mode_of_a_pool_with_hosts(mode):
+    pool = PoolSpec(Settings(mode=mode), {"h1": HostSpec(1024)})
+    assert adoption.extended(pool, {"h1": answer("db")}, URI).spec.settings.mode == mode

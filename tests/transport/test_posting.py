@@ -3,13 +3,16 @@ import io
 import json
 from contextlib import suppress
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reberth.events import posting
-from reberth.events.commands import ReportAlive, ReportFailure
+from reberth.events.commands import Apply, ReportAlive, ReportFailure
 from reberth.events.errors import BadInput
+from reberth.events.facts import PoolChanged
+from reberth.events.spec import PoolSpec, Settings
 
 FAILED = '{"type": "op.failed", "id": "7", "host": "h1", "resource": "db1", "op": "stop"}'
 CLEAN = f'{FAILED}\n{{"type": "heartbeat", "host": "h2", "dry_run": true}}\n'
@@ -96,3 +99,65 @@ def test_anything_is_either_read_or_refused(value, noise):
     for data in (json.dumps(value).encode(), noise):
         with suppress(BadInput):
             assert all(each.__struct_config__.tag for each in posting.parse_lines(data))
+
+
+def applying(**pool):
+    return {"type": "apply", "prune": True, "pool": pool}
+
+
+RULE = {"type": "apart", "resources": ["a"]}
+LEVELS = [{}, {"devices": [{"agent": "x", "parms": {}}]}]
+STRANGERS = [
+    (applying(resource={}), "pool", "resources"),
+    (applying(settings={"tolerat": 1}), "pool.settings", "tolerate"),
+    (applying(settings={"notify": [{"webhok": "x"}]}), "pool.settings.notify[1]", "webhook"),
+    (applying(hosts={"h": {"fence": LEVELS}}), "pool.hosts.h.fence[2].devices[1]", "params"),
+    (
+        applying(resources={"a": {"ops": {"stop": {"timeot": None}}}}),
+        "pool.resources.a.ops.stop",
+        "timeout",
+    ),
+    (applying(rules={"r": RULE | {"stritc": False}}), "pool.rules.r", "strict"),
+    (applying(leases={"l": {"tenant": ["a"]}}), "pool.leases.l", "tenants"),
+    ({"type": "rule.add", "name": "r", "rule": RULE | {"stritc": False}}, "rule", "strict"),
+    ({"type": "lease.add", "name": "l", "lease": {"tenants": [], "ends": 1}}, "lease", "end"),
+]
+
+
+@pytest.mark.parametrize(("event", "place", "meant"), STRANGERS)
+def test_an_unknown_key_is_refused_at_any_depth(event, place, meant):
+    with pytest.raises(BadInput) as caught:
+        posting.parse_lines(json.dumps(event).encode())
+    assert caught.value.code == "bad-event"
+    assert caught.value.message.startswith(f"line 1: {place} has no key ")
+    assert caught.value.message.endswith(f" {meant}?")
+
+
+def test_a_dict_given_in_python_is_checked_too():
+    with pytest.raises(BadInput, match="pool has no key resource;"):
+        posting.checked([Apply(pool={"resource": {}}, prune=True)])
+
+
+def test_a_stored_event_may_have_keys_that_are_unknown():
+    stored = msgspec.to_builtins(PoolChanged()) | {"settings": {"tolerate": 1, "later": 2}}
+    assert msgspec.convert(stored, PoolChanged).settings == Settings(tolerate=1)
+
+
+def test_nested_keys_have_both_spellings_and_names_only_their_own():
+    hosts = {"Kvm-1": {"Labels": {"Top-Row": "a"}}}
+    (command,) = posting.parse_objects([applying(settings={"Host-Timeout": 9}, hosts=hosts)])
+    assert command.pool.settings.host_timeout == 9
+    assert command.pool.hosts["Kvm-1"].labels == {"Top-Row": "a"}
+    with pytest.raises(BadInput, match="two spellings"):
+        posting.parse_objects([applying(settings={"cpu-ratio": 1, "cpu_ratio": 2})])
+
+
+def test_python_resets_only_what_it_names():
+    command = Apply(pool=PoolSpec(Settings(heartbeat=float("1"))), reset=("tolerate",))
+    assert posting.checked([command]) == [command]
+
+
+@pytest.mark.parametrize("key", ["tolerat", "mode", "heartbeat"])
+def test_a_reset_that_is_unknown_or_contradicted_is_refused(key):
+    with pytest.raises(BadInput, match=f"reset.* {key}"):
+        posting.parse_objects([applying(settings={"heartbeat": 2}) | {"reset": [key]}])

@@ -1,6 +1,6 @@
 """`apply`, `remove` and the `rule` commands, each as an amendment to the declared pool."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import reduce
 from typing import TypeVar
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from reberth.events import commands, facts
 from reberth.events.errors import BadInput, Refused
-from reberth.events.spec import LeaseSpec, PoolSpec, ResourceSpec, RuleSpec, Wanted
+from reberth.events.spec import LeaseSpec, ResourceSpec, RuleSpec, Wanted
 from reberth.services.controller.commands.amending import Amendment, amend
 from reberth.services.controller.commands.modes import require_fit_to_arm
 from reberth.services.controller.commands.vetting import known
@@ -22,13 +22,15 @@ T = TypeVar("T")
 
 
 def apply(ctx: Context, command: commands.Apply) -> Deliberation[Ruling]:
-    return amend(ctx, command, lambda: _applied(ctx, command.pool, command.prune))
+    return amend(ctx, command, lambda: _applied(ctx, command))
 
 
-def _applied(ctx: Context, pool: PoolSpec, prune: bool) -> Amendment:
-    state, old = ctx.state, ctx.state.spec
-    settings = replace(pool.settings, mode=None)
-    resources = {name: _as_stored(state, name, spec, pool) for name, spec in pool.resources.items()}
+def _applied(ctx: Context, command: commands.Apply) -> Amendment:
+    state, old, pool, prune = ctx.state, ctx.state.spec, command.pool, command.prune
+    settings = command.settings_over(old.settings)
+    settings = replace(settings, guest_state=settings.guest_state or None)  # "" as in a file.
+    hosts = pool.hosts if prune else old.hosts | pool.hosts
+    resources = {name: _as_stored(state, name, new, hosts) for name, new in pool.resources.items()}
     revived = {
         name: lease
         for name, lease in pool.leases.items()
@@ -56,18 +58,20 @@ def _applied(ctx: Context, pool: PoolSpec, prune: bool) -> Amendment:
     return Amendment(change, wanted, None if mode == state.mode else mode, written)
 
 
-def _as_stored(state: State, name: str, spec: ResourceSpec, pool: PoolSpec) -> ResourceSpec:
-    """`host` means nothing after the first start, and XML that was stored is not forgotten."""
+def _as_stored(state: State, name: str, spec: ResourceSpec, hosts: Container[str]) -> ResourceSpec:
+    """`host` means nothing after the first start. Stored XML stays, with what came from it."""
     old = state.spec.resources.get(name)
     if old and state.resources[name].last_host and spec.host != old.host:
-        spec = replace(spec, host=old.host if old.host in pool.hosts else None)
+        spec = replace(spec, host=old.host if old.host in hosts else None)
     if (
         old
         and old.xml
         and spec.xml is None
-        and (spec.driver, spec.domain) == (old.driver, old.domain)
+        and spec.driver == old.driver
+        and spec.domain in (None, old.domain or name)
     ):
-        spec = replace(spec, xml=old.xml)
+        memory, cpus = spec.memory or old.memory, spec.cpus or old.cpus
+        spec = replace(spec, xml=old.xml, domain=old.domain, memory=memory, cpus=cpus)
     return replace(spec, state=None) if spec.state else spec
 
 
