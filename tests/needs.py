@@ -17,6 +17,11 @@ def program(name):
     return shutil.which(name, path=search) or lacking(name)
 
 
+def file(path, package):
+    if not os.path.exists(path):
+        lacking(package)
+
+
 def root():
     if os.geteuid() != 0:
         lacking("root")

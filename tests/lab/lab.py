@@ -14,6 +14,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 from random import Random
+from string import ascii_lowercase
 
 from tests import needs
 from tests.waiting import until
@@ -37,6 +38,8 @@ keepalive_interval = 3
 QEMU_CONF = """
 user = "+0"
 group = "+0"
+swtpm_user = "+0"
+swtpm_group = "+0"
 security_driver = "none"
 dynamic_ownership = 0
 remember_owner = 0
@@ -110,25 +113,78 @@ def lives_in(text):
     return lives
 
 
-class Guest:
-    def __init__(self, lab, name, heavy, deaf):
+class BaseGuest:
+    """Its files are in the folder that all hosts share. virsh is given its UUID, not its name."""
+
+    def __init__(self, lab, name):
+        self._lab = lab
         self.name = name
-        path = lab.directory / "shared" / name
-        self._serial = Path(f"{path}.serial")
+        self.uuid = str(uuid.uuid5(uuid.NAMESPACE_OID, name))
+        self._path = lab.directory / "shared" / name
+        self._serial = Path(f"{self._path}.serial")
         self._serial.touch()
+        self.file = Path(f"{self._path}.xml")
+        lab.guests.append(self)
+
+    @property
+    def printed(self):
+        return self._serial.read_text(errors="replace")
+
+    def describe(self, template, **fields):
+        self.xml = template.format(name=self.name, uuid=self.uuid, **fields)
+        self.file.write_text(self.xml)
+
+    def rewrite(self, old, new):
+        """Change its XML file. libvirt is not told."""
+        assert old in self.xml
+        self.xml = self.xml.replace(old, new, 1)
+        self.file.write_text(self.xml)
+
+    def new_image(self, label, folder=None):
+        image = (folder or self._path.parent) / f"{self.name}-{label}.qcow2"
+        self._lab.run(needs.program("qemu-img"), "create", "-f", "qcow2", image, "1M")
+        return image
+
+    def plug(self, host, label, *flags, image=None):
+        """Attach a disk, with `flags` such as --live. Returns its image."""
+        image = image or self.new_image(label)
+        used = host.disks_of(self) | host.disks_of(self, "--inactive")
+        target = next(f"vd{letter}" for letter in ascii_lowercase if f"vd{letter}" not in used)
+        options = ["--subdriver=qcow2", f"--serial={label}", *flags]
+        host.virsh("attach-disk", self.uuid, image, target, *options)
+        return image
+
+    def snapshot(self, host, label, *flags):
+        """An external snapshot of its first disk. Returns the image that it writes to now."""
+        image = Path(f"{self._path}-{label}.qcow2")
+        others = [f"--diskspec={dev},snapshot=no" for dev in host.disks_of(self) if dev != "vda"]
+        options = ["--disk-only", "--atomic", f"--diskspec=vda,file={image}", *others, *flags]
+        host.virsh("snapshot-create-as", self.uuid, label, *options)
+        return image
+
+
+class Guest(BaseGuest):
+    """A boot sector that counts on its serial port."""
+
+    def __init__(self, lab, name, heavy, deaf, qcow2):
+        super().__init__(lab, name)
+        path = self._path
         sector = b"" if deaf else (lab.directory / "guest.bin").read_bytes()
-        Path(f"{path}.img").write_bytes(sector.ljust(2**20, b"\0"))
+        self.disk = Path(f"{path}.img")
+        self.disk.write_bytes(sector.ljust(2**20, b"\0"))
         if heavy:
             Path(f"{path}.ram").write_bytes(Random(name).randbytes(15 * 2**20))
-        ballast = BALLAST.format(path=path) if heavy else ""
-        self.uuid = str(uuid.uuid5(uuid.NAMESPACE_OID, name))
-        self.xml = DOMAIN.format(name=name, uuid=self.uuid, path=path, ballast=ballast)
-        self.file = Path(f"{path}.xml")
-        self.file.write_text(self.xml)
+        self.describe(DOMAIN, path=path, ballast=BALLAST.format(path=path) if heavy else "")
+        if qcow2:
+            raw, self.disk = self.disk, Path(f"{path}-root.qcow2")
+            lab.run(needs.program("qemu-img"), "convert", "-O", "qcow2", raw, self.disk)
+            self.rewrite(str(raw), str(self.disk))
+            self.rewrite("type='raw'", "type='qcow2'")
+            self.rewrite("<shareable/>", "<serial>root</serial>")
 
     @property
     def lives(self):
-        return lives_in(self._serial.read_text())
+        return lives_in(self.printed)
 
     def await_ticks(self, boots=1):
         """Until it is seen counting, in its `boots`th boot."""
@@ -175,6 +231,19 @@ class Host:
     @property
     def domains(self):
         return sorted(self.virsh("list", "--name").split())
+
+    def runs(self, guest):
+        return guest.uuid in self.virsh("list", "--uuid")
+
+    def defines(self, guest):
+        return guest.uuid in self.virsh("list", "--all", "--persistent", "--uuid")
+
+    def disks_of(self, guest, *flags):
+        rows = self.virsh("domblklist", guest.uuid, *flags).strip().splitlines()
+        return {target: Path(source) for target, source in (r.split(maxsplit=1) for r in rows)}
+
+    def migrate(self, guest, target, *flags):
+        self.virsh("migrate", "--live", "--p2p", "--unsafe", *flags, guest.uuid, target.uri)
 
     def state_of(self, guest):
         return self.virsh("domstate", "--reason", guest.uuid, check=False)
@@ -243,6 +312,7 @@ class Lab:
         }
         self.hosts = [Host(self, number) for number in range(1, hosts + 1)]
         self.guests = []
+        self.datastore = self.directory / "datastore"  # 8 MiB, seen only from inside the lab.
         self._switch = None
         self._spawned = []
 
@@ -270,12 +340,21 @@ class Lab:
         try:
             self._stop()
             for guest in self.guests:
-                print(guest.name, "counted to", guest.lives)  # Fails if it ever ran twice.
+                self.check(guest)
         finally:
             self._remove()
 
+    def check(self, guest):
+        """Fails if it ever ran twice or lost data, or if only QEMU's image lock prevented that."""
+        print(guest.name, "counted to", guest.lives)
+        for log in self.directory.glob("h?/log/libvirt/qemu/*.log"):
+            text = log.read_text(errors="replace")
+            refused = guest.uuid in text and re.search('Failed to get .*"write" lock', text)
+            assert not refused, f"it ran twice, but for the image lock: see {log}"
+
     def _furnish(self):
         (self.directory / "shared").mkdir()
+        self.datastore.mkdir()
         names = "".join(f"10.77.0.{host.number} {host.name}\n" for host in self.hosts)
         (self.directory / "hosts").write_text(f"127.0.0.1 localhost\n10.77.0.254 switch\n{names}")
         # libvirtd wants its default accounts to exist, even when it is told to use others.
@@ -336,7 +415,16 @@ class Lab:
             )
         self._spawned.append(process)
 
-    def guest(self, name, heavy=False, deaf=False):
-        """`heavy`: 15 MiB that cannot be skipped in a migration. `deaf`: it never boots."""
-        self.guests.append(Guest(self, name, heavy, deaf))
-        return self.guests[-1]
+    def guest(self, name, heavy=False, deaf=False, qcow2=False):
+        """`heavy`: 15 MiB that cannot be skipped in a migration. `deaf`: it never boots.
+
+        `qcow2`: it can have snapshots, and QEMU locks its image as on any real host.
+        """
+        return Guest(self, name, heavy, deaf, qcow2)
+
+    def fill_datastore(self):
+        ran = self.run("cp", "/dev/zero", self.datastore / "filler", "--sparse=never", check=False)
+        assert "No space left" in ran.stderr, ran
+
+    def free_datastore(self):
+        self.run("rm", "-f", self.datastore / "filler")

@@ -28,6 +28,7 @@ await() { until "$@" >/dev/null 2>&1; do sleep .02; done; }
 switch() {
   announce switch
   for file in hosts passwd group; do mount --bind "$LAB/$file" "/etc/$file"; done
+  mount -t tmpfs -o size=8m tmpfs "$LAB/datastore"
   ip link set lo up
   for net in 0 1; do
     ip link add "br$net" address "02:77:00:00:0$net:fe" type bridge

@@ -147,7 +147,7 @@ class Pool:
             view = self.status().resources.get(guest.name)
             host = view and next((h for h in self.hosts if h.name == view.host), None)
             settled = host and view.state == "running" and view.settled and on in (None, host)
-            return settled and host.powered and guest.name in host.domains and host
+            return settled and host.powered and host.runs(guest) and host
 
         host = self.until(agreed, f"{guest.name} to run on {on.name if on else 'a host'}")
         guest.await_ticks(boots)
