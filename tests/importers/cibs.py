@@ -44,6 +44,25 @@ def prefers(resource, host, score, name=None):
     return f'<rsc_location id="{name}" rsc="{resource}" node="{host}" score="{score}"/>'
 
 
+def named(name, operation, value, attribute="#uname"):
+    return (
+        f'<expression id="{name}" attribute="{attribute}" operation="{operation}" value="{value}"/>'
+    )
+
+
+def rule(name, score, *parts, joined="and"):
+    return f'<rule id="{name}" score="{score}" boolean-op="{joined}">{"".join(parts)}</rule>'
+
+
+def ruled(resource, *rules, name=None):
+    name = name or f"{resource}-ruled"
+    return f'<rsc_location id="{name}" rsc="{resource}">{"".join(rules)}</rsc_location>'
+
+
+def colocated(one, other, score):
+    return f'<rsc_colocation id="{one}-{other}" rsc="{one}" with-rsc="{other}" score="{score}"/>'
+
+
 def members(name, resources, attributes=""):
     refs = "".join(f'<resource_ref id="{each}"/>' for each in resources)
     return f'<resource_set id="{name}" {attributes}>{refs}</resource_set>'
@@ -79,6 +98,10 @@ class Pacemaker:
         ran = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
         assert ran.returncode == 0, ran.stdout + ran.stderr
         return ran.stdout
+
+    def set_role(self, role, *resources):
+        for name in resources:
+            self.run("crm_resource", "-r", name, "--meta", "-p", "target-role", "-v", role)
 
     def settle(self, *happenings):
         """Carry out what the scheduler decides, and return where each resource then runs."""

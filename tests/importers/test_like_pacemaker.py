@@ -6,13 +6,17 @@ import pytest
 
 from tests.importers.cibs import (
     Pacemaker,
+    colocated,
     configuration,
     members,
+    named,
     node,
     pairs,
     prefers,
     primitive,
     primitives,
+    rule,
+    ruled,
 )
 
 STICKY = (
@@ -22,10 +26,6 @@ STICKY = (
 
 def ranked(resource, *hosts):
     return "".join(prefers(resource, host, 100 - 10 * rank) for rank, host in enumerate(hosts))
-
-
-def colocated(one, other, score):
-    return f'<rsc_colocation id="{one}-{other}" rsc="{one}" with-rsc="{other}" score="{score}"/>'
 
 
 # Each leaves the scheduler only one answer, before and after n1 is lost.
@@ -46,6 +46,22 @@ CLUSTERS = {
         primitives("abc"),
         ranked("a", "n1") + ranked("b", "n1", "n3") + ranked("fence", "n2"),
         properties={"symmetric-cluster": "false"},
+    ),
+    "opt-in by rules that name nodes": configuration(
+        primitives("ab"),
+        ruled("a", rule("r1", 100, named("e1", "eq", "N1")), rule("r2", 5, named("e2", "ne", "n2")))
+        + ruled("b", rule("r3", 1, named("e3", "eq", "2", "#id")))
+        + ranked("fence", "n2"),
+        properties={"symmetric-cluster": "false"},
+    ),
+    "bans by rules that name nodes": configuration(
+        primitives("abc"),
+        ruled("a", rule("r1", "-INFINITY", named("e1", "ne", "n1")))
+        + ruled("b", rule("r2", "-INFINITY", named("e2", "ne", "n1"), named("e3", "ne", "n3")))
+        + ranked("b", "n1")
+        + ruled("c", rule("r3", -5, named("e4", "eq", "n2"), named("e5", "eq", "n3"), joined="or"))
+        + prefers("c", "n3", 6)
+        + prefers("c", "n1", 50),
     ),
     "a group": configuration(
         f'<group id="g">{primitives("abc")}</group>', ranked("g", "n1", "n3"), more=STICKY
@@ -130,3 +146,52 @@ def test_a_ban_made_with_crm_resource_is_kept(cli, tmp_path):
     )
     pacemaker.run("crm_resource", "--ban", "-r", "a", "--node", "n1")
     assert simulate(cli, pacemaker) == [pacemaker.settle()] == [{"a": "n2"}]
+
+
+def ignored(cli, pacemaker):
+    resources = cli("import", "pacemaker", pacemaker.path, "--json").json["resources"]
+    return {name for name, each in resources.items() if each.get("state") == "ignored"}
+
+
+@pytest.mark.parametrize("lifetime", ["forever", "reboot"])
+def test_what_a_node_in_maintenance_keeps_is_ignored(cli, tmp_path, lifetime):
+    cluster = configuration(primitives("ab"), ranked("a", "n1") + ranked("b", "n2"))
+    pacemaker = Pacemaker(tmp_path / "cib.xml", cluster)
+    pacemaker.run("crm_attribute", "-N", "n1", "-n", "maintenance", "-v", "on", "-l", lifetime)
+    assert ignored(cli, pacemaker) == {"a"}
+    pacemaker.set_role("Stopped", "a", "b")
+    assert pacemaker.settle() == {"a": "n1", "b": None}
+
+
+def order(first, then, more=""):
+    return f'<rsc_order id="{first}-{then}" first="{first}" then="{then}" {more}/>'
+
+
+def in_sets(tag, more, *sets):
+    body = "".join(members(f"s{number}", each) for number, each in enumerate(sets))
+    return f'<{tag} id="sets" {more}>{body}</{tag}>'
+
+
+BINDING = 'score="INFINITY"'
+DEPENDENCIES = {
+    "colocations": (colocated("a", "k", "INFINITY") + colocated("b", "a", "INFINITY"), "ab"),
+    "orders": (order("k", "a") + order("a", "b") + order("c", "k"), "ab"),
+    "wishes": (colocated("a", "k", 500) + order("k", "b", 'kind="Optional"'), ""),
+    "the clone follows": (colocated("k", "a", "INFINITY"), ""),
+    "a group": (order("k", "g") + order("g", "a"), "axy"),
+    "a member of a group": (order("k", "x"), "xy"),
+    "an ordered set": (in_sets("rsc_order", "", "akb", "c"), "bc"),
+    "a colocated set": (in_sets("rsc_colocation", BINDING, "akb"), "b"),
+    "colocated sets": (in_sets("rsc_colocation", BINDING, "a", "k", "b"), "a"),
+}
+
+
+@pytest.mark.parametrize("name", DEPENDENCIES)
+def test_what_cannot_start_without_a_clone_is_ignored(cli, tmp_path, name):
+    constraints, expected = DEPENDENCIES[name]
+    resources = f'{primitives("abc")}<group id="g">{primitives("xy")}</group>'
+    resources += f'<clone id="k">{primitive("disk")}</clone>'
+    bans = "".join(prefers("k", host, "-INFINITY") for host in ("n1", "n2", "n3"))
+    pacemaker = Pacemaker(tmp_path / "cib.xml", configuration(resources, constraints + bans))
+    down = {each for each, host in pacemaker.settle().items() if not host} - {"disk"}
+    assert ignored(cli, pacemaker) == down == set(expected)

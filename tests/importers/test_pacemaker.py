@@ -9,16 +9,28 @@ from reberth.events.spec import Device, FenceLevel, OpSpec, RuleSpec
 from reberth.services.importers.pacemaker.convert import convert
 from reberth.services.poolfile import write
 from reberth.services.poolfile.load import parse
-from tests.importers.cibs import configuration, members, node, pairs, prefers, primitive, primitives
+from tests.importers.cibs import (
+    colocated,
+    configuration,
+    members,
+    named,
+    node,
+    pairs,
+    prefers,
+    primitive,
+    primitives,
+    rule,
+    ruled,
+)
 
 DOMAIN = "<domain><name>mail</name><memory unit='GiB'>4</memory><vcpu>2</vcpu></domain>"
 
 
 @pytest.fixture
 def imported(tmp_path):
-    def read(*parts, status="", **named):
+    def read(*parts, status="", **more):
         path = tmp_path / "cib.xml"
-        path.write_text(f"<cib>{configuration(*parts, **named)}<status>{status}</status></cib>")
+        path.write_text(f"<cib>{configuration(*parts, **more)}<status>{status}</status></cib>")
         result = convert(path)
         assert parse(tomllib.loads(write.toml(result.spec)), None) == result.spec
         return result
@@ -66,7 +78,7 @@ def test_whatever_has_no_equivalent_is_named(imported):
     result = imported(
         UNSUPPORTED, UNSUPPORTED_CONSTRAINTS, more='<alerts><alert id="al"/></alerts>'
     )
-    resources = {"cl", "ms", "bu", "unit", "lha", "a", "odd", "al"}
+    resources = {"cl", "ms", "bu", "unit", "lha", "a", "b", "odd", "al"}
     constraints = set(re.findall(r'<rsc_\w+ id="([^"]+)', UNSUPPORTED_CONSTRAINTS))
     assert warned_of(result) == resources | constraints
     assert all(inner in "".join(result.warnings) for inner in ("in-clone", "in-ms", "deep"))
@@ -216,6 +228,134 @@ def test_the_latest_operation_says_where_it_runs(imported):
     assert [each.host for each in resources.values()] == ["n2", "n1", None, "n2", None]
 
 
+def running(host, *names):
+    return history(host, 'crmd="online"', **{name: [("start", 1, 0)] for name in names})
+
+
+def states(result):
+    return {name: each.state for name, each in result.spec.resources.items()}
+
+
+OPT_IN = {"symmetric-cluster": "false"}
+PINGED = named("pinged", "gt", "0", "pingd")
+
+
+def test_a_rule_that_names_a_node_is_an_ordinary_location(imported):
+    for score in (100, 0, -5, "-INFINITY"):
+        by_rule = ruled("a", rule("r", score, named("e", "eq", "n1")), name="a-n1")
+        assert imported(primitive("a"), by_rule) == imported(
+            primitive("a"), prefers("a", "n1", score)
+        )
+
+
+def test_nested_and_shared_rules_are_followed(imported):
+    either = rule("either", 1, named("1", "eq", "n1"), named("2", "eq", "n2"), joined="or")
+    both = rule("both", "-INFINITY", either, named("3", "ne", "n1"))
+    result = imported(primitives("ab"), ruled("a", both) + ruled("b", '<rule id-ref="both"/>'))
+    assert [each.options for each in result.spec.rules.values()] == [{"hosts": ["n1", "n3"]}] * 2
+    assert result.warnings == []
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        ruled("a", rule("r", 100, PINGED)),
+        ruled("a", rule("r", 100, named("e", "eq", "n2"), '<date_expression id="d"/>')),
+        ruled("a", rule("loop", 100, '<rule id-ref="loop"/>')),
+        ruled("a", f'<rule id="r" score-attribute="pingd">{named("e", "eq", "n2")}</rule>'),
+        '<rsc_location id="p" rsc-pattern="(a+)+$" node="n2" score="1"/>',
+        '<rsc_location id="role" rsc="a" node="n2" score="1" role="Unpromoted"/>',
+    ],
+    ids=range(6),
+)
+def test_a_location_that_is_left_out_stops_nothing(imported, location):
+    constraints = location + prefers("a", "n2", -10)
+    result = imported(primitive("a"), constraints, properties=OPT_IN, status=running("n2", "a"))
+    assert states(result) == {"a": None}
+    assert [each.options for each in result.spec.rules.values() if each.strict] == [
+        {"hosts": ["n2"]}
+    ]
+    assert states(imported(primitive("a"), constraints, properties=OPT_IN)) == {"a": "ignored"}
+
+
+def test_only_what_pacemaker_would_stop_is_declared_stopped(imported):
+    result = imported(
+        primitives("ab") + primitive("unmanaged", meta={"is-managed": "false"}),
+        ruled("b", rule("r", "-INFINITY", PINGED)),
+        properties=OPT_IN,
+        status=running("n1", "a", "b", "unmanaged"),
+    )
+    assert states(result) == {"a": "stopped", "b": "stopped", "unmanaged": "ignored"}
+
+
+def test_a_state_that_a_rule_decides_is_not_guessed(imported):
+    by_day = pairs("meta_attributes", "day", {"target-role": "Started"}).replace(
+        "<nvpair", rule("r", 0, '<date_expression id="d"/>') + "<nvpair"
+    )
+    stopped = pairs("meta_attributes", "all", {"target-role": "Stopped"})
+    result = imported(
+        primitive("a").replace("</primitive>", f"{by_day}</primitive>") + primitive("b"),
+        more=f"<rsc_defaults>{stopped}</rsc_defaults>",
+    )
+    assert states(result) == {"a": "ignored", "b": "stopped"}
+
+
+def test_what_needs_something_that_was_left_out_is_ignored_by_name(imported):
+    unit = primitive("unit", "systemd:nfs")
+    result = imported(
+        f'<clone id="pair">{primitive("disk")}</clone><bundle id="box"/>{primitives("abcd")}'
+        f'<group id="g">{primitive("before")}{unit}{primitive("behind")}</group>'
+        f'<clone id="fences">{pdu("left")}</clone>',
+        '<rsc_colocation id="1" rsc="a" with-rsc="pair" with-rsc-role="Promoted" score="INFINITY"/>'
+        '<rsc_ticket id="2" rsc="b" ticket="site"/><rsc_order id="3" first="fences" then="d"/>'
+        + colocated("c", "tag", "INFINITY"),
+        more='<tags><tag id="tag"><obj_ref id="box"/></tag></tags>',
+    )
+    causes = {"a": "pair", "b": "site", "c": "box", "behind": "unit"}
+    assert states(result) == dict.fromkeys(causes, "ignored") | {"d": None, "before": None}
+    for name, cause in causes.items():
+        assert any(each.startswith(f"{name}: ") and cause in each for each in result.warnings)
+
+
+@pytest.mark.parametrize(("symmetrical", "state"), [("true", "ignored"), ("false", None)])
+def test_an_order_of_stops_implies_one_of_starts(imported, symmetrical, state):
+    result = imported(
+        f'<clone id="k">{primitive("disk")}</clone>{primitive("a")}',
+        f'<rsc_order id="o" first="a" first-action="stop" then="k" symmetrical="{symmetrical}"/>',
+    )
+    assert states(result) == {"a": state}
+
+
+def test_what_is_on_a_node_in_maintenance_or_on_no_host_is_ignored(imported):
+    result = imported(
+        primitives("abc"),
+        nodes=node("n1", attributes={"maintenance": "true"}) + node("n2") + node("n3"),
+        status=running("n1", "a") + running("remote1", "b") + running("n2", "c"),
+    )
+    assert states(result) == {"a": "ignored", "b": "ignored", "c": None}
+    assert warned_of(result) == {"n1", "a", "b"}
+    assert "drain" not in "".join(result.warnings)
+
+
+@pytest.mark.parametrize(
+    ("properties", "warned"),
+    [
+        ({"fencing-enabled": "true"}, set()),
+        ({"fencing-enabled": "false"}, {"fencing-enabled"}),
+        ({"stonith-enabled": "false"}, {"stonith-enabled"}),
+        ({"stonith-enabled": "false", "fencing-enabled": "true"}, set()),
+    ],
+)
+def test_fencing_is_switched_off_under_either_name(imported, properties, warned):
+    assert warned_of(imported(properties=properties)) == warned
+
+
+@pytest.mark.parametrize("agent", ["fence_scsi", "fence_sbd", "fence_sanbox2"])
+def test_an_agent_that_cuts_no_power_is_left_out(imported, agent):
+    result = imported(fence=primitive("f", f"stonith:{agent}", {"pcmk_host_list": "n1"}))
+    assert (result.spec.hosts["n1"].fence, "f" in warned_of(result)) == ((), True)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -247,6 +387,7 @@ def test_any_cib_imports_to_a_pool_that_loads_or_is_refused_by_line(tmp_path):
         resources,
         UNSUPPORTED_CONSTRAINTS
         + prefers("g", "n1", "-INFINITY")
+        + ruled("e", rule("ra", 5, named("ea", "ne", "n1")), rule("rb", -9, '<rule id-ref="ra"/>'))
         + f'<rsc_colocation id="x" score="-INFINITY" node-attribute="rack">{members("s", "abg")}'
         f'{members("t", "e")}</rsc_colocation><rsc_order id="y">{members("u", "age")}</rsc_order>',
         node("n1", {"cpu": 4}, {"rack": "a"}) + node("n2"),

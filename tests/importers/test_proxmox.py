@@ -120,6 +120,33 @@ def test_a_node_that_has_left_is_no_spare_room(saved):
     assert warnings[0].startswith("n9: ")
 
 
+def avoiding(nodes, more=""):
+    return f"node-affinity: r\n resources vm:100\n nodes {nodes}\n affinity negative\n{more}"
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_avoiding_a_node_means_using_the_others(saved, strict):
+    spec, warnings = convert(saved(avoiding("n3", f" strict {strict:d}")), ["n1", "n2", "n3"])
+    assert spec.rules == {
+        "r": RuleSpec("location", ("vm:100",), strict, options={"hosts": ["n1", "n2"]})
+    }
+    assert warnings == []
+
+
+def test_the_others_include_nodes_that_are_named_later(saved):
+    spec, _ = convert(saved(avoiding("n2"), GROUPS))
+    assert spec.rules["r"].options == {"hosts": ["n3"]}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "hosts"), [("n1,n2", None), ("n9", ["n1", "n2"]), ("n1:2", ["n2"])]
+)
+def test_avoiding_all_nodes_or_a_stranger_or_by_priority_is_warned_of(saved, nodes, hosts):
+    spec, [warning] = convert(saved(avoiding(nodes)), ["n1", "n2"])
+    assert (list(spec.hosts), warning[:3]) == (["n1", "n2"], "r: ")
+    assert [each.options["hosts"] for each in spec.rules.values()] == ([hosts] if hosts else [])
+
+
 def test_a_folder_is_searched(tmp_path):
     (tmp_path / "rules.cfg").write_text(RULES)
     (tmp_path / "manager_status").write_text("{}")

@@ -44,6 +44,7 @@ class Cib:
     configuration: Element
     by_id: dict[tuple[str, str], Element]  # By tag and id.
     active: dict[str, list[str]]  # Resource to the nodes that may run it, online ones first.
+    transient: dict[str, dict[str, str]]  # Each node's attributes that last until it restarts.
 
     def each(self, parent: Element, tag: str) -> Iterator[Element]:
         """The children with this tag, following `id-ref`."""
@@ -76,7 +77,8 @@ def read(path: Path) -> Cib:
     [root] = reader.open[0].children
     for element in (root, *root.children) if root.tag == "cib" else (root,):
         if element.tag == "configuration":
-            return Cib(path, element, reader.by_id, dict(reader.status.active))
+            status = reader.status
+            return Cib(path, element, reader.by_id, dict(status.active), dict(status.transient))
     cause = f"{shown(root.tag)} is not a CIB with a configuration; save `cibadmin --query` whole"
     raise malformed(path, root.line, cause)
 
@@ -134,6 +136,7 @@ class _Status:
 
     def __init__(self) -> None:
         self.active: dict[str, list[str]] = defaultdict(list)
+        self.transient: dict[str, dict[str, str]] = defaultdict(dict)
         self.node: dict[str, str] = {}
         self.resource, self.call, self.there = "", -1, False
 
@@ -146,6 +149,9 @@ class _Status:
             self.resource, self.call, self.there = attributes.get("id", ""), -1, False
         elif tag == "node_state":
             self.node = attributes
+        elif tag == "nvpair":
+            own = self.transient[self.node.get("uname", "")]
+            own[attributes.get("name", "")] = attributes.get("value", "")
 
     def end_resource(self) -> None:
         online = self.node.get("crmd", "online") not in ("offline", "0")

@@ -1,13 +1,15 @@
 """Location, colocation and order constraints, as rules and `after` links."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise, product
 from typing import NamedTuple
 
 from reberth.events.spec import RuleSpec
+from reberth.services.importers.pacemaker import expressions
 from reberth.services.importers.pacemaker.cib import Element
+from reberth.services.importers.pacemaker.locations import Locations
 from reberth.services.importers.pacemaker.reading import INFINITY, Reading, matcher, truth
 
 MOST_PAIRS = 10_000
@@ -25,42 +27,27 @@ class _Set(NamedTuple):
         return [self.units[which]] if self.sequential and self.units else self.units
 
 
-class _Place(NamedTuple):
-    id: str
-    resources: tuple[str, ...]
-    host: str
-    score: int
-
-
 class Constraints:
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
-        self.places: list[_Place] = []
+        self.locations = Locations(reading)
         self.after: dict[str, dict[str, str]] = defaultdict(dict)  # Then, first, constraint.
 
     def add(self, element: Element) -> None:
-        handlers = {
-            "rsc_location": self._location,
-            "rsc_colocation": self._colocation,
-            "rsc_order": self._order,
-        }
-        roles = (
-            value
-            for part in (element, *element.children)
-            for key, value in part.attributes.items()
-            if key.endswith("role")
-        )
-        if element.tag not in handlers:
+        handlers = {"rsc_colocation": self._colocation, "rsc_order": self._order}
+        if element.tag == "rsc_location":
+            self._location(element)
+        elif element.tag not in handlers:
             self._drop(element, f"{element.tag} has no equivalent")
         elif any(child.tag in ("rule", "lifetime") for child in element.children):
             self._drop(element, "a rule expression has no equivalent")
-        elif any(role.lower() != "started" for role in roles):
+        elif _has_role(element, *element.children):
             self._drop(element, "a role has no equivalent")
         else:
             handlers[element.tag](element)
 
     def finish(self) -> None:
-        self._finish_locations()
+        self.locations.finish()
         while cycle := _cycle(self.after):
             constraint = self.after[cycle[1]].pop(cycle[0])
             self.reading.warn(constraint, f"{cycle[1]} after {cycle[0]} closes a cycle; left out")
@@ -100,73 +87,45 @@ class Constraints:
         ]
 
     def _location(self, element: Element) -> None:
-        reading, node = self.reading, self.reading.cib.need(element, "node")
-        score = reading.score(element, reading.cib.need(element, "score"))
-        if not element.get("rsc-pattern"):
+        reading, pattern = self.reading, element.get("rsc-pattern")
+        parts = list(reading.cib.each(element, "rule")) or [element]
+        if not pattern:
             units = [unit for each in self._sets(element, "rsc") for unit in each.units]
-        elif matches := matcher(element.get("rsc-pattern")):
+        elif matches := matcher(pattern):
             units = [reading.members[name] for name in reading.top_level if matches(name)]
         else:
+            if any(map(_may_allow, parts)):
+                self.locations.unsure.update(reading.resources)
             return self._drop(element, "its pattern is not understood")
-        if node not in reading.nodes:
-            return self._drop(element, f"{node} is not among the hosts")
-        if not any(units):
+        if not (resources := _flat(units)):
             return self._drop(element, "it binds no imported resource")
-        self.places.append(_Place(element.id, _flat(units), reading.nodes[node], score))
+        for part in parts:  # Each rule of a constraint counts by itself.
+            subject = element if len(parts) == 1 else part
+            hosts = self._hosts(element, part)
+            if isinstance(hosts, str):
+                self._drop(subject, hosts)
+                if _may_allow(part):
+                    self.locations.unsure.update(resources)
+            else:
+                score = reading.score(part, reading.cib.need(part, "score"))
+                self.locations.add(subject.id, resources, hosts, score)
         return None
 
-    def _finish_locations(self) -> None:
-        """Pacemaker adds up scores. No positive sum binds, and any negative one forbids."""
+    def _hosts(self, element: Element, part: Element) -> list[str] | str:
+        """The hosts that a location or one of its rules gives a score, or why that is not known."""
         reading = self.reading
-        scores: dict[str, Counter[str]] = defaultdict(Counter)
-        for place in self.places:
-            for name in place.resources:
-                scores[name][place.host] += place.score
-        for place in self.places:
-            forbids = place.score == -INFINITY or all(
-                scores[name][place.host] + self._stickiness(name, place.host) < 0
-                for name in place.resources
-            )
-            if place.score < 0:
-                self._avoid(place, forbids)
-            else:
-                options = {"hosts": {place.host: place.score}}
-                reading.add_rule(
-                    place.id, RuleSpec("location", place.resources, False, options=options)
-                )
-        for name, by_host in scores.items():
-            if max(by_host.values()) > max(0, reading.stickiness[name]) < INFINITY:
-                reading.change(name, failback=True)
-        if not truth(reading.properties.get("symmetric-cluster"), True):
-            self._opt_in(scores)
-
-    def _stickiness(self, name: str, host: str) -> int:
-        return self.reading.stickiness[name] if self.reading.resources[name].host == host else 0
-
-    def _avoid(self, place: _Place, strict: bool) -> None:
-        others = [host for host in self.reading.hosts if host != place.host]
-        if others:
-            hosts = others if strict else dict.fromkeys(others, -place.score)
-            rule = RuleSpec("location", place.resources, strict, options={"hosts": hosts})
-            self.reading.add_rule(place.id, rule)
-        elif strict:
-            self._ground(place.id, place.resources)
-        else:
-            self.reading.warn(place.id, "avoids the only node, and was left out")
-
-    def _opt_in(self, scores: dict[str, Counter[str]]) -> None:
-        for name, unit in ((name, self.reading.members[name]) for name in self.reading.top_level):
-            named = {host for member in unit for host in scores[member]}
-            if hosts := [host for host in self.reading.hosts if host in named]:
-                rule = RuleSpec("location", tuple(unit), options={"hosts": hosts})
-                self.reading.add_rule(f"{name}-opt-in", rule)
-            elif unit:
-                self._ground(name, unit)
-
-    def _ground(self, subject: str, resources: Iterable[str]) -> None:
-        for name in resources:
-            self.reading.warn(subject, f"{name} may run on no node, so it is declared stopped")
-            self.reading.change(name, state="stopped")
+        if _has_role(element, part, *reading.cib.each(element, "resource_set")):
+            return "a role has no equivalent"
+        if element.within("lifetime"):
+            return "a lifetime has no equivalent"
+        if part is element:
+            node = reading.cib.need(element, "node")
+            known = [host for name, host in reading.nodes.items() if name.lower() == node.lower()]
+            return known or f"{node} is not among the hosts"
+        nodes = expressions.nodes_of(reading, part) if part.get("score") else None
+        if nodes is None:
+            return "a rule that does more than name nodes has no equivalent"
+        return [host for name, host in reading.nodes.items() if name in nodes] or "it names no host"
 
     def _colocation(self, element: Element) -> None:
         reading, sets = self.reading, self._sets(element, "rsc", "with-rsc")
@@ -212,6 +171,15 @@ class Constraints:
         elif actions != {"start"}:
             return self._drop(element, "only an order of starts has an equivalent")
         return self.chain(element.id, links)
+
+
+def _has_role(*parts: Element) -> bool:
+    roles = (v for part in parts for key, v in part.attributes.items() if key.endswith("role"))
+    return any(role.lower() != "started" for role in roles)
+
+
+def _may_allow(part: Element) -> bool:
+    return not part.get("score").strip().startswith("-")
 
 
 def _flat(units: Iterable[Unit]) -> tuple[str, ...]:

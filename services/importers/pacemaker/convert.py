@@ -12,10 +12,12 @@ from reberth.services.importers.draft import Imported
 from reberth.services.importers.pacemaker import cib, fencing, primitives, utilization
 from reberth.services.importers.pacemaker.cib import Element
 from reberth.services.importers.pacemaker.constraints import Constraints
+from reberth.services.importers.pacemaker.dependencies import Dependencies
 from reberth.services.importers.pacemaker.reading import Reading, truth
 from reberth.services.poolfile import domains, validate
 
 _PROPERTIES_USED = {
+    "fencing-enabled",
     "maintenance-mode",
     "placement-strategy",
     "start-failure-is-fatal",
@@ -29,6 +31,7 @@ _BOOKKEEPING = {
     "have-watchdog",
     "last-lrm-refresh",
 }
+_STATE_OPTIONS = {"target-role", "is-managed", "maintenance"}
 
 
 def convert(path: Path, domain_folder: Path | None = None) -> Imported:
@@ -40,6 +43,8 @@ class _Conversion:
     def __init__(self, reading: Reading, folder: Path) -> None:
         self.reading, self.folder = reading, folder
         self.constraints = Constraints(reading)
+        self.dependencies = Dependencies(reading)
+        self.in_maintenance: set[str] = set()  # Nodes, by Pacemaker's names.
         self.devices: dict[str, fencing.Stonith] = {}
         self.offered: dict[str, utilization.Amounts] = {}
         self.needed: dict[str, utilization.Amounts] = {}
@@ -56,8 +61,10 @@ class _Conversion:
             reading.aliases[tag.id] = [member.id for member in tag.children]
         for element in configuration.within("constraints"):
             self.constraints.add(element)
+            self.dependencies.constraint(element)
         for element in configuration.within("alerts") + configuration.within("acls"):
             reading.warn(element.id, f"this {element.tag} has no equivalent and was left out")
+        self.dependencies.finish()
         self.constraints.finish()
         utilization.apply(reading, self.offered, self.needed)
         fencing.apply(reading, self.devices)
@@ -68,8 +75,10 @@ class _Conversion:
         reading = self.reading
         if truth(reading.properties.get("maintenance-mode"), False):
             reading.settings["mode"] = "observe"
-        if not truth(reading.properties.get("stonith-enabled"), True):
-            reading.warn("stonith-enabled", "is false, but here a lost host must be proven off")
+        # Pacemaker renamed the option, and reads the old name only where the new one is missing.
+        fence = "fencing-enabled" if "fencing-enabled" in reading.properties else "stonith-enabled"
+        if not truth(reading.properties.get(fence), True):
+            reading.warn(fence, "is false, but here a lost host must be proven off")
         unused = reading.properties.keys() - _PROPERTIES_USED - _BOOKKEEPING
         reading.leave_out("cluster properties", sorted(unused))
         reading.leave_out(
@@ -82,18 +91,28 @@ class _Conversion:
             reading.warn(uname, "only one full cluster member of each name is imported")
             return
         labels: dict[str, str] = {}
-        for key, value in reading.options([node], "instance_attributes").items():
-            fits = re.fullmatch(r"[A-Za-z0-9_.:/-]{1,128}", key) and len(labels) < 256
+        attributes = reading.options([node], "instance_attributes")
+        self._service(uname, attributes | reading.cib.transient.get(uname, {}))
+        for key, value in attributes.items():
             if key in ("standby", "maintenance"):
-                if truth(value, False):
-                    reading.warn(uname, f"is in {key}, which a pool file cannot say; drain it")
-            elif fits and value.isprintable() and not validate.is_secret(key):
+                continue
+            fits = re.fullmatch(r"[A-Za-z0-9_.:/-]{1,128}", key) and len(labels) < 256
+            if fits and value.isprintable() and not validate.is_secret(key):
                 labels[key] = value
             else:
                 reading.leave_out(uname, [key])
         name = reading.nodes[uname] = reading.name(uname, reading.hosts)
+        reading.node_ids[uname] = node.id
         reading.hosts[name] = HostSpec(labels=labels)
         self.offered[name] = utilization.amounts(reading, [node])
+
+    def _service(self, uname: str, attributes: dict[str, str]) -> None:
+        """Standby empties a node. Maintenance leaves what runs there alone, and adds nothing."""
+        if truth(attributes.get("maintenance"), False):
+            self.in_maintenance.add(uname)
+            self.reading.warn(uname, "is in maintenance, which a pool file cannot say; cordon it")
+        elif truth(attributes.get("standby"), False):
+            self.reading.warn(uname, "is in standby, which a pool file cannot say; drain it")
 
     def _resource(self, element: Element) -> None:
         reading = self.reading
@@ -115,22 +134,26 @@ class _Conversion:
                 self._primitive(inner, [element])
             else:
                 lost.append(inner.id)
+        if lost or element.tag == "bundle":
+            self.dependencies.missing |= dict.fromkeys([element.id, *lost])
         contents = f", with {', '.join(lost)}" if lost else ""
         self.reading.warn(element.id, f"a {element.tag} has no equivalent; left out{contents}")
 
     def _group(self, group: Element) -> None:
         reading = self.reading
-        members = []
-        for primitive in reading.cib.each(group, "primitive"):
+        members, inside = [], list(reading.cib.each(group, "primitive"))
+        for primitive in inside:
             self._primitive(primitive, [group])
             members += reading.members.get(primitive.id, [])
         reading.members[group.id] = members = list(dict.fromkeys(members))
         meta = reading.options([group], "meta_attributes")
         if not members:
             reading.warn(group.id, "this group has no imported resource and was left out")
-        if len(members) > 1 and truth(meta.get("collocated"), True):
+        collocated, ordered = (truth(meta.get(key), True) for key in ("collocated", "ordered"))
+        self.dependencies.group(group.id, [each.id for each in inside], collocated or ordered)
+        if len(members) > 1 and collocated:
             reading.add_rule(group.id, RuleSpec("together", tuple(members)))
-        if truth(meta.get("ordered"), True):
+        if ordered:
             self.constraints.chain(group.id, pairwise([name] for name in members))
 
     def _primitive(self, primitive: Element, parents: list[Element]) -> None:
@@ -142,20 +165,34 @@ class _Conversion:
             if device := fencing.stonith(reading, line, meta):
                 self.devices[primitive.id] = device
             return
+        for template in line[1:]:
+            reading.aliases.setdefault(template.id, []).append(primitive.id)
         name = reading.name(reading.cib.need(primitive, "id"), reading.resources)
         spec = primitives.resource(reading, name, line, parents, meta, self.folder)
         if spec is None or (spec.xml and not self._is_new_domain(primitive, spec.xml)):
+            self.dependencies.missing[primitive.id] = None
             return
-        hosts = [
-            reading.nodes[n] for n in reading.cib.active.get(primitive.id, ()) if n in reading.nodes
-        ]
+        nodes = reading.cib.active.get(primitive.id, [])
+        hosts = [reading.nodes[node] for node in nodes if node in reading.nodes]
         if len(hosts) > 1:
             reading.warn(primitive.id, f"is active on {', '.join(hosts)}; the first is taken")
         reading.resources[name] = structs.replace(spec, host=hosts[0] if hosts else None)
         reading.members[primitive.id] = [name]
         self.needed[name] = utilization.amounts(reading, line + parents)
-        for template in line[1:]:
-            reading.aliases.setdefault(template.id, []).append(primitive.id)
+        if why := self._why_ignored(nodes, line + parents):
+            reading.ignore(name, why)
+
+    def _why_ignored(self, nodes: list[str], line: list[Element]) -> str | None:
+        reading = self.reading
+        for node in nodes:
+            if node in self.in_maintenance:
+                return f"it is on {node}, which is in maintenance"
+            if node not in reading.nodes:  # Starting it on a host would run it twice.
+                return f"it is on {node[:200]}, which is not among the hosts"
+        options = reading.conditional(line + reading.section("rsc_defaults"), "meta_attributes")
+        if decisive := sorted(options & _STATE_OPTIONS):
+            return f"its {decisive[0]} depends on a rule expression"
+        return None
 
     def _is_new_domain(self, primitive: Element, xml: str) -> bool:
         domain = domains.describe(xml)

@@ -9,12 +9,11 @@ from reberth.events.spec import Device, FenceLevel, HostSpec, PoolSpec
 from reberth.services.importers.pacemaker.cib import Element
 from reberth.services.importers.pacemaker.reading import Reading, matcher
 from reberth.services.poolfile import validate
+from reberth.services.poolfile.power import cuts_power
 
 _MOST_LEVELS = 16
 # These agents talk to one machine's own BMC, and switch it off whichever node they are told of.
 _ONE_MACHINE = re.compile(r"fence_(ipmi|ilo(?!_moonshot)|idrac|drac|imm|redfish|amt|irmc|rs[ab])")
-# These keep a node from storage or merely wait, so `off` does not mean that its guests are gone.
-_NO_POWER = re.compile(r"fence_(scsi|mpath|kdump|watchdog|heuristics|brocade|cisco_mds|ifmib)")
 _TARGETING = ("pcmk_host_list", "pcmk_host_map", "pcmk_host_check", "pcmk_host_argument")
 
 
@@ -40,7 +39,7 @@ def stonith(reading: Reading, line: list[Element], meta: dict[str, str]) -> Ston
     if meta.get("target-role", "").lower() == "stopped":
         reading.warn(name, "this fence device is disabled and was left out")
         return None
-    if not agent.startswith("fence_") or _NO_POWER.match(agent):
+    if not agent.startswith("fence_") or not cuts_power(agent):
         reading.warn(name, f"{agent} is not a fence_* agent that cuts power, and was left out")
         return None
     options = reading.options(line, "instance_attributes")

@@ -16,6 +16,7 @@ class Reading(Draft):
         super().__init__()
         self.cib = cib
         self.nodes: dict[str, str] = {}  # Pacemaker's name for a node to ours.
+        self.node_ids: dict[str, str] = {}  # By Pacemaker's name.
         self.members: dict[str, list[str]] = {}  # A primitive's or group's id to our resources.
         self.top_level: list[str] = []  # The ids of those that are in no group.
         self.aliases: dict[str, list[str]] = {}  # A tag's or template's id to the ids it covers.
@@ -30,7 +31,7 @@ class Reading(Draft):
         found: dict[str, str] = {}
         for parent in parents:
             for block in sorted(self.cib.each(parent, tag), key=self._precedence):
-                if any(child.tag == "rule" for child in block.children):
+                if _is_conditional(block):
                     self.warn(block.id, "depends on a rule expression and was left out")
                     continue
                 for pair in block.children:
@@ -38,6 +39,20 @@ class Reading(Draft):
                     if source.tag == "nvpair" and source.get("value", "#default") != "#default":
                         found.setdefault(pair.get("name", source.get("name")), source.get("value"))
         return found
+
+    def conditional(self, parents: Iterable[Element], tag: str) -> set[str]:
+        """The names of the options that `options` leaves out."""
+        return {
+            pair.get("name") or self.cib.referent(pair).get("name")
+            for parent in parents
+            for block in filter(_is_conditional, self.cib.each(parent, tag))
+            for pair in block.children
+            if pair.tag == "nvpair" and pair.attributes.keys() & {"name", "id-ref"}
+        }
+
+    def ignore(self, resource: str, why: str) -> None:
+        self.warn(resource, f"is imported as ignored, so it is never touched: {why}")
+        self.change(resource, state="ignored")
 
     def section(self, tag: str) -> list[Element]:
         return list(self.cib.each(self.cib.configuration, tag))
@@ -78,6 +93,10 @@ class Reading(Draft):
 
     def _precedence(self, block: Element) -> tuple[bool, int]:
         return block.id != "cib-bootstrap-options", -self.score(block, block.get("score", "0"))
+
+
+def _is_conditional(block: Element) -> bool:
+    return any(child.tag == "rule" for child in block.children)
 
 
 def truth(written: str | None, default: bool) -> bool:

@@ -1,4 +1,4 @@
-"""From Proxmox's files to a pool. Every rule is kept; `reberth check` judges them afterwards."""
+"""From Proxmox's files to a pool. Contradictory rules are kept, for `reberth check` to judge."""
 
 import math
 import re
@@ -25,6 +25,7 @@ _STATES: dict[str, Wanted | None] = {
     "disabled": "stopped",
     "ignored": "ignored",
 }
+_NODE_RULES = ("node-affinity", "location")
 _AFFINITIES = {
     "positive": "together",
     "together": "together",
@@ -45,6 +46,10 @@ def convert(paths: Iterable[Path], hosts: Sequence[str] = ()) -> Imported:
         if section.type in GUESTS:
             _guest(draft, section)
             members[section.text("group")].append(section.id)
+    for section in found:  # All of them first, since avoiding some nodes means using the others.
+        if section.type in (*_NODE_RULES, "group") and not (known and _avoids(section)):
+            for node in _nodes(section):
+                draft.hosts.setdefault(node, HostSpec())
     for section in found:
         if section.type in RULES:
             _rule(draft, section)
@@ -132,10 +137,9 @@ def _guest(draft: Draft, section: Section) -> None:
 def _rule(draft: Draft, section: Section) -> None:
     resources = tuple(dict.fromkeys(_guests(draft, section)))
     options = {}
-    if section.type in ("node-affinity", "location"):
-        if section.choice("affinity", ("positive", "negative"), "positive") == "negative":
-            raise section.wrong("affinity", "list the nodes to use, not the nodes to avoid")
-        kind, options = "location", {"hosts": _nodes(draft, section)}
+    if section.type in _NODE_RULES:
+        hosts = _other_nodes(draft, section) if _avoids(section) else _nodes(section)
+        kind, options = "location", {"hosts": hosts}
     else:
         kind = _AFFINITIES[section.choice("affinity", tuple(_AFFINITIES))]
     state = section.choice("state", ("enabled", "disabled", "contradictory"), "enabled")
@@ -147,11 +151,30 @@ def _rule(draft: Draft, section: Section) -> None:
         comment=_comment(section),
         options=options,
     )
-    draft.add_rule(section.id, rule)
+    if options.get("hosts") == []:
+        draft.warn(section.id, "avoids every known node, and was left out")
+    else:
+        draft.add_rule(section.id, rule)
+
+
+def _avoids(section: Section) -> bool:
+    if section.type not in _NODE_RULES:
+        return False
+    return section.choice("affinity", ("positive", "negative"), "positive") == "negative"
+
+
+def _other_nodes(draft: Draft, section: Section) -> list[str]:
+    avoided = _nodes(section)
+    if isinstance(avoided, dict):
+        draft.warn(section.id, "gives priorities to nodes that it avoids; they were left out")
+    for node in avoided:
+        if node not in draft.hosts:
+            draft.warn(section.id, f"avoids {node}, which is not among the nodes")
+    return [host for host in draft.hosts if host not in avoided]
 
 
 def _group(draft: Draft, section: Section, members: list[str]) -> None:
-    options = {"hosts": _nodes(draft, section)}
+    options = {"hosts": _nodes(section)}
     strict, comment = section.flag("restricted", False), _comment(section)
     if section.flag("nofailback", False):
         for member in members:
@@ -173,14 +196,13 @@ def _guests(draft: Draft, section: Section) -> Iterator[str]:
         yield name
 
 
-def _nodes(draft: Draft, section: Section) -> list[str] | dict[str, int]:
+def _nodes(section: Section) -> list[str] | dict[str, int]:
     priorities = {}
     for member in section.members("nodes"):
         node, colon, priority = member.partition(":")
         if colon and not re.fullmatch("[0-9]{1,9}", priority):
             raise section.wrong("nodes", f"expected node or node:priority, not {shown(member)}")
         priorities[section.name("nodes", node)] = int(priority or 0)
-        draft.hosts.setdefault(node, HostSpec())
     return priorities if any(priorities.values()) else list(priorities)
 
 
