@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from reberth.events.devices import Verdict
 from reberth.events.notes import Claimant
 from reberth.events.orders import OrderOp
 from reberth.events.reports import Domain, Machine, Presence, Result
@@ -174,6 +175,16 @@ class HostCondemned(Fact, kw_only=True, tag="host.condemned"):
     resource: str | None
 
 
+class DeviceJudged(Fact, kw_only=True, tag="device.judged"):
+    """Whether a fence device's "off" counts. The verdict ends with the device's declaration."""
+
+    host: str
+    device: str  # Its key.
+    agent: str
+    verdict: Verdict
+    evidence: str
+
+
 class FenceOrdered(Fact, kw_only=True, tag="fence.ordered"):
     """One attempt, known by this event's position."""
 
@@ -182,6 +193,7 @@ class FenceOrdered(Fact, kw_only=True, tag="fence.ordered"):
     kind: FenceKind
     why: str
     tries: int = 1
+    running: bool = False  # It was heard or its libvirt answered, so a device must read on first.
 
 
 class FenceClaimed(Fact, kw_only=True, tag="fence.claimed"):
@@ -195,6 +207,7 @@ class ClaimEnded(Fact, kw_only=True, tag="fence.ended"):
     claim: str
     off: bool
     message: str
+    devices: tuple[str, ...] = ()  # The keys of the level that read back off.
 
 
 class FenceDropped(Fact, kw_only=True, tag="fence.dropped"):
@@ -421,6 +434,7 @@ Event = (
     | HostReturned
     | ServiceSet
     | HostCondemned
+    | DeviceJudged
     | FenceOrdered
     | FenceClaimed
     | ClaimEnded

@@ -4,6 +4,12 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from reberth.events.devices import Power
+
+# `disputed`: the first level that answers reads off, and a later one on. So do a BMC and the
+# outlets that feed it, once the host is off.
+HostPower = Power | Literal["disputed"]
+
 JobKind = Literal[
     "advance", "fence", "read-power", "ask-libvirt", "check-fence", "power-on", "notify"
 ]
@@ -14,7 +20,7 @@ class Job(NamedTuple):
 
     `advance`: "PLAN/POSITION", the plan's open orders logged at or after that position. Plan 0
     holds the orders that are no step of any plan.
-    `read-power`, `ask-libvirt`: "HOST/TOKEN"; the note repeats the token.
+    `read-power`, `ask-libvirt`, `check-fence`: "HOST/TOKEN"; the note repeats the token.
     `notify`: the position of the alert's event. The others: "HOST".
     """
 
@@ -52,12 +58,15 @@ class FenceReported(_Note, frozen=True, kw_only=True, tag="fence.reported"):
     claim: str
     off: bool
     message: str
+    devices: tuple[str, ...] = ()  # The keys of the level that read back off.
+    read_on: tuple[str, ...] = ()  # Those of them that read on just before.
 
 
 class PowerRead(_Note, frozen=True, kw_only=True, tag="power.read"):
     host: str
     token: str
-    power: Literal["on", "off", "unknown"]
+    power: HostPower
+    off: tuple[str, ...] = ()  # The keys of the devices that read off, trusted or not.
 
 
 class LibvirtAsked(_Note, frozen=True, kw_only=True, tag="libvirt.asked"):
@@ -69,6 +78,10 @@ class LibvirtAsked(_Note, frozen=True, kw_only=True, tag="libvirt.asked"):
 class FenceChecked(_Note, frozen=True, kw_only=True, tag="fence.checked"):
     host: str
     problem: str | None
+    token: str = ""
+    on: tuple[str, ...] = ()  # Devices, by key.
+    off: tuple[str, ...] = ()
+    libvirt_answers: bool = False  # Asked after a device had read off.
 
 
 class Notified(_Note, frozen=True, kw_only=True, tag="notified"):

@@ -79,6 +79,9 @@ def _wording(e: facts.Event) -> str:
             return f"{e.host} is no longer due to be fenced"
         case facts.HostCondemned():
             return f"{e.host} is to be fenced, because {e.resource} failed there"
+        case facts.DeviceJudged():
+            verdict = "is trusted" if e.verdict == "trusted" else "proves nothing"
+            return _because(f"The fence device of {e.host} ({e.agent}) {verdict}", e.evidence)
         case facts.FenceOrdered():
             attempt = f" (attempt {e.tries})" if e.tries > 1 else ""
             return _because(f"Fencing of {e.host} was ordered{attempt}", e.why)

@@ -132,12 +132,14 @@ class Target(Struct, frozen=True):
 
     boot: int
     incarnation: int
-    fence: tuple[FenceLevel, ...]
+    fence: tuple[FenceLevel, ...]  # The power levels that may be called.
     uri: str | None
     timeout: float  # Per call of a fence agent.
     attempt: int | None  # The fence attempt that is wanted now and that nobody has claimed.
     claims: dict[str, Claimant]
     power_on: bool  # A drill is over, and the device should be switched on again.
+    trusted: tuple[str, ...] = ()  # The keys of the devices whose "off" counts.
+    running: bool = False  # It ran when the attempt was ordered, so no device may read off yet.
 
 
 class Message(Struct, frozen=True):

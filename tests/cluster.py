@@ -192,6 +192,10 @@ class Cluster:
         self.do(Apply(pool=self.pool))
         for name in hosts:
             self.await_host(name, "up")
+        self.until(
+            lambda: all(each.trusted for each in self.client.board.targets().values()),
+            "the fence devices to be read",
+        )
         for name, host in resources.items():
             self.await_running(name, on=host)
         return self

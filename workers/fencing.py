@@ -1,21 +1,21 @@
-"""The jobs that speak to fence devices. Only `fence` cuts power, and only under a claim."""
+"""The jobs that switch fence devices. Only `fence` cuts power, and only under a claim."""
 
 from contextlib import suppress
-from typing import Literal
+from itertools import chain
+from typing import NamedTuple
 
-from reberth.events.notes import ClaimAsked, FenceChecked, FenceReported, PowerRead
-from reberth.events.spec import Device
+from reberth.events.devices import key_of, name_of
+from reberth.events.notes import ClaimAsked, FenceReported
 from reberth.events.views import Target
 from reberth.events.words import listing
+from reberth.workers.readings import Level, failure, levels_of, read_target, reading_on
 from reberth.workers.requests import (
-    Action,
     BeginClaim,
     CallDevice,
     Offline,
     Pause,
     Post,
     Reading,
-    ReadTargets,
     Work,
 )
 
@@ -23,7 +23,19 @@ CLAIM_PATIENCE = 30.0
 _FIRST_GLANCE, _LONGEST_GLANCE = 0.005, 0.25
 _REPORT_RETRY = 0.5
 
-Level = tuple[Device, ...]
+
+class _Before(NamedTuple):
+    """A level as it read before it was switched."""
+
+    read_on: tuple[str, ...] = ()
+    problem: str | None = None  # Why switching it would prove nothing.
+    mute: bool = False
+
+
+class _Cut(NamedTuple):
+    message: str
+    devices: tuple[str, ...] = ()  # The level that read back off, if one did.
+    read_on: tuple[str, ...] = ()
 
 
 def fence(host: str) -> Work[None]:
@@ -33,16 +45,13 @@ def fence(host: str) -> Work[None]:
         return
     claim, claimant = yield BeginClaim()
     asked = ClaimAsked(host=host, claim=claim, attempt=target.attempt, claimant=claimant)
-    off, message = False, "the claim was not granted in time, so no device was called"
+    cut = _Cut("the claim was not granted in time, so no device was called")
     if granted := (yield from obtain_claim(asked)):
-        off, message = yield from _cut_power(host, granted, claim)
+        cut = yield from _cut_power(host, granted, claim)
     # Also without a grant: one may still be on its way, and would keep the host out.
-    yield from _report(FenceReported(host=host, claim=claim, off=off, message=message))
-
-
-def read_target(host: str) -> Work[Target | None]:
-    targets: dict[str, Target] = yield ReadTargets((host,))
-    return targets.get(host)
+    yield from _report(
+        FenceReported(host=host, claim=claim, off=bool(cut.devices), **cut._asdict())
+    )
 
 
 def obtain_claim(asked: ClaimAsked) -> Work[Target | None]:
@@ -61,17 +70,47 @@ def obtain_claim(asked: ClaimAsked) -> Work[Target | None]:
     return None
 
 
-def _cut_power(host: str, target: Target, claim: str) -> Work[tuple[bool, str]]:
+def _cut_power(host: str, target: Target, claim: str) -> Work[_Cut]:
     problems: list[str] = []
-    for level in _levels(target):
+    mute: list[Level] = []
+    levels = levels_of(target)
+    for number, level in enumerate(chain(levels, mute)):
         if problems and not (yield from _still_claimed(host, claim)):
             problems.append("the claim was ended, so no further level was tried")
             break
-        problem = yield from _switch_off(level, target.timeout, claim)
+        keys = tuple(map(key_of, level))
+        trusted, before = set(keys) <= set(target.trusted), _Before()
+        if number < len(levels) and (len(levels) > 1 or target.running or not trusted):
+            others = [other for other in levels if other != level and other not in mute]
+            before = yield from _read_first(level, others, target, claim)
+        if before.mute and trusted:  # It may still obey, so it is switched once the rest failed.
+            mute.append(level)
+        problem = before.problem or (yield from _switch_off(level, target.timeout, claim))
         if problem is None:
-            return True, f"{listing(map(_name, level))} read back off"
+            return _Cut(f"{listing(map(name_of, level))} read back off", keys, before.read_on)
         problems.append(problem)
-    return False, "; ".join(problems) or "it has no fence device"
+    return _Cut("; ".join(problems) or "it has no fence device that can be used")
+
+
+def _read_first(level: Level, others: list[Level], target: Target, claim: str) -> Work[_Before]:
+    """Many agents say "off" when they are unsure, and then take `off` as already done."""
+    read_on = []
+    for device in level:
+        reading: Reading = yield CallDevice(device, "status", target.timeout, claim)
+        if reading.problem:
+            return _Before(problem=failure(device, "status", reading), mute=True)
+        if reading.power == "on":
+            read_on.append(key_of(device))
+        elif key_of(device) not in target.trusted:
+            return _Before(problem=f"{name_of(device)} reads off, and is not trusted")
+    if read_on:
+        return _Before(tuple(read_on))
+    already = f"{listing(map(name_of, level))} already read off"
+    if target.running:
+        return _Before(problem=f"{already}, but the host was running")
+    if rival := (yield from reading_on(others, target.timeout, claim)):
+        return _Before(problem=f"{already}, but {name_of(rival)} reads on")
+    return _Before()
 
 
 def _still_claimed(host: str, claim: str) -> Work[bool]:
@@ -87,7 +126,7 @@ def _switch_off(level: Level, timeout: float, claim: str) -> Work[str | None]:
     for device in level:
         reading: Reading = yield CallDevice(device, "off", timeout, claim)
         if reading.problem:
-            return _failure(device, "off", reading)
+            return failure(device, "off", reading)
     return (yield from read_back(level, timeout, claim))
 
 
@@ -95,7 +134,7 @@ def read_back(level: Level, timeout: float, claim: str) -> Work[str | None]:
     for device in level:
         reading: Reading = yield CallDevice(device, "status", timeout, claim)
         if reading.power != "off":
-            return _failure(device, "status", reading)
+            return failure(device, "status", reading)
     return None
 
 
@@ -107,55 +146,11 @@ def _report(note: FenceReported) -> Work[None]:
         yield Pause(_REPORT_RETRY)
 
 
-def read_power(host: str, token: str) -> Work[None]:
-    """Off only when every device of one level reads off."""
-    target = yield from read_target(host)
-    if target is None:
-        return
-    power: Literal["on", "off", "unknown"] = "unknown"
-    for level in _levels(target):
-        for device in level:
-            reading: Reading = yield CallDevice(device, "status", target.timeout)
-            if reading.power != "off":
-                power = "on" if reading.power == "on" else power
-                break
-        else:
-            power = "off"
-            break
-    yield Post(PowerRead(host=host, token=token, power=power))
-
-
-def check_fence(host: str) -> Work[None]:
-    """Ask for `status`, which unlike `monitor` also finds a plug that is not there."""
-    target = yield from read_target(host)
-    if target is None:
-        return
-    problems = []
-    for device in (device for level in _levels(target) for device in level):
-        reading: Reading = yield CallDevice(device, "status", target.timeout)
-        if reading.problem:
-            problems.append(_failure(device, "status", reading))
-    yield Post(FenceChecked(host=host, problem="; ".join(problems) or None))
-
-
 def power_on(host: str) -> Work[None]:
     """After a drill. The last level goes first, since a BMC is dead until its feeds are on."""
     target = yield from read_target(host)
     if target is None or not target.power_on:
         return
-    for level in reversed(_levels(target)):
+    for level in reversed(levels_of(target)):
         for device in level:
             yield CallDevice(device, "on", target.timeout)
-
-
-def _levels(target: Target) -> list[Level]:
-    """The controller waits out a watchdog itself."""
-    return [level.devices for level in target.fence if level.devices]
-
-
-def _failure(device: Device, action: Action, reading: Reading) -> str:
-    return f"{_name(device)} {action}: {reading.problem or 'it still reads on'}"
-
-
-def _name(device: Device) -> str:
-    return device.agent.rpartition("/")[2]

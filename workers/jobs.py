@@ -5,7 +5,7 @@ from collections.abc import Callable
 from reberth.events.notes import Job, JobKind, LibvirtAsked, Notified
 from reberth.events.orders import Order
 from reberth.events.views import Message, Target
-from reberth.workers import fencing
+from reberth.workers import fencing, readings
 from reberth.workers.requests import (
     Deliver,
     ListDomains,
@@ -16,8 +16,6 @@ from reberth.workers.requests import (
     SendOrders,
     Work,
 )
-
-LIBVIRT_DEADLINE = 2.0
 
 
 def advance(plan: str, position: str) -> Work[None]:
@@ -40,10 +38,10 @@ def _is_current(order: Order, target: Target | None) -> bool:
 
 def ask_libvirt(host: str, token: str) -> Work[None]:
     """A second opinion on a host whose agent is silent."""
-    target = yield from fencing.read_target(host)
+    target = yield from readings.read_target(host)
     domains = None
     if target and target.uri:
-        domains = yield ListDomains(target.uri, LIBVIRT_DEADLINE)
+        domains = yield ListDomains(target.uri, readings.LIBVIRT_DEADLINE)
     yield Post(LibvirtAsked(host=host, token=token, domains=domains))
 
 
@@ -62,9 +60,9 @@ def notify(position: str) -> Work[None]:
 JOBS: dict[JobKind, Callable[..., Work[None]]] = {
     "advance": advance,
     "fence": fencing.fence,
-    "read-power": fencing.read_power,
+    "read-power": readings.read_power,
     "ask-libvirt": ask_libvirt,
-    "check-fence": fencing.check_fence,
+    "check-fence": readings.check_fence,
     "power-on": fencing.power_on,
     "notify": notify,
 }

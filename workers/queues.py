@@ -27,7 +27,7 @@ QUEUES = {
     "fencing": Lane(("fence", "power-on"), threads=64),
     "readings": Lane(("read-power",), threads=64),
     "opinions": Lane(("ask-libvirt",), threads=64),
-    "checks": Lane(("check-fence",), threads=4),
+    "checks": Lane(("check-fence",), threads=32),
     "alerts": Lane(("notify",), threads=8),
 }
 _QUEUE_OF = {kind: name for name, lane in QUEUES.items() for kind in lane.kinds}

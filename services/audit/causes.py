@@ -38,6 +38,7 @@ _OF_A_HOST = (
     | facts.HostReturned
     | facts.ServiceSet
     | facts.HostCondemned
+    | facts.DeviceJudged
     | facts.FenceOrdered
     | facts.FenceDropped
     | facts.WatchdogRevoked

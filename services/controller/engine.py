@@ -6,6 +6,7 @@ from reberth.events import notes
 from reberth.events.views import Vitals
 from reberth.services.controller import (
     commands,
+    device_checks,
     escalation,
     fencing,
     findings,
@@ -51,6 +52,7 @@ def _hosts(ctx: Context) -> None:
         if host := ctx.state.hosts.get(name):
             hearing.review_conflict(ctx, name)
             silence.welcome_back(ctx, name, host)
+            device_checks.decide(ctx, name, host)
             escalation.decide(ctx, name, host)
             fencing.decide(ctx, name, host)
             health.review_host(ctx, name, host)
@@ -140,7 +142,7 @@ class Engine:
             case notes.PowerRead() | notes.LibvirtAsked():
                 findings.take(ctx, item)
             case notes.FenceChecked():
-                health.fence_checked(ctx, item)
+                device_checks.checked(ctx, item)
             case notes.Notified():
                 notifications.notified(ctx, item)
             case _ if not isinstance(item, Heard):

@@ -4,8 +4,9 @@ from reberth.events import facts
 from reberth.events.facts import FenceKind, Proof
 from reberth.events.notes import ClaimAsked, FenceReported, Job
 from reberth.events.words import counted
-from reberth.services.controller import watchdog
+from reberth.services.controller import device_checks, proof, watchdog
 from reberth.services.controller.context import Context
+from reberth.services.projector import devices
 from reberth.services.projector.state import Fencing, Host
 
 SEND_AGAIN = 2.0
@@ -13,26 +14,44 @@ UNCLAIMED = 10.0  # Then an alert asks after the workers.
 STALLED = 20.0  # Then the next attempt starts beside the one that has not ended.
 LONGEST_MESSAGE = 1000
 
+_FLAWS: dict[proof.Flaw, str] = {
+    "redeclared": "that level is not declared so now",
+    "untrusted": "that level is no longer trusted",
+    "still-running": "the host still answers",
+}
+
 
 class _Requests(list[ClaimAsked]):
     """Claims are granted after this turn's verdicts, which may have withdrawn the attempt."""
 
 
+def can_switch(ctx: Context, name: str, drill: bool) -> bool:
+    return bool((devices.fit_levels if drill else devices.usable_levels)(ctx.state, name))
+
+
+def _is_running(ctx: Context, name: str) -> bool:
+    heard = ctx.senses.hears(name) and ctx.state.hosts[name].alive
+    return heard or bool(ctx.senses.ears[name].libvirt_answers)
+
+
 def order(
     ctx: Context, name: str, kind: FenceKind, why: str, cause: int | None = None, tries: int = 1
 ) -> None:
-    if ctx.state.spec.hosts[name].has_power_control:
-        boot = ctx.state.hosts[name].boot
-        ctx.record(facts.FenceOrdered(host=name, boot=boot, kind=kind, why=why, tries=tries), cause)
+    if can_switch(ctx, name, kind == "drill"):
+        boot, running = ctx.state.hosts[name].boot, _is_running(ctx, name)
+        ordered = facts.FenceOrdered(
+            host=name, boot=boot, kind=kind, why=why, tries=tries, running=running
+        )
+        ctx.record(ordered, cause)
     else:
         watchdog.revoke(ctx, name, cause)
 
 
 def prove(
-    ctx: Context, name: str, proof: Proof, evidence: str, cause: int | None = None, since: int = 0
+    ctx: Context, name: str, by: Proof, evidence: str, cause: int | None = None, since: int = 0
 ) -> None:
     host = ctx.state.hosts[name]
-    event = facts.HostFenced(host=name, boot=host.boot, proof=proof, evidence=evidence, since=since)
+    event = facts.HostFenced(host=name, boot=host.boot, proof=by, evidence=evidence, since=since)
     ctx.record(event, cause)
     ctx.senses.fall_silent(name)
     ctx.senses.ears[name].forget_findings()
@@ -63,16 +82,24 @@ def reported(ctx: Context, note: FenceReported) -> None:
     claim = host.claims.get(note.claim) if host else None
     if host is None or claim is None:
         return
-    message = note.message[:LONGEST_MESSAGE]
-    ended = facts.ClaimEnded(host=note.host, claim=note.claim, off=note.off, message=message)
+    name, message, flaw = note.host, note.message[:LONGEST_MESSAGE], None
+    if note.off:
+        declared, trusted = devices.fit_devices(ctx.state, name), devices.trusted(ctx.state, name)
+        if flaw := proof.flaw_in(note, declared, trusted, _is_running(ctx, name)):
+            message = f"{message}, but {_FLAWS[flaw]}"
+    off = note.off and not flaw
+    ended = facts.ClaimEnded(
+        host=name, claim=note.claim, off=off, message=message, devices=note.devices
+    )
     position = ctx.record(ended, claim.position)
-    ctx.memo(_Errors)[note.host] = message
+    ctx.memo(_Errors)[name] = message
     if not note.off or claim.kind == "drill":
         return
-    if claim.boot == host.boot:
-        prove(ctx, note.host, "power-off", message, position, since=claim.position)
-    else:  # No proof about the later boot, but no place for new work until it is heard again.
-        ctx.senses.fall_silent(note.host)
+    if off and claim.boot == host.boot:
+        device_checks.judge(ctx, name, note.read_on, "trusted", "it read on just before the off")
+        prove(ctx, name, "power-off", message, position, since=claim.position)
+    else:  # No proof about this boot, but no place for new work until it is heard again.
+        ctx.senses.fall_silent(name)
 
 
 class _Errors(dict[str, str]):
@@ -111,7 +138,7 @@ def _pursue(ctx: Context, name: str, host: Host, fencing: Fencing) -> None:
         if ctx.timers.elapsed(("host", name, "fence"), UNCLAIMED, attempt, background=True):
             ctx.alert("fence-unclaimed", name, f"no worker has taken the job of fencing {name}")
     elif fencing.off:
-        _judge_drill(ctx, name, attempt)
+        _judge_drill(ctx, name, attempt, fencing.devices)
     else:
         wait = STALLED if fencing.off is None else 2.0 ** (fencing.order.tries - 1)
         last = fencing.order.tries >= ctx.state.spec.settings.fence_attempts
@@ -121,7 +148,7 @@ def _pursue(ctx: Context, name: str, host: Host, fencing: Fencing) -> None:
 
 
 def _try_again(ctx: Context, name: str, host: Host, tried: facts.FenceOrdered, last: bool) -> None:
-    if not last:
+    if not last and can_switch(ctx, name, tried.kind == "drill"):
         order(ctx, name, tried.kind, tried.why, tried.position, tried.tries + 1)
         return
     error = ctx.memo(_Errors).get(name, "no result has come")
@@ -135,15 +162,17 @@ def _try_again(ctx: Context, name: str, host: Host, tried: facts.FenceOrdered, l
         ctx.record(facts.FenceDropped(host=name, why=why, failed=True), tried.position)
 
 
-def _judge_drill(ctx: Context, name: str, attempt: int) -> None:
+def _judge_drill(ctx: Context, name: str, attempt: int, level: tuple[str, ...]) -> None:
     """The device says off. That is proof only if the host falls silent too."""
     timeout = ctx.state.spec.settings.host_timeout
     if not ctx.timers.elapsed(("host", name, "fence"), timeout, (attempt, "drill")):
         return
     if name in ctx.senses.silent:
         prove(ctx, name, "power-off", "a drill: it read back off, and fell silent", attempt)
+        device_checks.judge(ctx, name, level, "trusted", "it passed a drill", by_drill=True)
         _end_drill(ctx, name, True, f"the fence device of {name} controls that machine")
     elif ctx.senses.ears[name].trusted:
+        device_checks.judge(ctx, name, level, "miswired", "the host outlived a drill")
         _end_drill(ctx, name, False, f"the fence device of {name} reads off, but {name} runs on")
     else:
         ctx.timers.cancel(("host", name, "fence"))
@@ -160,8 +189,8 @@ def _review_claims(ctx: Context, name: str, host: Host) -> None:
     message = None
     if host.claims:
         oldest = next(iter(host.claims.values()))
-        devices = sum(len(level.devices) for level in ctx.state.spec.hosts[name].fence)
-        longest = 2 * max(devices, 1) * ctx.state.spec.settings.fence_timeout
+        count = sum(len(level.devices) for level in ctx.state.spec.hosts[name].fence)
+        longest = 4 * max(count, 1) * ctx.state.spec.settings.fence_timeout
         if ctx.timers.elapsed(("host", name, "claim"), longest, oldest.position, background=True):
             message = (
                 f"a fence job on {oldest.claimant.hostname} (process {oldest.claimant.pid}) may "

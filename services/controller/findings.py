@@ -3,14 +3,16 @@
 import zlib
 
 from reberth.events.notes import Job, JobKind, LibvirtAsked, PowerRead
+from reberth.services.controller import device_checks
 from reberth.services.controller.context import Context
+from reberth.services.projector import devices
 
 SOON = 2.0
 LATER = 10.0
 
 
 def read_power(ctx: Context, name: str) -> None:
-    if ctx.state.spec.hosts[name].has_power_control and not ctx.senses.ears[name].reads_off:
+    if not ctx.senses.ears[name].reads_off and devices.usable_levels(ctx.state, name):
         _ask(ctx, "read-power", name, SOON if ctx.state.hosts[name].state == "up" else LATER)
 
 
@@ -35,7 +37,10 @@ def take(ctx: Context, note: PowerRead | LibvirtAsked) -> None:
     if ear is None or note.token != _token(ctx, note.host):
         return
     if isinstance(note, PowerRead):
-        ear.reads_off = note.power == "off"
+        ear.power = note.power
+        device_checks.read_off(ctx, note.host, note.off)
     else:
         ear.libvirt_answers, ear.libvirt_domains = note.domains is not None, note.domains or ()
+    if ear.power in ("off", "disputed") and ear.libvirt_answers:
+        device_checks.check_soon(ctx, note.host)  # Which of the two is out of date?
     ctx.stirred = True

@@ -1,15 +1,11 @@
-"""Alerts about standing conditions, and the routine check of fence devices."""
+"""Alerts about standing conditions."""
 
-import zlib
 from dataclasses import dataclass, field
 
-from reberth.events import facts
-from reberth.events.notes import FenceChecked, Job
 from reberth.events.words import counted, listing
 from reberth.services.controller.context import Context
 from reberth.services.projector.state import Host, Resource
 
-CHECK_BROKEN = 60.0  # A device that failed its check is checked again this soon.
 _PASSING = ("backing-off", "awaiting-hosts", "history-doubted")
 
 
@@ -32,32 +28,6 @@ def review_host(ctx: Context, name: str, host: Host) -> None:
     ]
     unsafe = f"after a reboot {name} could start a second copy unasked: {listing(hazards)}"
     ctx.alert("unsafe-domain", name, unsafe if hazards else None)
-    _check_fence(ctx, name)
-
-
-def _check_fence(ctx: Context, name: str) -> None:
-    period = ctx.state.spec.settings.fence_check
-    if not period or not ctx.state.spec.hosts[name].has_power_control:
-        ctx.alert("fence-device", name, None)
-        return
-    broken = ctx.alerting("fence-device", name) or ctx.state.hosts[name].fence_failed
-    # Spread over the second half of the period, so that a thousand BMCs are not asked at once.
-    wait = period * (1 - zlib.crc32(name.encode()) % 500 / 1000)
-    wait = min(wait, CHECK_BROKEN) if broken else wait
-    if ctx.timers.elapsed(("host", name, "fence-check"), wait, wait, background=True):
-        ctx.timers.start(("host", name, "fence-check"), wait, wait, background=True)
-        ctx.turn.jobs.append(Job("check-fence", name))
-
-
-def fence_checked(ctx: Context, note: FenceChecked) -> None:
-    host = ctx.state.hosts.get(note.host)
-    if host is None:
-        return
-    problem = note.problem and f"{note.host} could not be fenced now: {note.problem}"
-    ctx.alert("fence-device", note.host, problem)
-    if host.fence_failed and host.state == "up" and not problem:
-        ctx.record(facts.FenceDropped(host=note.host, why="its fence device answers again"))
-    ctx.reconsider(note.host)
 
 
 def review_resource(ctx: Context, name: str) -> None:

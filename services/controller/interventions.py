@@ -39,10 +39,10 @@ def cleanup(ctx: Context, command: commands.Cleanup) -> Ruling:
 
 def fence(ctx: Context, command: commands.Fence) -> Ruling:
     name, host = command.host, known("host", command.host, ctx.state.hosts)
-    switchable = ctx.state.spec.hosts[name].has_power_control
+    switchable = fencing.can_switch(ctx, name, command.drill)
     if not switchable and (command.drill or not (host.machine.watchdog and host.alive)):
         remedy = f"switch it off by hand, then run `reberth confirm-off {name}`"
-        raise Refused("no-fence-device", f"{name} has no fence device; {remedy}")
+        raise Refused("no-fence-device", f"{name} has no fence device to use; {remedy}")
     if command.drill:
         _check_drill(ctx, name, host)
 
@@ -70,7 +70,7 @@ def _check_drill(ctx: Context, name: str, host: Host) -> None:
 
 def confirm_off(ctx: Context, command: commands.ConfirmOff) -> Ruling:
     name, host = command.host, known("host", command.host, ctx.state.hosts)
-    beating = name in ctx.senses.beating and ctx.senses.ears[name].trusted
+    beating = ctx.senses.hears(name)
     if host.alive and beating and not command.force:
         message = f"{name} is sending heartbeats, so it is not off; --force says otherwise"
         raise Refused("host-is-up", message)

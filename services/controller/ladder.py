@@ -7,6 +7,7 @@ from reberth.events.words import duration
 from reberth.services.controller import policy
 from reberth.services.controller.context import Context
 from reberth.services.controller.policy import Rung
+from reberth.services.projector import devices
 from reberth.services.projector.state import Hold, Resource
 
 STREAK_ENDS = 600.0  # A resource that lasts this long is restarted at once again.
@@ -74,7 +75,7 @@ def next_rung(
 def why_not_fence(ctx: Context, name: str, host: str) -> str | None:
     """The brake on escalations: bad resources must not fence host after host."""
     hosts = ctx.state.hosts
-    if not (ctx.state.spec.hosts[host].has_power_control or hosts[host].machine.watchdog):
+    if not (devices.usable_levels(ctx.state, host) or hosts[host].machine.watchdog):
         return f"{host} has no fence device"
     if hosts[host].condemned:
         return None

@@ -4,6 +4,7 @@ import math
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
+from reberth.events.notes import HostPower
 from reberth.events.steps import Tolerance
 
 
@@ -22,14 +23,24 @@ class Ear:
     clinging: bool = False  # It has yet to let go of a resource that was removed from the pool.
     acted_on: int = 0  # The log position in its latest inventory.
     # What the workers found during this silence.
-    reads_off: bool = False
+    power: HostPower = "unknown"
     libvirt_answers: bool | None = None
     libvirt_domains: tuple[str, ...] = ()
     silence: int = 0  # Counts its silences, so that a late finding is not taken for this one.
     prove_after: int = 0  # A proof from before this position of the log is too old.
 
+    @property
+    def reads_off(self) -> bool:
+        """Its devices say so, and nothing says otherwise."""
+        return self.power == "off" and not self.libvirt_answers
+
+    @property
+    def looks_off(self) -> bool:
+        """Enough to fence a host that holds nothing, though a later level may read on."""
+        return self.power in ("off", "disputed") and not self.libvirt_answers
+
     def forget_findings(self) -> None:
-        self.reads_off, self.libvirt_answers, self.libvirt_domains = False, None, ()
+        self.power, self.libvirt_answers, self.libvirt_domains = "unknown", None, ()
         self.silence += 1
 
 
@@ -49,6 +60,9 @@ class Senses:
 
     def listen(self, host: str, now: float) -> None:
         self.ears[host] = self.beating[host] = Ear(now)
+
+    def hears(self, host: str) -> bool:
+        return host in self.beating and self.beating[host].trusted
 
     def forget(self, host: str) -> None:
         for table in (self.ears, self.beating, self.silent, self.worst_gaps):

@@ -7,6 +7,7 @@ from reberth.events.words import counted, duration, listing
 from reberth.services.controller import fencing, findings, history
 from reberth.services.controller.context import Context
 from reberth.services.controller.senses import Ear
+from reberth.services.projector import devices
 from reberth.services.projector.state import Host
 
 GRACE = 30.0  # For a host not heard since we ourselves were deaf.
@@ -54,7 +55,7 @@ def _investigate(ctx: Context, name: str, host: Host, ear: Ear) -> None:
     awaited = history.awaits(ctx, name)
     if host.boot and not host.fencing and (suspect or awaited or _proof_is_old(host, ear)):
         findings.read_power(ctx, name)
-    if awaited or (suspect and _wants_opinion(ctx, name)):
+    if awaited or (suspect and "libvirt" in host.machine.drivers):
         findings.ask_libvirt(ctx, name)
 
 
@@ -150,7 +151,7 @@ def _judge_fence(ctx: Context, name: str, host: Host, ear: Ear, braked: bool) ->
 
 def why_spare(ctx: Context, name: str, host: Host, ear: Ear, braked: bool) -> str | None:
     """Why a lost host keeps its power for now. Empty while that is only a short wait."""
-    if host.parked and not (ear.reads_off and history.awaits(ctx, name)):
+    if host.parked and not (ear.looks_off and history.awaits(ctx, name)):
         return "it is in maintenance"
     if ctx.alerting("name-conflict", name):
         return "two machines claim its name"
@@ -162,8 +163,8 @@ def why_spare(ctx: Context, name: str, host: Host, ear: Ear, braked: bool) -> st
         return f"its agent was stopped on purpose, and has {grace} to come back"
     if braked:
         return "too many hosts are silent"
-    if not (ctx.state.spec.hosts[name].has_power_control or host.machine.watchdog):
-        return f"it has no fence device. Once it is off, run `reberth confirm-off {name}`"
+    if not (devices.usable_levels(ctx.state, name) or host.machine.watchdog):
+        return f"it has no fence device to use. Once it is off, run `reberth confirm-off {name}`"
     if _wait(ctx, name, max(ear.since + patience(ctx, ear), ctx.senses.grace_until)):
         return ""
     if _wants_opinion(ctx, name) and ear.libvirt_answers is not False:
@@ -188,7 +189,7 @@ def _prove_afresh(ctx: Context, name: str, host: Host, ear: Ear) -> None:
     stuck = old and not host.fencing
     if not stuck or ctx.timers.elapsed(("pool", name, "afresh"), findings.LATER, ear.prove_after):
         ctx.alert("host-held", name, message if stuck else None)
-    if ear.reads_off and not host.fencing and (old or history.awaits(ctx, name)):
+    if ear.looks_off and not host.fencing and (old or history.awaits(ctx, name)):
         fencing.order(ctx, name, "afresh", "its last proof is too old to rely on", ctx.state.doubt)
 
 

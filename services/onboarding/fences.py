@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from reberth.events.devices import key_of
 from reberth.events.errors import BadInput
 from reberth.events.spec import Device
 from reberth.events.words import listing
 from reberth.services.onboarding.findings import Finding
+from reberth.services.projector.devices import fit_devices
+from reberth.services.projector.index import index_of
 from reberth.services.projector.state import State
 from reberth.workers import devices, secrets
 from reberth.workers.requests import CallDevice
@@ -25,18 +28,26 @@ def examine(state: State) -> Iterator[Finding]:
         if host.watchdog and agent.state == "up" and agent.machine.watchdog is None:
             remedy = f"Start its agent with --watchdog {host.watchdog}."
             yield Finding("problem", "no-watchdog", f"{name} feeds no watchdog", remedy, name)
+    for name, unfit in index_of(state).unfit.items():
+        message = f"a fence level of {name} is never used: {listing(e.reason for e in unfit)}"
+        remedy = "Give each host a BMC or an outlet of its own, or a watchdog."
+        yield Finding("problem", "fence-unfit", message, remedy, name)
     with ThreadPoolExecutor(AT_ONCE) as threads:
         checks = [
             threads.submit(_check, state, name, device)
-            for name, host in hosts.items()
-            for level in host.fence
-            for device in level.devices
+            for name in hosts
+            for device in fit_devices(state, name).values()
         ]
         yield from filter(None, (check.result() for check in checks))
 
 
 def _check(state: State, host: str, device: Device) -> Finding | None:
     which = f"the fence device of {host} ({device.agent})"
+    verdict = state.hosts[host].devices.get(key_of(device))
+    correct = f"Correct its address or plug, then prove it with `reberth fence --drill {host}`."
+    if verdict in ("misreads", "miswired"):
+        message = f"{which} read off while {host} ran, so it proves nothing"
+        return Finding("problem", "fence-wrong", message, correct, host)
     for value in device.params.values():
         try:
             secrets.resolve(value)
@@ -50,6 +61,9 @@ def _check(state: State, host: str, device: Device) -> Finding | None:
         return Finding("problem", "fence-broken", f"{which}: {reading.problem}", remedy, host)
     if reading.power == "off" and state.hosts[host].state == "up":
         message = f"{which} reads off while {host} is up, so it controls some other machine"
-        remedy = f"Correct its address or plug, then prove it with `reberth fence --drill {host}`."
-        return Finding("problem", "fence-wrong", message, remedy, host)
+        return Finding("problem", "fence-wrong", message, correct, host)
+    if reading.power == "off" and verdict is None:
+        message = f"{which} has never read on, so its off proves nothing"
+        remedy = f"Start {host} and its agent, or run `reberth confirm-off {host}` if it is off."
+        return Finding("warning", "fence-unproven", message, remedy, host)
     return None

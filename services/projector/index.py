@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from reberth.events.facts import Ordered
 from reberth.events.spec import PoolSpec
+from reberth.services.poolfile import power
 from reberth.services.projector.state import Resource, State, Touched
 
 K = TypeVar("K")
@@ -23,6 +24,7 @@ class Index:
         self.missed: dict[str, list[str]] = {}
         self.orders: dict[int, dict[str, Ordered]] = {}  # Open, by plan and "HOST/RESOURCE".
         self.by_domain: dict[str, str] = {}
+        self.unfit: dict[str, list[power.Unfit]] = {}  # Fence devices, by host.
         self.revision = 0  # Rises whenever the planner might answer differently.
         self.undecided = Touched()
         self.unpublished = Touched()
@@ -36,7 +38,7 @@ class Index:
     def refresh(self, state: State) -> None:
         touched = state.touched
         if self._spec is not state.spec:
-            self._read_spec(state.spec)
+            self._read_spec(state.spec, touched)
         if state.leases and self._leases != (leases := state.active_leases()):
             self._leases = leases
             self.revision += 1
@@ -51,7 +53,11 @@ class Index:
         self.unpublished.add(touched)
         del state.touched
 
-    def _read_spec(self, spec: PoolSpec) -> None:
+    def _read_spec(self, spec: PoolSpec, touched: Touched) -> None:
+        if self._spec is None or self._spec.hosts is not spec.hosts:
+            touched.hosts |= dict.fromkeys(self.unfit)  # A device may no longer be shared.
+            self.unfit = power.unfit(spec.hosts)
+            touched.hosts |= dict.fromkeys(self.unfit)
         if self._spec is None or self._spec.resources is not spec.resources:
             self.by_domain = {
                 each.domain or name: name

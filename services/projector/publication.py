@@ -3,7 +3,7 @@
 from reberth.events.facts import Ordered
 from reberth.events.orders import Order
 from reberth.events.views import Message, PlanView, Publication, RuleView, Target
-from reberth.services.projector import views
+from reberth.services.projector import devices, views
 from reberth.services.projector.index import Index, index_of
 from reberth.services.projector.state import State, Touched
 
@@ -84,15 +84,18 @@ def _target(state: State, name: str) -> Target | None:
         return None
     host, spec = state.hosts[name], state.spec.hosts[name]
     unclaimed = host.fencing and host.fencing.claim is None
+    drilled = host.power_on or (host.fencing and host.fencing.order.kind == "drill")
     return Target(
         boot=host.boot,
         incarnation=host.incarnation,
-        fence=spec.fence,
+        fence=(devices.fit_levels if drilled else devices.usable_levels)(state, name),
         uri=spec.uri,
         timeout=state.spec.settings.fence_timeout,
         attempt=host.fencing.order.position if host.fencing and unclaimed else None,
         claims={claim: each.claimant for claim, each in host.claims.items()},
         power_on=host.power_on,
+        trusted=devices.trusted(state, name),
+        running=host.fencing is not None and host.fencing.order.running,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from reberth.events.devices import Verdict
 from reberth.events.facts import (
     AlertRaised,
     FenceKind,
@@ -111,6 +112,7 @@ class Fencing(Struct, omit_defaults=True):
     order: FenceOrdered
     claim: str | None = None
     off: bool | None = None  # The claim's result.
+    devices: tuple[str, ...] = ()  # The keys of the level that read back off.
 
 
 class Claim(Struct, frozen=True):
@@ -137,6 +139,7 @@ class Host(Struct, omit_defaults=True):
     service_why: str = ""
     away: dict[str, None] = {}  # What left to empty it, and comes home at `undrain`.
     condemned: str | None = None  # The resource whose failure escalated to `fence`.
+    devices: dict[str, Verdict] = {}  # Of its fence devices as now declared, by key.
     fencing: Fencing | None = None
     fence_failed: str | None = None
     claims: dict[str, Claim] = {}

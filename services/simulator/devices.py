@@ -9,16 +9,22 @@ from reberth.workers.requests import CallDevice, Reading
 
 class Devices:
     def __init__(self, host: Host, levels: tuple[FenceLevel, ...]) -> None:
-        self.levels = levels
+        self.levels: list[tuple[int, FenceLevel]] = []  # With their numbers, from 1.
         self.broken: set[int] = set()  # Levels, from 1.
         self.lying = False  # `off` succeeds and does nothing.
+        self.misreading: list[Device] = []  # They read off whatever is true, and switch nothing.
         self.slowness: float | None = None
         self.on_cut: Callable[[Host, str | None], None] = lambda host, claim: None
         self._host = host
         self._open_feeds: list[Device] = []
+        self.declare(levels)
+
+    def declare(self, levels: tuple[FenceLevel, ...]) -> None:
+        """Earlier devices stay wired, since the `apply` may be refused or lost."""
+        self.levels += [each for each in enumerate(levels, start=1) if each not in self.levels]
 
     def mend(self) -> None:
-        self.broken, self.lying, self.slowness = set(), False, None
+        self.broken, self.lying, self.misreading, self.slowness = set(), False, [], None
 
     def restore_power(self) -> None:
         self._open_feeds = []
@@ -44,9 +50,13 @@ class Devices:
 
     def _obey(self, request: CallDevice) -> Reading:
         host, device = self._host, request.device
-        holders = (n for n, level in enumerate(self.levels, start=1) if device in level.devices)
+        holders = (n for n, level in self.levels if device in level.devices)
         if all(number in self.broken for number in holders):
             return Reading("unknown", "the simulated device does not answer")
+        if device in self.misreading:
+            if request.action == "on":
+                return Reading("unknown", "the simulated device still reads off")
+            return Reading("off")
         if request.action == "status":
             return Reading("on" if host.powered and device not in self._open_feeds else "off")
         if request.action == "on":
@@ -62,5 +72,5 @@ class Devices:
         return Reading("off")
 
     def _starved(self) -> bool:
-        feeds = (level.devices for level in self.levels if level.devices)
+        feeds = (level.devices for _, level in self.levels if level.devices)
         return any(all(device in self._open_feeds for device in level) for level in feeds)

@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable
 
 from reberth.events.commands import ReportFailure
+from reberth.events.devices import Verdict, key_of
 from reberth.events.reports import Cause
 from reberth.events.spec import Op
+from reberth.services.controller.device_checks import LAST_RETRY
 from reberth.services.simulator.grammar import Form, Grammar
 from reberth.services.simulator.hosts import Guest, Host, Trouble
 from reberth.services.simulator.migration import Migration
-from reberth.services.simulator.world import PATIENCE, World
+from reberth.services.simulator.world import LIVED_IN_FULL, PATIENCE, World
 
 HAPPENINGS = Grammar()
 step = HAPPENINGS.form
@@ -121,12 +123,18 @@ def break_level(world: World, host: str, n: int) -> None:
 @for_hosts("break-fence")
 def break_fence(world: World, host: Host) -> None:
     devices = world.devices[host.name]
-    devices.broken = set(range(1, len(devices.levels) + 1))
+    devices.broken = {number for number, _ in devices.levels}
 
 
 @for_hosts("miswire-fence")
 def miswire_fence(world: World, host: Host) -> None:
     world.devices[host.name].lying = True
+
+
+@step("misread-fence HOST...")
+def misread_fence(world: World, hosts: list[str]) -> None:
+    for wired in (world.devices[name] for name in hosts if name in world.devices):
+        wired.misreading = [device for _, level in wired.levels for device in level.devices]
 
 
 @step("slow-fence HOST DURATION")
@@ -135,9 +143,32 @@ def slow_fence(world: World, host: str, duration: float) -> None:
         world.devices[host].slowness = duration
 
 
-@for_hosts("mend-fence")
-def mend_fence(world: World, host: Host) -> None:
-    world.devices[host.name].mend()
+@step("mend-fence HOST...")
+def mend_fence(world: World, hosts: list[str]) -> None:
+    for wired in (world.devices[name] for name in hosts if name in world.devices):
+        wired.mend()
+
+
+def await_checks(world: World, hosts: list[str]) -> None:
+    """Time runs until the pool knows which devices misread, or has had its next check of them."""
+
+    def misjudged(name: str) -> set[Verdict]:
+        host = world.witness.state.hosts.get(name)
+        if host is None or name not in world.agents or not world.agents[name].heard:
+            return set()
+        wrong = set(map(key_of, world.devices[name].misreading))
+        return {
+            verdict
+            for key, verdict in host.devices.items()
+            if verdict == ("trusted" if key in wrong else "misreads")
+        }
+
+    routine = any("trusted" in misjudged(name) for name in hosts)
+    period = world.witness.state.spec.settings.fence_check if routine else 0
+    if period > LIVED_IN_FULL:
+        world.wait(period)
+        period = 0
+    world.run_until(lambda: not any(map(misjudged, hosts)), period + 2 * LAST_RETRY, tick=1)
 
 
 # Resources

@@ -87,6 +87,8 @@ class _Player:
         step.form.handler(self._world, **step.arguments)
         if step.form.handler is happenings.fail and step.waits:
             happenings.await_monitors(self._world, **step.arguments)  # type: ignore[arg-type]
+        if step.form.handler in (happenings.misread_fence, happenings.mend_fence) and step.waits:
+            happenings.await_checks(self._world, **step.arguments)  # type: ignore[arg-type]
 
     def _expect(self, step: Step) -> str | None:
         assert step.form

@@ -10,10 +10,11 @@ from msgspec import json
 from msgspec.structs import replace
 
 from reberth.events.commands import Apply, Command, Outcome
-from reberth.events.spec import PoolSpec
+from reberth.events.spec import Device, PoolSpec
 from reberth.events.views import AlertView, Status
 from reberth.services.controller.engine import Engine
 from reberth.services.projector import views
+from reberth.services.simulator import stand_ins
 from reberth.services.simulator.agents import AgentProcess
 from reberth.services.simulator.clock import EPOCH, Clock, Weather
 from reberth.services.simulator.controllers import ControllerProcess
@@ -26,7 +27,7 @@ from reberth.services.simulator.workers import Worker
 
 PATIENCE = 600.0
 _LONGEST_VERDICT = 35.0  # Beyond the host timeout: the grace after an election, and a margin.
-_LIVED_IN_FULL = 2 * 3600.0
+LIVED_IN_FULL = 2 * 3600.0
 _STRIDES = 1000
 
 
@@ -44,12 +45,14 @@ class World:
             for number in range(workers)
         ]
         self.server.on_job = self._hand_out_jobs
+        self._replaced: list[Device] = []
         self._watchdogs: dict[str, Watchdog] = {}
         self._controllers, self._commands, self._jobs = count(1), count(1), count()
 
     def boot(self, pool: PoolSpec) -> str:
         """Resources with a `host` already run there. Returns the id of the `apply`."""
-        self._build(pool)
+        self._replaced = stand_ins.refusable(pool)
+        self._build(stand_ins.equip(pool, self._replaced))
         for name, spec in pool.resources.items():
             if spec.host and spec.state != "stopped":
                 self.site.hosts[spec.host].preload(Guest(name, spec))
@@ -59,8 +62,10 @@ class World:
     def post(self, command: Command) -> str:
         """Returns the command's id. With Redis down it is lost, as the operator would be told."""
         id = f"command-{next(self._commands)}"
-        if isinstance(command, Apply) and not command.dry_run:
-            self._build(command.pool)
+        if isinstance(command, Apply):
+            command = replace(command, pool=stand_ins.equip(command.pool, self._replaced))
+            if not command.dry_run:
+                self._build(command.pool)
         if self.server.up:
             sent = json.encode(replace(command, id=id, actor="operator"))
             self.server.post(json.decode(sent, type=Command))
@@ -119,7 +124,7 @@ class World:
     def wait(self, seconds: float) -> None:
         """A very long wait strides over quiet stretches, as if the whole site were suspended."""
         end = self.clock.now + seconds
-        if seconds > _LIVED_IN_FULL and not self._watchdogs:
+        if seconds > LIVED_IN_FULL and not self._watchdogs:
             while end - self.clock.now > PATIENCE:
                 self.run_until(self.is_settled, PATIENCE / 2)
                 if self.is_settled():
@@ -166,7 +171,7 @@ class World:
                     self._watchdogs[name] = Watchdog(host, spec.watchdog)
                 # After the pool is applied, so that the first inventory is not a stranger's.
                 host.later(0.05, partial(self.start_agent, host))
-            self.devices[name].levels = spec.fence
+            self.devices[name].declare(spec.fence)
 
     def _hand_out_jobs(self) -> None:
         while self.server.data.jobs and (free := [w for w in self.workers if w.listening]):

@@ -26,7 +26,7 @@ from reberth.services.controller import (
 )
 from reberth.services.controller.context import Context
 from reberth.services.controller.runtime.controller import Controller
-from reberth.services.projector import outlook
+from reberth.services.projector import devices, outlook
 from reberth.services.simulator import play, script
 from reberth.services.simulator.chaos import aftermath, trial
 from reberth.services.simulator.chaos.checker import Checker
@@ -116,6 +116,11 @@ def rule_4_silence_is_proof(patch):
 @story("double-run", "miswire-fence h1", "isolate h1", fence=BMC)
 def rule_4_power_is_not_read_back(patch):
     patch(fence_job, "read_back", lambda *_: iter(()))
+
+
+@storm("double-run", F.misread_fence, F.partition)
+def rule_4_every_device_is_trusted(patch):
+    patch(devices, "trusted", lambda state, name: tuple(devices.fit_devices(state, name)))
 
 
 @story("double-run", "cordon h1", "restart-agent h1")

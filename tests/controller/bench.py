@@ -10,7 +10,9 @@ from reberth.services.controller.turn import Answer, Elected, Heard, Now
 from reberth.services.projector.state import State
 from reberth.services.projector.views import status
 
-FENCED = HostSpec(fence=(FenceLevel((Device("fence_dummy"),)),))
+
+def device_of(host):
+    return Device("fence_dummy", {"status_file": host})
 
 
 class Voice:
@@ -48,7 +50,7 @@ class Bench:
 
     def declare(self, hosts, resources, **spec):
         pool = PoolSpec(
-            hosts=dict.fromkeys(hosts, FENCED),
+            hosts={host: HostSpec(fence=(FenceLevel((device_of(host),)),)) for host in hosts},
             resources=dict.fromkeys(resources, ResourceSpec(**spec)),
         )
         self.turn(Apply(id=f"apply-{self.now}", pool=pool))

@@ -1,13 +1,16 @@
 """Whose word counts, and what it proves."""
 
 from reberth.events.commands import ConfirmOff, Disarm, ReportAlive
+from reberth.events.devices import key_of
 from reberth.events.notes import Claimant, ClaimAsked, FenceReported
 from reberth.events.reports import Seen
 from reberth.services.controller.inventory import MOST_AT_ONCE
-from tests.controller.bench import Bench, Voice
+from tests.controller.bench import Bench, Voice, device_of
 
 RUNNING = Seen("running", generation=1, op="watch", result="ok")
 WORKER = Claimant("w1", "boot", "ns", 1, 1)
+
+SWITCHED = dict.fromkeys(("devices", "read_on"), (key_of(device_of("h1")),))
 
 
 def pool():
@@ -54,7 +57,7 @@ def test_a_late_proof_does_not_condemn_a_later_boot_and_its_claim_holds_that_boo
     bench.run(3)
     assert bench.status.hosts["h1"].state == "fenced"
     assert starts(bench) in (["h2"], ["h3"])
-    bench.turn(FenceReported(host="h1", claim="c1", off=True, message=""))
+    bench.turn(FenceReported(host="h1", claim="c1", off=True, message="", **SWITCHED))
     assert [(each.boot, each.proof) for each in bench.logged("host.fenced")] == [(1, "later-boot")]
 
 
@@ -64,7 +67,7 @@ def test_an_attempt_is_granted_to_one_claim_and_no_other_can_prove_anything():
     bench.run(6)
     claim(bench, "c1")
     claim(bench, "c2")
-    bench.turn(FenceReported(host="h1", claim="c2", off=True, message=""))
+    bench.turn(FenceReported(host="h1", claim="c2", off=True, message="", **SWITCHED))
     assert [each.claim for each in bench.logged("fence.claimed")] == ["c1"]
     assert bench.status.hosts["h1"].state == "lost"
 

@@ -112,7 +112,7 @@ def test_hung_status_reads_hold_up_neither_each_other_nor_a_fence(worker, contro
         until(lambda: len(list(tmp_path.glob("called.*"))) == 64, "every thread to hang", 200)
         controller.ask(("fence", "victim"))
         controller.grant(*controller.wait_for(ClaimAsked))
-        assert controller.wait_for(FenceReported)[0].message == "false off: exit code 1"
+        assert controller.wait_for(FenceReported)[0].message == "false status: exit code 1"
         assert controller.notes(PowerRead) == []
     finally:
         (tmp_path / "go").touch()

@@ -18,7 +18,7 @@ from reberth.services.planner.reserve.flight import moved_once, one_after_anothe
 from reberth.services.planner.reserve.leaseholds import Bookings, choose, honour
 from reberth.services.planner.reserve.tolerance import tolerance
 from reberth.services.planner.situation import Situation
-from reberth.services.poolfile import validate
+from reberth.services.poolfile import power, validate
 from reberth.services.poolfile.problems import InvalidPool
 
 
@@ -88,7 +88,7 @@ def _validate(case: Case) -> None:
         return replace(spec, rules={name: spec.rules[name] for name in rules}, leases=leases)
 
     new, old = as_judged(case.after.spec, case.rules), as_judged(case.before.spec, ())
-    problems = validate.problems(new, case.now, since=old)
+    problems = validate.problems(new, case.now, since=old) + power.problems(new.hosts, old.hosts)
     if problems and all(problem.code == "lease-overlap" for problem in problems):
         raise Refused("lease-overlap", "; ".join(map(str, problems)))
     if problems:

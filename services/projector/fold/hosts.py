@@ -89,6 +89,11 @@ def _condemned(state: State, event: facts.HostCondemned) -> None:
 
 
 @folds.on
+def _device_judged(state: State, event: facts.DeviceJudged) -> None:
+    state.host(event.host).devices[event.device] = event.verdict
+
+
+@folds.on
 def _fence_ordered(state: State, event: facts.FenceOrdered) -> None:
     host = state.host(event.host)
     host.fencing, host.fence_failed, host.power_on = Fencing(event), None, False
@@ -109,7 +114,7 @@ def _claim_ended(state: State, event: facts.ClaimEnded) -> None:
     host = state.host(event.host)
     del host.claims[event.claim]
     if host.fencing and host.fencing.claim == event.claim:
-        host.fencing.off = event.off
+        host.fencing.off, host.fencing.devices = event.off, event.devices
 
 
 @folds.on

@@ -6,6 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from reberth.events import facts
+from reberth.events.devices import key_of
 from reberth.events.reports import Domain
 from reberth.events.spec import LeaseSpec, PoolSpec, ResourceSpec
 from reberth.services.projector.fold.table import Folds
@@ -48,7 +49,9 @@ def _pool_changed(state: State, event: facts.PoolChanged) -> None:
         if declared is None:
             state.hosts.pop(name, None)
         else:
-            state.hosts.setdefault(name, Host())
+            host = state.hosts.setdefault(name, Host())
+            keys = {key_of(device) for level in declared.fence for device in level.devices}
+            host.devices = {key: verdict for key, verdict in host.devices.items() if key in keys}
     for name, lease in event.leases.items():
         _declare_lease(state, name, lease, event.at)
     if event.settings:

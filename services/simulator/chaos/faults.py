@@ -5,9 +5,11 @@ from functools import partial
 from random import Random
 from typing import get_args
 
+from msgspec.structs import replace
+
 from reberth.events import facts
 from reberth.events.commands import Apply, ConfirmOff, Migrate, Remove
-from reberth.events.spec import Op, PoolSpec
+from reberth.events.spec import Device, FenceLevel, Op, PoolSpec
 from reberth.services.simulator import happenings
 from reberth.services.simulator.chaos import operator
 from reberth.services.simulator.chaos.storm import Storm
@@ -150,6 +152,20 @@ class Faults:
         ways = f"broken {sorted(devices.broken)}, lying {devices.lying}, slow {devices.slowness}"
         self._until_cured(f"the devices of {host.name}: {ways}", devices.mend, 3 * self._spell())
 
+    def misread_fence(self, host: Host) -> None:
+        """A level is declared anew, wrongly. No pool can see through a trusted device at once."""
+        world, pool = self._world, self._world.witness.state.spec
+        spec, devices = pool.hosts.get(host.name), world.devices[host.name]
+        if spec is None or not spec.has_power_control:
+            return
+        chosen = self._dice.choice([level for level in spec.fence if level.devices])
+        typo = {"ip": f"{host.name}-typo-{self.count}"}
+        wrong = FenceLevel(tuple(Device(d.agent, d.params | typo) for d in chosen.devices))
+        devices.misreading += wrong.devices
+        spec = replace(spec, fence=tuple(wrong if each is chosen else each for each in spec.fence))
+        world.post(Apply(pool=PoolSpec(pool.settings, hosts={host.name: spec}), force=True))
+        self._until_cured(f"misread-fence {host.name}", devices.mend, 3 * self._spell())
+
     def libvirt_down(self, host: Host) -> None:
         happenings.break_libvirt(self._world, host)
         cure = partial(happenings.mend_libvirt, self._world, host)
@@ -284,6 +300,7 @@ _FAULTS: list[Fault] = [
     Faults.fast_reboot,
     Faults.switch_failure,
     Faults.fence_trouble,
+    Faults.misread_fence,
     Faults.libvirt_down,
     Faults.disk_full,
     Faults.agent_down,
