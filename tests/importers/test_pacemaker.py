@@ -7,7 +7,7 @@ import pytest
 from reberth.events.errors import BadInput
 from reberth.events.spec import Device, FenceLevel, OpSpec, RuleSpec
 from reberth.services.importers.pacemaker.convert import convert
-from reberth.services.poolfile import write
+from reberth.services.poolfile import power, write
 from reberth.services.poolfile.load import parse
 from tests.importers.cibs import (
     colocated,
@@ -33,6 +33,7 @@ def imported(tmp_path):
         path.write_text(f"<cib>{configuration(*parts, **more)}<status>{status}</status></cib>")
         result = convert(path)
         assert parse(tomllib.loads(write.toml(result.spec)), None) == result.spec
+        assert power.unfit(result.spec.hosts) == {}
         return result
 
     return read
@@ -192,6 +193,25 @@ def test_fence_levels_are_kept_whole_or_not_at_all(imported):
     )
     assert result.spec.hosts["n2"].fence == result.spec.hosts["n3"].fence == ()
     assert warned_of(result) == {"bmc", "half", "whose", "n2", "n3"}
+
+
+def bmc(name, hosts):
+    return primitive(name, "stonith:fence_ipmilan", {"ip": "bmc", "pcmk_host_list": hosts})
+
+
+@pytest.mark.parametrize(
+    "shared",
+    [bmc("f", "n1 n2"), bmc("f", "n1") + bmc("pasted", "n2"), pdu("f", "n1:4;n2:4")],
+    ids=["listed", "pasted", "mapped"],
+)
+def test_one_device_for_two_nodes_is_given_to_neither(imported, shared):
+    result = imported(fence=shared + pdu("sound", "n1:1;n3:3"))
+    left = {
+        name: [device.params["ip"] for level in host.fence for device in level.devices]
+        for name, host in result.spec.hosts.items()
+    }
+    assert left == {"n1": ["sound"], "n2": [], "n3": ["sound"]}
+    assert {"f", "n2"} <= warned_of(result)
 
 
 def test_no_password_is_printed(cli, tmp_path):

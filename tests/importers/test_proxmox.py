@@ -147,6 +147,11 @@ def test_avoiding_all_nodes_or_a_stranger_or_by_priority_is_warned_of(saved, nod
     assert [each.options["hosts"] for each in spec.rules.values()] == ([hosts] if hosts else [])
 
 
+def test_an_empty_file_is_named(saved):
+    empty, groups = saved("\n", GROUPS)
+    assert f"{empty}: is empty" in convert([empty, groups]).warnings
+
+
 def test_a_folder_is_searched(tmp_path):
     (tmp_path / "rules.cfg").write_text(RULES)
     (tmp_path / "manager_status").write_text("{}")

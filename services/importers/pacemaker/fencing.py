@@ -8,8 +8,7 @@ from msgspec import structs
 from reberth.events.spec import Device, FenceLevel, HostSpec, PoolSpec
 from reberth.services.importers.pacemaker.cib import Element
 from reberth.services.importers.pacemaker.reading import Reading, matcher
-from reberth.services.poolfile import validate
-from reberth.services.poolfile.power import cuts_power
+from reberth.services.poolfile import power, validate
 
 _MOST_LEVELS = 16
 # These agents talk to one machine's own BMC, and switch it off whichever node they are told of.
@@ -39,7 +38,7 @@ def stonith(reading: Reading, line: list[Element], meta: dict[str, str]) -> Ston
     if meta.get("target-role", "").lower() == "stopped":
         reading.warn(name, "this fence device is disabled and was left out")
         return None
-    if not agent.startswith("fence_") or not cuts_power(agent):
+    if not agent.startswith("fence_") or not power.cuts_power(agent):
         reading.warn(name, f"{agent} is not a fence_* agent that cuts power, and was left out")
         return None
     options = reading.options(line, "instance_attributes")
@@ -61,14 +60,25 @@ def stonith(reading: Reading, line: list[Element], meta: dict[str, str]) -> Ston
 def apply(reading: Reading, devices: dict[str, Stonith]) -> None:
     topology = reading.cib.configuration.within("fencing-topology")
     used: set[str] = set()
+    found: dict[str, list[tuple[str, FenceLevel]]] = {host: [] for host in reading.hosts}
     for node, host in reading.nodes.items():
         levels = _topology(reading, node, topology) or [
             (name, [name]) for name, device in devices.items() if _reaches(device, node)
         ]
-        fence = []
         for subject, names in levels:
             used.update(names, [subject])
             if level := _level(reading, subject, node, [devices.get(name) for name in names]):
+                found[host].append((subject, level))
+    unfit = power.unfit(
+        {host: HostSpec(fence=tuple(level for _, level in own)) for host, own in found.items()}
+    )
+    for node, host in reading.nodes.items():
+        doubtful = unfit.get(host, [])
+        fence = []
+        for subject, level in found[host]:
+            if reasons := [each.reason for each in doubtful if each.device in level.devices]:
+                reading.warn(subject, f"was left out for {node}: {reasons[0]}")
+            else:
                 fence.append(level)
         if len(fence) > _MOST_LEVELS:
             reading.warn(node, f"only its first {_MOST_LEVELS} fence levels were kept")
@@ -113,8 +123,6 @@ def _level(
     if len(usable) < len(members):
         reading.warn(subject, f"was left out for {node}, as one of its devices cannot fence it")
         return None
-    if any(each.is_fixed and len(each.plugs) > 1 for each in usable):
-        reading.warn(subject, "has one address for several nodes; prove each with `fence --drill`")
     level = FenceLevel(tuple(each.device(node) for each in usable))
     if problems := validate.problems(PoolSpec(hosts={"host": HostSpec(fence=(level,))})):
         reading.warn(subject, f"was left out: {problems[0].message}")

@@ -35,8 +35,8 @@ _AFFINITIES = {
 
 
 def convert(paths: Iterable[Path], hosts: Sequence[str] = ()) -> Imported:
-    found, entries = _read(paths)
     draft = Draft()
+    found, entries = _read(draft, paths)
     draft.hosts = {valid_name(host, "host"): HostSpec() for host in hosts}
     for entry in entries:
         _take_stock(draft, entry)
@@ -65,11 +65,13 @@ def convert(paths: Iterable[Path], hosts: Sequence[str] = ()) -> Imported:
     return draft.finish()
 
 
-def _read(paths: Iterable[Path]) -> tuple[list[Section], list[Entry]]:
+def _read(draft: Draft, paths: Iterable[Path]) -> tuple[list[Section], list[Entry]]:
     found: dict[tuple[bool, str], Section] = {}
     entries = []
     for path in _files(paths):
         text = read_text(path)
+        if not text.strip():  # Proxmox has empty files, but a failed export leaves one too.
+            draft.warn(str(path), "is empty")
         if text.lstrip().startswith(("[", "{")):
             entries += inventory.parse(text, str(path))
             continue
