@@ -17,9 +17,14 @@ def take_over(cluster, cli):
     """No worker and no agent runs, so the sample's made-up devices and hosts are never called."""
     cluster.add_controller()
     cluster.do(Disarm())
-    cluster.until(lambda: cluster.status().hosts, "the controller to publish")
-    status = cluster.status()
-    assert "no-leader" not in {alert.code for alert in status.alerts}
+
+    def led():
+        status = cluster.status()
+        return status.hosts and all(each.code != "no-leader" for each in status.alerts) and status
+
+    status = cluster.until(led, "the controller to lead and publish")
+    unfit = {alert.subject for alert in status.alerts if alert.code == "fence-unfit"}
+    assert unfit == {"kvm1", "kvm2", "kvm3"}
     assert (len(status.hosts), len(status.resources)) == (5, 9)
     assert (status.resources["db"].host, status.resources["mail"].host) == ("kvm1", "kvm4")
     added = [event for event in cluster.events() if event.position > len(ENTRIES)]
