@@ -59,6 +59,7 @@ class Disarm(_Command, frozen=True, kw_only=True, tag="disarm"):
 
 class Start(_Command, frozen=True, kw_only=True, tag="start"):
     resource: str
+    as_is: bool = False  # Even on an old image, or on blank NVRAM or TPM state.
 
 
 class Stop(_Command, frozen=True, kw_only=True, tag="stop"):

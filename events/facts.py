@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from reberth.events.definitions import GuestSnapshot
 from reberth.events.devices import Verdict
 from reberth.events.notes import Claimant
 from reberth.events.orders import OrderOp
@@ -21,7 +22,7 @@ from reberth.events.spec import (
 )
 from reberth.events.steps import Step, Unplaced
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Proof = Literal["power-off", "confirm-off", "later-boot", "watchdog"]
 # `draining` and `standby` are being emptied and still protected. `resting` failed too often.
@@ -29,6 +30,7 @@ Service = Literal["open", "cordoned", "draining", "maintenance", "standby", "res
 FenceKind = Literal["silence", "escalation", "operator", "afresh", "drill"]
 # `nearby` asks the hosts that are up. `everywhere` waits for every host not proven off.
 Reach = Literal["nearby", "everywhere"]
+DefinitionAction = Literal["make-persistent", "replace", "undefine"]
 StepOutcome = Literal["done", "failed", "dropped"]
 PlanOutcome = Literal["done", "incomplete", "cancelled"]
 
@@ -71,6 +73,7 @@ class PoolChanged(Fact, kw_only=True, tag="pool.changed"):
     resources: dict[str, ResourceSpec | None] = {}
     rules: dict[str, RuleSpec | None] = {}
     leases: dict[str, LeaseSpec | None] = {}
+    redefined: tuple[str, ...] = ()  # The guests whose XML is now that of the file.
 
 
 class ModeSet(Fact, kw_only=True, tag="mode.set"):
@@ -247,6 +250,7 @@ class ResourceWanted(Fact, kw_only=True, tag="resource.wanted"):
     resource: str
     state: Wanted
     why: str = ""
+    as_is: bool = False  # Its next start may use an old image, or blank NVRAM and TPM state.
 
 
 class RestartDue(Fact, kw_only=True, tag="resource.restart"):
@@ -286,6 +290,7 @@ class ResourceSeen(Fact, kw_only=True, tag="resource.seen"):
     state: Presence
     generation: int = 0
     failures: int = 0  # The agent's count of failed monitors, as far as they are accounted for.
+    paused: bool = False
 
 
 class ResourceReleased(Fact, kw_only=True, tag="resource.released"):
@@ -293,6 +298,7 @@ class ResourceReleased(Fact, kw_only=True, tag="resource.released"):
     host: str
     why: str
     vanished: bool = False  # Unless a search finds it elsewhere, this was a failure.
+    shut_down: bool = False  # On purpose, so its next boot has only the disks of its definition.
 
 
 class SearchBegan(Fact, kw_only=True, tag="search.began"):
@@ -329,6 +335,7 @@ class OpFailed(Fact, kw_only=True, tag="op.failed"):
     action: Escalation | Literal["restart", "retry"]
     rung: str  # Such as "monitor failure 3 on kvm1: restart 1 of 4, then ban".
     posted: bool = False  # By somebody's own monitoring, so outside the agent's count.
+    unsafe: bool = False  # The start was not tried, as it could have lost data.
 
 
 class FailuresCleared(Fact, kw_only=True, tag="failures.cleared"):
@@ -347,6 +354,42 @@ class ResourcePending(Fact, kw_only=True, tag="resource.pending"):
 class ReachSet(Fact, kw_only=True, tag="resource.reach"):
     resource: str
     lacks: dict[str, str]  # Host to what the resource would miss there.
+
+
+# Definitions
+
+
+class DefinitionLearned(Fact, kw_only=True, tag="definition.learned"):
+    """This host has the guest's definition. None: that part is as the pool had it."""
+
+    resource: str
+    host: str
+    domain: str
+    uuid: str
+    xml: str | None = None
+    live_disks: str | None = None
+    snapshots: tuple[GuestSnapshot, ...] | None = None
+    size: tuple[int, int] | None = None  # MiB and CPUs: the larger of now and its next boot.
+    persistent: bool = False
+    autostart: bool = False
+    edited: bool = False  # Somebody changed the XML, as against libvirt spelling it out.
+    replaces: str = ""  # The digest of the host's XML, while the pool's is still to replace it.
+    overrules: bool = False  # The edit came before an applied XML had reached the host.
+
+
+class DefinitionOrdered(Fact, kw_only=True, tag="definition.ordered"):
+    resource: str
+    host: str
+    action: DefinitionAction
+
+
+class AutostartRestored(Fact, kw_only=True, tag="autostart.restored"):
+    """For a guest that was removed from the pool. Not `done`: there is no need any more."""
+
+    host: str
+    uuid: str
+    domain: str
+    done: bool
 
 
 # Plans
@@ -456,6 +499,9 @@ Event = (
     | FailuresCleared
     | ResourcePending
     | ReachSet
+    | DefinitionLearned
+    | DefinitionOrdered
+    | AutostartRestored
     | PlanMade
     | PlanExtended
     | StepEnded

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from reberth.events.definitions import GuestSnapshot, Launch
 from reberth.events.spec import ResourceSpec
 
 OrderOp = Literal["start", "stop", "migrate", "watch", "forget"]
@@ -32,6 +33,7 @@ class Order(_ToAgent, frozen=True, kw_only=True, tag="order"):
     peer: str | None = None  # For `migrate` the destination; for a `watch` there, the source.
     uri: str | None = None  # The destination's libvirt.
     unsafe: bool = False
+    launch: Launch = Launch()  # For `start`.
 
 
 class Survey(_ToAgent, frozen=True, kw_only=True, tag="survey"):
@@ -41,6 +43,7 @@ class Survey(_ToAgent, frozen=True, kw_only=True, tag="survey"):
     heartbeat: float | None = None  # The pool's interval.
     full: bool = False  # Send the whole inventory even if nothing changed.
     probe: dict[str, ResourceSpec] = {}  # Resources that only a probe can find.
+    close_gate: tuple[str, ...] = ()  # Resources that may no longer be started here by hand.
 
 
 class Renewal(_ToAgent, frozen=True, kw_only=True, tag="renewal"):
@@ -59,6 +62,7 @@ class Inspection(_ToAgent, frozen=True, kw_only=True, tag="inspection"):
     id: str
     describe: bool = False  # Send the XML of every running domain.
     domains: dict[str, str] = {}  # Resource to XML: say what this host lacks to run each.
+    guest_state: str | None = None  # The pool's setting.
 
 
 class DisableAutostart(_ToAgent, frozen=True, kw_only=True, tag="disable-autostart"):
@@ -66,5 +70,61 @@ class DisableAutostart(_ToAgent, frozen=True, kw_only=True, tag="disable-autosta
     domains: tuple[str, ...]
 
 
-Notice = Survey | Renewal | Inspection | DisableAutostart
+class EnableAutostart(_ToAgent, frozen=True, kw_only=True, tag="enable-autostart"):
+    boot: int
+    uuid: str
+
+
+class Protect(_ToAgent, frozen=True, kw_only=True, tag="protect"):
+    """What the start gate is to know, as a change to the `Protection` whose digest is `since`."""
+
+    since: str
+    whole: bool = False  # `add` replaces what it knew.
+    add: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    guest_state: str | None = None
+
+
+class Describe(_ToAgent, frozen=True, kw_only=True, tag="describe"):
+    """Send this domain's definition."""
+
+    uuid: str
+
+
+class _AboutDomain(_ToAgent, frozen=True, kw_only=True):
+    """Void once the agent has accepted an order for the resource after `generation`."""
+
+    resource: str
+    uuid: str
+    boot: int
+    generation: int
+
+
+class Define(_AboutDomain, frozen=True, kw_only=True, tag="define"):
+    """This host has the guest's definition: make it persistent, and give it its snapshots."""
+
+    xml: str | None
+    confirmed: bool = False  # `xml` has been the persistent definition on some host.
+    replaces: str = ""  # A definition with this digest gives way to `xml`.
+    snapshots: tuple[GuestSnapshot, ...] = ()
+    guest_state: str | None = None
+
+
+class Undefine(_AboutDomain, frozen=True, kw_only=True, tag="undefine"):
+    """Another host has the guest's definition. Disks, NVRAM and TPM state are left alone."""
+
+    digest: str
+
+
+Notice = (
+    Survey
+    | Renewal
+    | Inspection
+    | DisableAutostart
+    | EnableAutostart
+    | Protect
+    | Describe
+    | Define
+    | Undefine
+)
 ToAgent = Order | Notice

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from reberth.events.definitions import Definition, Summary
 from reberth.events.orders import OrderOp
 
 # `failed`: unwell, and may still hold its disks. `incoming`: the paused end of a migration.
@@ -15,8 +16,8 @@ from reberth.events.orders import OrderOp
 Presence = Literal["running", "stopped", "failed", "incoming", "unknown"]
 # Why it stopped unordered. After `crashed` monitors go on failing; after the others they end.
 Cause = Literal["crashed", "guest-shutdown", "migrated", "vanished"]
-# `hard`: this host cannot run it. `fatal`: no host can.
-Severity = Literal["soft", "hard", "fatal"]
+# `hard`: this host cannot run it. `fatal`: no host can. `unsafe`: a start could lose data.
+Severity = Literal["soft", "hard", "fatal", "unsafe"]
 # `unreachable` (the driver) and `interrupted` (the agent) are no failures of the resource.
 Result = Literal["ok", "failed", "unreachable", "interrupted"]
 
@@ -33,6 +34,7 @@ class Seen(Struct, frozen=True, omit_defaults=True, gc=False):
     severity: Severity = "soft"
     message: str = ""  # Of the failed order, or else of the latest failed monitor.
     cause: Cause | None = None
+    paused: bool = False  # By a disk error. It keeps its memory, so it counts as running.
 
 
 class Domain(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -41,6 +43,8 @@ class Domain(Struct, frozen=True, omit_defaults=True, gc=False):
     memory: int
     cpus: int
     incoming: bool = False
+    uuid: str = ""
+    disk: str = ""  # Its first writable one.
 
 
 class Machine(Struct, frozen=True, omit_defaults=True):
@@ -51,6 +55,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     hazards: dict[str, tuple[str, ...]] = {}  # Domain to `autostart` and `managed-save`.
     watchdog: float | None = None  # The device's real timeout, while it is armed.
     version: str = ""
+    no_gate: str = ""  # Why the start gate is not in force.
 
 
 class _Stamped(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
@@ -58,7 +63,7 @@ class _Stamped(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field=
     boot: int
     incarnation: int  # Rises when the agent restarts, and when Redis restarts or changes primary.
     seq: int  # Rises with each report of an incarnation.
-    revision: int  # Rises by one with each `Inventory` and `Update`.
+    revision: int  # Rises by one with each `Inventory`, `Update` and `Redefined`.
 
 
 class Heartbeat(_Stamped, frozen=True, kw_only=True, tag="heartbeat"):
@@ -74,6 +79,8 @@ class Inventory(_Stamped, frozen=True, kw_only=True, tag="inventory"):
     machine: Machine
     resources: dict[str, Seen] = {}
     others: dict[str, Domain] = {}
+    definitions: dict[str, Summary] = {}  # Of every domain, by UUID.
+    protection: str | None = None  # The digest of what its start gate knows, if it has one.
 
 
 class Update(_Stamped, frozen=True, kw_only=True, tag="update"):
@@ -84,12 +91,18 @@ class Update(_Stamped, frozen=True, kw_only=True, tag="update"):
 
 
 class Redefined(_Stamped, frozen=True, kw_only=True, tag="redefined"):
-    """A managed domain was changed through libvirt."""
+    """A domain's definition changed, or with None went."""
 
-    resource: str
-    xml: str
-    memory: int
-    cpus: int
+    uuid: str
+    summary: Summary | None
+
+
+class Described(_Stamped, frozen=True, kw_only=True, tag="described"):
+    """The answer to `Describe`."""
+
+    uuid: str
+    summary: Summary
+    definition: Definition
 
 
 class Inspected(_Stamped, frozen=True, kw_only=True, tag="inspected"):
@@ -99,6 +112,7 @@ class Inspected(_Stamped, frozen=True, kw_only=True, tag="inspected"):
     domains: dict[str, str] = {}  # Domain to XML.
     local: dict[str, tuple[str, ...]] = {}  # Domain to what ties it to this host.
     lacks: dict[str, tuple[str, ...]] = {}  # Resource to the disks, networks or CPU it would miss.
+    unshared_state: dict[str, str] = {}  # Domain to why a failover may lack NVRAM or TPM state.
     machine: Machine | None = None
     error: str | None = None
 
@@ -107,4 +121,4 @@ class Goodbye(_Stamped, frozen=True, kw_only=True, tag="goodbye"):
     """The agent is being stopped on purpose. Its resources run on."""
 
 
-Report = Heartbeat | Inventory | Update | Redefined | Inspected | Goodbye
+Report = Heartbeat | Inventory | Update | Redefined | Described | Inspected | Goodbye

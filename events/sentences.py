@@ -21,6 +21,11 @@ _PROOF: dict[facts.Proof, str] = {
     "later-boot": "booted again, so what it ran before is gone",
     "watchdog": "was reset by its watchdog",
 }
+_DEFINITION_ACTIONS: dict[facts.DefinitionAction, str] = {
+    "make-persistent": "make {} persistent",
+    "replace": "replace its definition of {} with the pool's",
+    "undefine": "undefine what is left of {}",
+}
 
 
 def sentence(event: facts.Event) -> str:
@@ -111,6 +116,8 @@ def _wording(e: facts.Event) -> str:
             return _because(_result(e), e.message)
         case facts.ResourceSeen(state="unknown"):
             return f"{e.host} cannot tell how {e.resource} is"
+        case facts.ResourceSeen(paused=True):
+            return f"{e.resource} was paused by a disk error on {e.host}"
         case facts.ResourceSeen():
             return f"{e.resource} was seen {e.state} on {e.host}"
         case facts.ResourceReleased():
@@ -137,6 +144,15 @@ def _wording(e: facts.Event) -> str:
             return f"{e.resource} cannot run on {lacks}"
         case facts.ReachSet():
             return f"Every host has what {e.resource} needs"
+
+        case facts.DefinitionLearned():
+            return _because(f"{e.host} has the definition of {e.resource}", listing(_learned(e)))
+        case facts.DefinitionOrdered():
+            return f"{e.host} was told to {_DEFINITION_ACTIONS[e.action].format(e.resource)}"
+        case facts.AutostartRestored(done=True):
+            return f"{e.domain} has its autostart back on {e.host}"
+        case facts.AutostartRestored():
+            return f"{e.domain} needs no autostart on {e.host} any more"
 
         case facts.PlanMade():
             why = f"; {e.why}" if e.why else ""
@@ -178,6 +194,19 @@ def _changes(event: facts.PoolChanged) -> Iterable[str]:
         for verb, gone in (("set", False), ("removed", True)):
             if names := [name for name, spec in members.items() if (spec is None) == gone]:
                 yield f"{kind}{'s' if len(names) > 1 else ''} {listing(names, 4)} {verb}"
+
+
+def _learned(event: facts.DefinitionLearned) -> Iterable[str]:
+    if event.xml is not None:
+        yield f"domain {event.domain} " + ("was changed there" if event.edited else "is defined")
+    if event.live_disks is not None:
+        yield (
+            "its disks "
+            + ("differ from" if event.live_disks else "are")
+            + " those of its next boot"
+        )
+    if event.snapshots is not None:
+        yield f"it has {counted(len(event.snapshots), 'snapshot')}"
 
 
 def _strangers(event: facts.HostInventoried) -> Iterable[str]:

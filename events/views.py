@@ -12,7 +12,15 @@ from reberth.events.steps import Step, Tolerance, Unplaced
 
 HostState = Literal["unknown", "up", "lost", "fenced"]
 ResourceState = Literal[
-    "running", "starting", "stopping", "migrating", "stopped", "pending", "blocked", "unknown"
+    "running",
+    "starting",
+    "stopping",
+    "migrating",
+    "paused",
+    "stopped",
+    "pending",
+    "blocked",
+    "unknown",
 ]
 
 

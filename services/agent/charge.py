@@ -1,5 +1,6 @@
 """One resource in the agent's charge: what it was told, and what was seen of it."""
 
+from collections.abc import Mapping
 from math import inf
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from reberth.events.reports import Seen
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.ledger import Record
 from reberth.services.agent.tasks import Finding, Work, WorkOp
+from reberth.services.domains.identity import Identity, domain_among, uuid_in
 
 PRESENT = ("running", "failed")
 
@@ -25,6 +27,10 @@ class Charge:
         self.managed = False  # False when forgotten, or merely being probed for.
         self.monitored = False
         self.ran = False
+        self.stop_failed = False
+        self.domain = domain_of(name, spec) if spec.driver == "libvirt" else None
+        self.uuid = uuid_in(spec.xml)
+        self.permitted = False  # The start gate lets it through.
         self.waiting: Order | None = None  # Accepted, and not yet begun.
         self.ordered: Order | None = None  # Being carried out.
         self.busy: Work | None = None
@@ -38,6 +44,8 @@ class Charge:
         charge = cls(name, record.spec or ResourceSpec(), record.seen)
         charge.managed = record.spec is not None
         charge.monitored, charge.ran = record.monitored, record.ran
+        charge.stop_failed = record.stop_failed
+        charge.uuid, charge.permitted = record.permit or charge.uuid, bool(record.permit)
         if charge.open and charge.seen.op == "forget":
             charge.forget()
         elif charge.open:
@@ -51,13 +59,22 @@ class Charge:
 
     def record(self, offered: Order | None = None) -> Record:
         """What to store; with `offered`, as it will be once that order is accepted."""
+        past = self.monitored, self.ran, self.stop_failed
         if offered:
-            return Record(self._spec_for(offered), self._opened(offered), self.monitored, self.ran)
-        return Record(self.spec if self.managed else None, self.seen, self.monitored, self.ran)
+            spec = self._spec_for(offered)
+            permit = (uuid_in(spec.xml) or self.uuid) if self._permitted_by(offered) else ""
+            return Record(spec, self._opened(offered), *past, permit)
+        permit = self.uuid if self.permitted else ""
+        return Record(self.spec if self.managed else None, self.seen, *past, permit)
 
-    @property
-    def domain(self) -> str | None:
-        return domain_of(self.name, self.spec) if self.spec.driver == "libvirt" else None
+    def identify(self, domains: Mapping[str, Identity]) -> None:
+        """Find its domain among the host's. It may have been renamed."""
+        if self.spec.driver != "libvirt":
+            self.domain, self.uuid = None, ""
+            return
+        self.domain = domain_among(self.name, self.spec, domains)
+        known = domains.get(self.domain)
+        self.uuid = (known and known.uuid) or uuid_in(self.spec.xml)
 
     @property
     def open(self) -> bool:
@@ -83,11 +100,15 @@ class Charge:
 
     def accept(self, order: Order) -> None:
         self.spec, self.seen = self._spec_for(order), self._opened(order)
-        self.waiting, self.managed = order, True
+        self.waiting, self.managed, self.permitted = order, True, self._permitted_by(order)
+
+    def _permitted_by(self, order: Order) -> bool:
+        return order.op == "start" or (self.permitted and order.op not in ("migrate", "forget"))
 
     def _opened(self, order: Order) -> Seen:
         seen = self.seen
-        return Seen(seen.state, order.generation, order.op, peer=order.peer, cause=seen.cause)
+        kept = Seen(seen.state, peer=order.peer, cause=seen.cause, paused=seen.paused)
+        return replace(kept, generation=order.generation, op=order.op)
 
     def _spec_for(self, order: Order) -> ResourceSpec:
         """A new definition must not make us lose sight of what runs under the old one."""
@@ -96,33 +117,50 @@ class Charge:
             return old
         if not self.managed or (self.seen.state == "stopped" and not self.starting):
             return new
+        if self.uuid and self.uuid == uuid_in(new.xml):
+            return new
         if (old.driver, old.domain, old.agent) != (new.driver, new.domain, new.agent):
             return old
         return replace(new, params=old.params) if self.ran and old.params != new.params else new
 
     def conclude(self, order: Order, found: Finding) -> None:
         """Take the outcome of an order, which a later one may have overtaken."""
+        if order.op in ("start", "stop") and found.result != "unreachable":
+            self.stop_failed = order.op == "stop" and found.state != "stopped"
+        found = self._believed(found)
         state, result = found.state, found.result
-        if order.op == "stop" and result != "unreachable":
-            result = "ok" if state == "stopped" else "failed"
+        if order.op == "stop" and result == "ok" and state != "stopped":
+            result = "failed"
         cause = found.cause if state == "stopped" and order.op in ("migrate", "watch") else None
         if result == "unreachable":
             self.monitored &= order.op in ("migrate", "watch")
         else:
             self.monitored = order.op == "start" or state in PRESENT
-        self._set(replace(self.seen, state=state, cause=cause))
+        self._set(replace(self.seen, state=state, cause=cause, paused=found.paused))
+        if order.op == "start" and state == "stopped" and not self.starting:
+            self.permitted = False
         if order.generation == self.seen.generation:
             message = found.message if result != "ok" or state == "failed" else ""
             self.seen = replace(self.seen, result=result, severity=found.severity, message=message)
 
+    def _believed(self, found: Finding) -> Finding:
+        """After a failed stop, an OCF monitor's "not running" does not say that nothing is left."""
+        if self.stop_failed and found.state == "stopped" and self.spec.driver == "ocf":
+            return Finding("failed", message="its last stop failed")
+        return found
+
     def forget(self) -> None:
-        self.managed = self.monitored = False
+        self.managed = self.monitored = self.stop_failed = False
         self.wanted = None
         self.seen = replace(self.seen, result="ok")
 
     def observe(self, found: Finding, monitor: bool) -> bool:
         """Take what a monitor or a lesser look found, and say whether that is news."""
+        found = self._believed(found)
         seen, state = self.seen, found.state
+        if state == seen.state == "running" and found.paused != seen.paused:
+            self.seen = replace(seen, paused=found.paused)
+            return True
         if state == seen.state and not (monitor and state in ("stopped", "failed")):
             resumed = self.managed and state in PRESENT and not self.monitored
             self.monitored |= resumed
@@ -135,7 +173,9 @@ class Charge:
             self._fail(found)
         else:
             message = self.seen.message or found.message
-            self._set(replace(self.seen, state=state, cause=None, message=message))
+            self._set(
+                replace(self.seen, state=state, cause=None, message=message, paused=found.paused)
+            )
             self.monitored = state in PRESENT or (self.monitored and state == "unknown")
         return True
 
@@ -143,7 +183,7 @@ class Charge:
         seen, cause = self.seen, None
         if found.state == "stopped":
             cause = "crashed" if seen.state == "stopped" else found.cause or "crashed"
-        seen = replace(seen, state=found.state, cause=cause)
+        seen = replace(seen, state=found.state, cause=cause, paused=False)
         if cause not in (None, "crashed"):
             self.monitored = False
         elif seen.result == "failed":
@@ -157,4 +197,8 @@ class Charge:
 
     def _set(self, seen: Seen) -> None:
         self.seen = seen
-        self.ran = seen.state == "running" or (self.ran and seen.state != "stopped")
+        if seen.state == "running" or seen.cause in ("migrated", "vanished"):
+            self.permitted = seen.state == "running" or self.starting
+        self.ran = seen.state == "running" or (
+            self.ran and (seen.state != "stopped" or seen.cause == "crashed")
+        )

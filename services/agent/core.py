@@ -10,8 +10,22 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from reberth.events.orders import DisableAutostart, Inspection, Order, Renewal, Survey, ToAgent
+from reberth.events.definitions import Protection
+from reberth.events.orders import (
+    Define,
+    Describe,
+    DisableAutostart,
+    EnableAutostart,
+    Inspection,
+    Order,
+    Protect,
+    Renewal,
+    Survey,
+    ToAgent,
+    Undefine,
+)
 from reberth.events.reports import (
+    Described,
     Goodbye,
     Heartbeat,
     Inspected,
@@ -68,10 +82,11 @@ class Core:
         self._host = host
         self._machine = self._told = machine
         self._interval = heartbeat
-        self._roster = Roster(machine.drivers, ledger.records)
+        self._roster = Roster(machine.drivers, ledger.records, ledger.protection)
         self._intake = Intake(ledger, self._roster)
         self._lease = Lease(watchdog, ledger.lapsed) if watchdog else None
         self._rounds: list[_Round] = []
+        self._closing: list[tuple[int, Survey]] = []  # Each waits for that write of the ledger.
         self._remarks: list[tuple[Callable[..., Report], dict[str, Any]]] = []
         self._progress: dict[str, float] = {}
         self._surveyed: str | None = None
@@ -87,7 +102,9 @@ class Core:
     def idle(self) -> bool:
         """Nothing is under way but heartbeats, monitors and retries."""
         charges = self._roster.charges.values()
-        return not (self._rounds or self._intake.offered or any(c.open for c in charges))
+        return not (
+            self._rounds or self._closing or self._intake.offered or any(c.open for c in charges)
+        )
 
     @property
     def empty(self) -> bool:
@@ -106,7 +123,7 @@ class Core:
                 return self._intake.offer(message)
             case Survey():
                 self._interval = message.heartbeat or self._interval
-                self._open_round(message, now)
+                self._survey(message, now)
             case Renewal():
                 if not self._lease or self._lease.device != message.device:
                     return f"the agent was not started with --watchdog {message.device}"
@@ -116,11 +133,50 @@ class Core:
                 self._roster.tasks.append(Inspect(message))
             case Inspection():
                 self._remarks.append((Inspected, {"id": message.id}))
-            case DisableAutostart():
-                if message.boot != self._intake.boot or "libvirt" not in self._machine.drivers:
-                    return "it is meant for another boot, or for a host with libvirt"
+            case _ if "libvirt" not in self._machine.drivers:
+                return "it is meant for a host with libvirt"
+            case Protect():
+                self._protect(message)
+            case Describe(uuid=uuid):
+                if reading := self._roster.definitions.readings.get(uuid):
+                    self._remarks.append((Described, {"uuid": uuid, **asdict(reading)}))
+            case _ if message.boot != self._intake.boot:
+                return "it is meant for another boot"
+            case DisableAutostart() | EnableAutostart():
                 self._roster.tasks.append(message)
+            case Define() | Undefine():
+                self._redefine(message)
         return None
+
+    def _survey(self, survey: Survey, now: float) -> None:
+        """The gate closes before the look, or a start by hand could slip in behind it."""
+        if self._roster.close_gate(survey.close_gate):
+            self._closing.append((self._intake.begun + 1, survey))
+        elif self._closing and survey.close_gate:
+            self._closing[-1] = (self._closing[-1][0], survey)  # It stands for the earlier one.
+        else:
+            self._open_round(survey, now)
+
+    def _protect(self, change: Protect) -> None:
+        roster = self._roster
+        if change.since == roster.protection.digest:  # Otherwise it is late, or a repeat.
+            kept = frozenset() if change.whole else roster.protection.uuids.difference(change.drop)
+            roster.protection = Protection(kept.union(change.add), change.guest_state)
+            roster.unsaved = True
+            roster.look("libvirt")
+
+    def _redefine(self, chore: Define | Undefine) -> None:
+        """The controller asks again for whatever is passed over here and still needed."""
+        roster = self._roster
+        charge = roster.charges.get(chore.resource)
+        if chore.resource in self._intake.offered:
+            return
+        if charge and (charge.seen.generation > chore.generation or charge.starting):
+            return
+        if isinstance(chore, Undefine):
+            roster.close_gate([chore.resource])
+        if not (charge and charge.open and charge.seen.op == "migrate"):
+            roster.tasks.append(chore)
 
     def finish(self, now: float, task: Task, outcome: Outcome) -> None:
         if type(task) is Work and type(outcome) is Finding:
@@ -132,14 +188,15 @@ class Core:
         match task, outcome:
             case Look() as look, Sight() as sight:
                 self._roster.see(look, sight, now)
-                self._pass_on_definitions(sight)
             case Save(), (str() | None) as problem:
                 self._intake.saved(problem, now)
+                while self._closing and self._closing[0][0] <= self._intake.written:
+                    self._open_round(self._closing.pop(0)[1], now)
             case Feed(), (float() | int() | str()) as fed if self._lease:
                 self._lease.fed(fed)
             case Inspect(question), Answer() as answer:
                 self._remarks.append((Inspected, {"id": question.id, **asdict(answer)}))
-            case DisableAutostart(), _:
+            case DisableAutostart() | EnableAutostart() | Define() | Undefine(), _:
                 self._roster.look("libvirt")
             case _:
                 raise TypeError(f"{outcome!r} does not answer {task!r}")
@@ -236,7 +293,9 @@ class Core:
             self._surveyed = (survey and survey.nonce) or self._surveyed
             echo = True
         news, roster.news = roster.news, []
-        if introduced:
+        redefined = roster.definitions.changes()
+        if introduced:  # Definitions go first: what follows from the news may need them.
+            reports += [self._revise(Redefined, uuid=uuid, summary=s) for uuid, s in redefined]
             reports += [self._revise(Update, resource=name, seen=seen) for name, seen in news]
         if introduced or whole:
             machine = self._describe()
@@ -256,7 +315,13 @@ class Core:
         obstacle = self._intake.problem or (lease and lease.obstacle)
         blind = (dict.fromkeys(roster.drivers, obstacle) if obstacle else {}) | roster.blind
         watchdog = lease.timeout if lease else None
-        return replace(self._machine, blind=blind, hazards=roster.hazards, watchdog=watchdog)
+        return replace(
+            self._machine,
+            blind=blind,
+            hazards=roster.hazards,
+            watchdog=watchdog,
+            no_gate=roster.no_gate,
+        )
 
     def _inventory(self, machine: Machine) -> Report:
         roster, intake = self._roster, self._intake
@@ -268,12 +333,9 @@ class Core:
             machine=machine,
             resources={charge.name: roster.shown(charge) for charge in roster.known()},
             others=dict(roster.others),
+            definitions=roster.definitions.summaries(),
+            protection=intake.protection.digest if "libvirt" in roster.drivers else None,
         )
-
-    def _pass_on_definitions(self, sight: Sight) -> None:
-        for charge in self._roster.managed() if sight.redefined else ():
-            if definition := sight.redefined.get(charge.domain or ""):
-                self._remarks.append((Redefined, {"resource": charge.name, **asdict(definition)}))
 
     def _beat(self, now: float) -> Heartbeat:
         self._beat_at = now + self._interval

@@ -17,6 +17,8 @@ class Intake:
         self.lapsed = ledger.lapsed
         self.offered: dict[str, Order] = {}
         self.problem: str | None = None  # Why the ledger cannot be written.
+        self.protection = ledger.protection  # As it is on disk.
+        self.begun = self.written = 0  # Counts of the ledger's writes.
         self._roster = roster
         self._saving: tuple[Ledger, list[Order]] | None = None
         self._retry_at = -inf
@@ -63,7 +65,10 @@ class Intake:
         for order in orders:
             records[order.resource] = roster.charge(order.resource, order.spec).record(order)
         stamp = (self.identity, self.boot_id, self.boot, self.incarnation)
-        ledger = Ledger(*stamp, self._position_after(orders), self.lapsed, records)
+        ledger = Ledger(
+            *stamp, self._position_after(orders), self.lapsed, records, roster.protection
+        )
+        self.begun += 1
         self._saving, roster.unsaved = (ledger, orders), False
         roster.tasks.append(Save(ledger))
         return inf
@@ -77,6 +82,9 @@ class Intake:
             self._roster.unsaved = True
             self._retry_at = -inf if self.unrecorded else now + RETRY
             return
+        self.written = self.begun
+        if self.protection is not ledger.protection:
+            self.protection, self._roster.reshaped = ledger.protection, True
         for order in orders:
             if self.offered.get(order.resource) is order:
                 del self.offered[order.resource]

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, structs
 
+from reberth.events.definitions import Protection
 from reberth.events.reports import Seen
 from reberth.events.spec import ResourceSpec
 
@@ -11,6 +12,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     seen: Seen
     monitored: bool = False
     ran: bool = False
+    stop_failed: bool = False
+    permit: str = ""  # The UUID of its domain, while the start gate lets that through.
 
 
 class Ledger(Struct, frozen=True):
@@ -21,10 +24,16 @@ class Ledger(Struct, frozen=True):
     position: int = 0
     lapsed: bool = False  # A watchdog lease ran out in this boot.
     records: dict[str, Record] = {}
+    protection: Protection = Protection()
+
+    @property
+    def permits(self) -> list[str]:
+        return [record.permit for record in self.records.values() if record.permit]
 
 
 def begin(last: Ledger, boot_id: str) -> Ledger:
     """The ledger of an agent that is starting. Nothing runs on through a reboot."""
     if last.boot_id == boot_id:
         return structs.replace(last, incarnation=last.incarnation + 1)
-    return Ledger(last.identity, boot_id, last.boot + 1, last.incarnation + 1, last.position)
+    counts = (last.boot + 1, last.incarnation + 1, last.position)
+    return Ledger(last.identity, boot_id, *counts, protection=last.protection)

@@ -16,3 +16,7 @@ class AgentOptions(Struct, frozen=True, kw_only=True):
     libvirt_uri: str = "qemu:///system"
     heartbeat: float = 1.0  # Until the pool names its own.
     watchdog: str | None = None
+
+    @property
+    def uses_system_libvirt(self) -> bool:
+        return self.libvirt_uri in ("qemu:///system", "qemu+unix:///system")

@@ -6,10 +6,12 @@ from math import inf
 
 from msgspec.structs import replace
 
+from reberth.events.definitions import Protection
 from reberth.events.orders import Order
 from reberth.events.reports import Domain, Seen
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.charge import PRESENT, Charge
+from reberth.services.agent.definitions import Definitions
 from reberth.services.agent.lease import needs_lease
 from reberth.services.agent.ledger import Record
 from reberth.services.agent.tasks import (
@@ -30,8 +32,13 @@ RETRY = 2.0  # Between tries of a driver or a disk that does not answer.
 class Roster:
     """Results pile up in `tasks`, `news`, `unsaved` and `reshaped` for the core to collect."""
 
-    def __init__(self, drivers: tuple[str, ...], records: dict[str, Record]) -> None:
+    def __init__(
+        self, drivers: tuple[str, ...], records: dict[str, Record], protection: Protection
+    ) -> None:
         self.drivers = drivers
+        self.protection = protection
+        self.definitions = Definitions()
+        self.no_gate = ""
         self.charges = {name: Charge.recall(name, record) for name, record in records.items()}
         self.others: dict[str, Domain] = {}
         self.hazards: dict[str, tuple[str, ...]] = {}
@@ -78,6 +85,7 @@ class Roster:
             charge = self.charges[name] = Charge(name, spec, Seen("stopped"))
         if not charge.managed and not charge.busy:
             charge.spec, charge.seen = spec, replace(charge.seen, state="stopped", cause=None)
+            charge.identify(self.definitions.identities)
         return charge
 
     def accept(self, order: Order) -> None:
@@ -85,6 +93,15 @@ class Roster:
         if not charge.managed and (other := self.others.get(charge.domain or "")):
             charge.seen = replace(charge.seen, state="incoming" if other.incoming else "running")
         charge.accept(order)
+        charge.identify(self.definitions.identities)
+
+    def close_gate(self, names: Iterable[str]) -> bool:
+        """Say whether it was open to any of them. One that is then seen running gets it back."""
+        charges = filter(None, map(self.charges.get, names))
+        permitted = [charge for charge in charges if charge.permitted and not charge.starting]
+        for charge in permitted:
+            charge.permitted, self.unsaved = False, True
+        return bool(permitted)
 
     def look(self, driver: str, at: float = -inf) -> None:
         if driver in self.drivers:
@@ -141,7 +158,7 @@ class Roster:
             self._forget(charge)
             return
         self.serial += 1
-        spec, route = charge.spec, (order.peer, order.uri, order.unsafe)
+        spec, route = charge.spec, (order.peer, order.uri, order.unsafe, order.launch)
         work = Work(self.serial, order.op, charge.name, spec, charge.ran, *route)
         charge.ordered, charge.busy = order, work
         if spec.driver in self.drivers:
@@ -159,7 +176,9 @@ class Roster:
         charge.due, self.unsaved = inf, True
         self.tell(charge)
         if charge.domain and charge.seen.state != "stopped":
-            self.others[charge.domain] = Domain(charge.spec.memory, charge.spec.cpus)
+            self.others[charge.domain] = Domain(
+                charge.spec.memory, charge.spec.cpus, uuid=charge.uuid
+            )
             self.reshaped = True
             self.look("libvirt")
 
@@ -211,7 +230,7 @@ class Roster:
                 self.serial += 1
                 here = (c for c in self.managed() if c.spec.driver == driver and c.monitored)
                 expected = tuple(c.domain for c in here if c.domain and c.seen.state != "stopped")
-                self.tasks.append(Look(self.serial, driver, expected))
+                self.tasks.append(Look(self.serial, driver, expected, self.protection))
         self._plan_looks()
 
     def see(self, look: Look, sight: Sight, now: float) -> None:
@@ -237,6 +256,9 @@ class Roster:
     def _see_domains(self, look: Look, sight: Sight, now: float) -> bool:
         """Say whether the sight still holds: an order may have ended since it began."""
         others, holds = dict(sight.domains), True
+        if self.definitions.take(sight.definitions):
+            for charge in self.charges.values():
+                charge.identify(self.definitions.identities)
         for charge in self.managed():
             if not (domain := charge.domain):
                 continue
@@ -255,7 +277,10 @@ class Roster:
                     self.look("libvirt")
             elif charge.observe(found, monitor=False):
                 self._changed(charge)
+            elif found.state == "running" and not (charge.permitted or charge.waiting):
+                charge.permitted = self.unsaved = True
             self._schedule(charge, now)
-        if (others, sight.hazards) != (self.others, self.hazards):
-            self.others, self.hazards, self.reshaped = others, sight.hazards, True
+        if (others, sight.hazards, sight.no_gate) != (self.others, self.hazards, self.no_gate):
+            self.others, self.hazards, self.no_gate = others, sight.hazards, sight.no_gate
+            self.reshaped = True
         return holds

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from reberth.events.definitions import Protection
 from reberth.events.errors import ReberthError
 from reberth.services.agent.ledger import Ledger, Record, begin
-from reberth.services.disk import sync_directory
+from reberth.services.disk import replace_file, sync_directory
 
 FORMAT = 1
 BOOTS = "boot-*"
@@ -40,6 +41,10 @@ class _Records(_Versioned):
     records: dict[str, Record]
 
 
+class _Protected(_Versioned):
+    protection: Protection
+
+
 class Store:
     def __init__(self, directory: Path, boot_id: str) -> None:
         """Lock the directory and record a new incarnation, which is then in `ledger`."""
@@ -54,6 +59,8 @@ class Store:
             self.ledger = begin(self._load(boot_id), boot_id)
             self.folder = directory / f"boot-{self.ledger.boot}"
             self._stamped = b""
+            self._protection = self.ledger.protection
+            self._permits: list[str] | None = None
             self._prepare()
         except BaseException as error:
             self.close()
@@ -69,10 +76,22 @@ class Store:
         try:
             self._stamp(ledger)
             data = msgspec.json.encode(_Records(FORMAT, ledger.records))
-            _replace(self.folder / "ledger.json", data)
+            replace_file(self.folder / "ledger.json", data)
+            self._tell_gate(ledger)
         except OSError as error:
             return f"cannot write the ledger in {self._directory}: {error.strerror}"
         return None
+
+    def _tell_gate(self, ledger: Ledger) -> None:
+        """The gate is a shell script, so it gets plain lines."""
+        if (permits := ledger.permits) != self._permits:
+            replace_file(self._directory / "permits", _lines([ledger.boot_id, *permits]))
+            self._permits = permits
+        if (protection := ledger.protection) != self._protection:
+            replace_file(self._directory / "protected", _lines(sorted(protection.uuids)))
+            data = msgspec.json.encode(_Protected(FORMAT, protection))
+            replace_file(self._directory / "protection.json", data)
+            self._protection = protection
 
     def _prepare(self) -> None:
         self._stamp(self.ledger)
@@ -91,6 +110,8 @@ class Store:
         path = self._directory / f"boot-{fields['boot']}" / "ledger.json"
         if fields["boot_id"] == boot_id and path.exists():
             fields["records"] = _read(path, _Records).records
+        if (path := self._directory / "protection.json").exists():
+            fields["protection"] = _read(path, _Protected).protection
         return Ledger(**fields)
 
     def _stamp(self, ledger: Ledger) -> None:
@@ -119,11 +140,5 @@ def _read(path: Path, kind: type[T]) -> T:
         raise ReberthError("bad-ledger", message) from None
 
 
-def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_suffix(".new")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    sync_directory(path.parent)
+def _lines(lines: list[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()

@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from reberth.events.orders import DisableAutostart, Inspection
+from reberth.events.definitions import Definition, Launch, Protection, Summary
+from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Inspection, Undefine
 from reberth.events.reports import Cause, Domain, Presence, Result, Severity
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.ledger import Ledger
@@ -20,10 +21,11 @@ class Work(Struct, frozen=True, gc=False):
     op: WorkOp
     resource: str
     spec: ResourceSpec
-    ran: bool = False  # Seen running since it was last seen stopped.
+    ran: bool = False  # Seen running since it was last stopped, or found absent.
     peer: str | None = None
     uri: str | None = None
     unsafe: bool = False
+    launch: Launch = Launch()
 
 
 class Finding(Struct, frozen=True, gc=False):
@@ -34,6 +36,7 @@ class Finding(Struct, frozen=True, gc=False):
     message: str = ""
     severity: Severity = "soft"
     cause: Cause | None = None
+    paused: bool = False
 
 
 RUNNING = Finding("running")
@@ -51,22 +54,25 @@ class Look(Struct, frozen=True):
     serial: int
     driver: str
     expected: tuple[str, ...] = ()  # Domains believed to be here: say why any is gone.
+    protection: Protection = Protection()
 
 
-class Definition(Struct, frozen=True):
-    xml: str
-    memory: int
-    cpus: int
+class Reading(Struct, frozen=True):
+    """One domain's definition, as it was last read."""
+
+    summary: Summary
+    definition: Definition
 
 
 class Sight(Struct, frozen=True):
-    """All mappings are by domain name."""
+    """All mappings but `definitions` are by domain name."""
 
     blind: str | None = None
     domains: dict[str, Domain] = {}  # Every active one.
     findings: dict[str, Finding] = {}  # Those not simply running, and the expected that are gone.
     hazards: dict[str, tuple[str, ...]] = {}
-    redefined: dict[str, Definition] = {}
+    definitions: dict[str, Reading] = {}  # Of every domain, by UUID.
+    no_gate: str = ""
 
 
 class Save(Struct, frozen=True):
@@ -89,8 +95,10 @@ class Answer(Struct, frozen=True):
     domains: dict[str, str] = {}
     local: dict[str, tuple[str, ...]] = {}
     lacks: dict[str, tuple[str, ...]] = {}
+    unshared_state: dict[str, str] = {}
     error: str | None = None
 
 
-Task = Work | Look | Save | Feed | Inspect | DisableAutostart  # The last is answered by None.
+Chore = DisableAutostart | EnableAutostart | Define | Undefine  # Answered by None.
+Task = Work | Look | Save | Feed | Inspect | Chore
 Outcome = Finding | Sight | Answer | float | str | None

@@ -13,9 +13,18 @@ Resource = Annotated[str, typer.Argument(metavar="RESOURCE")]
 
 
 @changing(guarded=True)
-def start(resource: Resource) -> commands.Start:
+def start(
+    resource: Resource,
+    as_is: Annotated[
+        bool,
+        typer.Option(
+            "--as-is",
+            help="Even if it is blocked for an old image or for missing NVRAM or TPM state.",
+        ),
+    ] = False,
+) -> commands.Start:
     """Start a resource and keep it running."""
-    return commands.Start(resource=resource)
+    return commands.Start(resource=resource, as_is=as_is)
 
 
 @changing()

@@ -18,7 +18,7 @@ _STYLES = {
     for style, states in {
         "good": "up running enabled active done",
         "busy": "starting stopping migrating future",
-        "warn": "pending unknown ineffective waiting dropped",
+        "warn": "pending paused unknown ineffective waiting dropped",
         "bad": "lost fenced blocked contradictory failed",
         "dim": "stopped disabled ended",
     }.items()

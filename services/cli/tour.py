@@ -71,6 +71,10 @@ class _Guide:
         if outcome.refused:
             raise ReberthError(outcome.refused.code, outcome.refused.message)
         self._until(self._all_run, "the resources to start")
+        targets = self._client.board.targets
+        self._until(
+            lambda: all(each.trusted for each in targets().values()), "the fence devices to be read"
+        )
         self._show()
 
     def fail_over(self) -> dict[str, Any]:

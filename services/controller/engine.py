@@ -6,10 +6,12 @@ from reberth.events import notes
 from reberth.events.views import Vitals
 from reberth.services.controller import (
     commands,
+    definitions,
     device_checks,
     escalation,
     fencing,
     findings,
+    gate,
     goals,
     health,
     hearing,
@@ -56,6 +58,8 @@ def _hosts(ctx: Context) -> None:
             escalation.decide(ctx, name, host)
             fencing.decide(ctx, name, host)
             health.review_host(ctx, name, host)
+            gate.review_host(ctx, name, host)
+            definitions.restore_autostart(ctx, name, host)
 
 
 def _place(ctx: Context) -> None:
@@ -72,6 +76,8 @@ DECISIONS: tuple[Callable[[Context], None], ...] = (
     history.decide,
     leasing.decide,
     goals.decide,
+    definitions.decide,
+    gate.decide,
     searches.decide,
     _place,
     steps.decide,

@@ -5,6 +5,7 @@ from collections import defaultdict
 from reberth.events import facts
 from reberth.events.steps import Proposal, Step
 from reberth.services.controller import (
+    definitions,
     health,
     inventory,
     ladder,
@@ -32,7 +33,9 @@ def _simply_runs(resource: Resource) -> bool:
     if resource.search or resource.migration or resource.steps or resource.failures:
         return False
     (hold,) = resource.holds.values()
-    return hold.state == "running" and hold.watched and not (hold.order or hold.verdict)
+    return (
+        hold.state == "running" and hold.watched and not (hold.order or hold.verdict or hold.paused)
+    )
 
 
 def decide(ctx: Context) -> None:
@@ -45,6 +48,7 @@ def decide(ctx: Context) -> None:
     for name in names:
         if name in resources:
             _decide(ctx, name, resources[name], stops)
+        definitions.note(ctx, name)
         searches.note(ctx, name)
         placement.note(ctx, name)
         health.review_resource(ctx, name)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from reberth.events.facts import OpFailed
 from reberth.events.words import counted, listing
 from reberth.services.controller.context import Context
 from reberth.services.projector.state import Host, Resource
@@ -40,6 +41,13 @@ def review_resource(ctx: Context, name: str) -> None:
             pending.names[name] = None
         else:
             del pending.names[name]
+    paused = [host for host, hold in resource.holds.items() if hold.paused]
+    if paused or ctx.state.alerts:
+        message = (
+            f"{name} is paused on {listing(paused)}, as a disk is full or failing. "
+            "It keeps its memory, and resumes once it can write again"
+        )
+        ctx.alert("guest-paused", name, message if paused else None)
     if resource.duplicated or resource.failures or ctx.state.alerts:
         _review_copies(ctx, name, resource)
         _review_failures(ctx, name, resource)
@@ -52,7 +60,10 @@ def _review_copies(ctx: Context, name: str, resource: Resource) -> None:
         return
     # The two ends of a migration by hand do not report in the same instant.
     if ctx.timers.elapsed(("resource", name, "copies"), 2 * ctx.state.spec.settings.heartbeat):
-        message = f"{name} is seen on {listing(resource.seen_on)}; destroy the wrong copy by hand"
+        ours, *others = resource.seen_on
+        message = (
+            f"{name} runs twice: the pool's copy is on {ours}; destroy the one on {listing(others)}"
+        )
         ctx.alert("duplicate", name, message)
 
 
@@ -65,10 +76,27 @@ def _review_failures(ctx: Context, name: str, resource: Resource) -> None:
         and resource.holds[failure.host].verdict == "block"
     ]
     halted = resource.halted if resource.wanted == "started" else None
-    for code, failure in (("blocked", next(iter(blocking), None)), ("halted", halted)):
-        remedy = f"Mend it, then run `reberth cleanup {name}`"
-        message = f"{name}: {failure.rung}. {remedy}" if failure else None
-        ctx.alert(f"resource-{code}", name, message, resource.cause)
+    blocked = _until_cleanup(next(iter(blocking), None))
+    if halted and halted.unsafe:
+        blocked, halted = _until_safe(ctx, resource, halted), None
+    ctx.alert("resource-blocked", name, blocked, resource.cause)
+    ctx.alert("resource-halted", name, _until_cleanup(halted), resource.cause)
+
+
+def _until_cleanup(failure: OpFailed | None) -> str | None:
+    if failure is None:
+        return None
+    name = failure.resource
+    return f"{name}: {failure.rung}. Mend it, then run `reberth cleanup {name}`"
+
+
+def _until_safe(ctx: Context, resource: Resource, failure: OpFailed) -> str:
+    name, last = failure.resource, ctx.state.hosts.get(resource.last_host or "")
+    awaited = f"{resource.last_host} is back, or once " if last and last.state != "up" else ""
+    return (
+        f"{name} is not started, as that could lose data: {failure.message}. It starts once "
+        f"{awaited}you apply XML that is right. `reberth start {name} --as-is` starts it regardless"
+    )
 
 
 def review_pool(ctx: Context) -> None:

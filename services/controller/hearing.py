@@ -3,7 +3,7 @@
 from reberth.events import facts, reports
 from reberth.events.orders import Survey
 from reberth.events.reports import Report
-from reberth.services.controller import history, inventory, searches, watchdog
+from reberth.services.controller import definitions, gate, history, inventory, searches, watchdog
 from reberth.services.controller.context import Context
 from reberth.services.controller.senses import Ear
 from reberth.services.projector.state import Host
@@ -28,17 +28,26 @@ def hear(ctx: Context, name: str, report: Report) -> None:
         case reports.Inventory():
             ear.revision = report.revision
             history.check_position(ctx, name, report.position)
+            definitions.take_all(ctx, name, report.definitions)
+            gate.reported(ctx, name, report.protection)
             inventory.take(ctx, name, report)
             ctx.stirred = True
             if newcomer:  # It has missed the surveys so far, and only now are its drivers known.
                 searches.ask(ctx, [name])
         case reports.Update():
-            ear.revision = report.revision if ear.revision == report.revision - 1 else None
+            _follow_revision(ear, report)
             inventory.reconcile(ctx, name, report.resource, report.seen)
         case reports.Redefined():
-            inventory.redefine(ctx, name, report)
+            _follow_revision(ear, report)
+            definitions.take(ctx, name, report.uuid, report.summary)
+        case reports.Described():
+            definitions.described(ctx, name, report)
         case reports.Goodbye() if not host.agent_left:
             ctx.record(facts.AgentLeft(host=name))
+
+
+def _follow_revision(ear: Ear, report: Report) -> None:
+    ear.revision = report.revision if ear.revision == report.revision - 1 else None
 
 
 def sign_of_life(ctx: Context, name: str) -> None:

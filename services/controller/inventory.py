@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from reberth.events import facts
-from reberth.events.reports import Domain, Inventory, Redefined, Seen
+from reberth.events.reports import Domain, Inventory, Seen
 from reberth.services.controller import ladder, orders, results
 from reberth.services.controller.context import Context
+from reberth.services.domains.identity import Identity
 from reberth.services.projector.state import Hold
 
 MOST_AT_ONCE = 1000  # Failed monitors that one report may add to the log.
@@ -20,10 +21,9 @@ def take(ctx: Context, name: str, inventory: Inventory) -> None:
         for each, seen in known.items()
     )
     _record_machine(ctx, name, inventory)
-    by_domain = ctx.index.by_domain
     for domain, other in inventory.others.items():
-        if domain in by_domain:
-            known[by_domain[domain]] = stray(other)
+        if guest := ctx.index.guest(domain, Identity(other.uuid, other.disk)):
+            known[guest] = stray(other)
     for each in host.holds:
         if each not in known and specs[each].driver not in inventory.machine.blind:
             known[each] = _ABSENT
@@ -95,7 +95,11 @@ def _seen_by_holder(ctx: Context, host: str, name: str, hold: Hold, seen: Seen) 
     resource = ctx.state.resources[name]
     # One report can tell both that a start succeeded and that the guest has left since.
     left = seen.cause not in (None, "crashed") and not (hold.verdict or resource.migration)
-    if left or seen.generation != hold.generation or seen.state != hold.state:
+    if left or (seen.generation, seen.state, seen.paused) != (
+        hold.generation,
+        hold.state,
+        hold.paused,
+    ):
         if seen.state == "stopped" and seen.cause != "crashed" and not resource.migration:
             results.gone(ctx, host, name, seen)
             return
@@ -119,6 +123,7 @@ def _record_seen(ctx: Context, host: str, name: str, seen: Seen) -> None:
         state=seen.state,
         generation=seen.generation,
         failures=seen.failures,
+        paused=seen.paused,
     )
     position = ctx.record(event)
     if seen.state not in ("unknown", "incoming"):
@@ -131,18 +136,10 @@ def _record_seen(ctx: Context, host: str, name: str, seen: Seen) -> None:
 
 def adopt_strays(ctx: Context, declared: list[str]) -> None:
     """Newly declared domains may be running already, reported as nobody's."""
-    by_domain, new = ctx.index.by_domain, set(declared)
+    new = set(declared)
     for name, host in ctx.state.hosts.items():
         for domain, other in host.others.items():
-            if by_domain.get(domain) in new:
-                reconcile(ctx, name, by_domain[domain], stray(other))
-
-
-def redefine(ctx: Context, host: str, report: Redefined) -> None:
-    spec = ctx.state.spec.resources.get(report.resource)
-    if spec is None or ctx.state.resources[report.resource].seen_on != [host]:
-        return
-    new = replace(spec, xml=report.xml, memory=report.memory, cpus=report.cpus)
-    if new != spec:
-        with ctx.because(None, f"agent:{host}"):
-            ctx.record(facts.PoolChanged(resources={report.resource: new}))
+            if (
+                guest := ctx.index.guest(domain, Identity(other.uuid, other.disk))
+            ) and guest in new:
+                reconcile(ctx, name, guest, stray(other))

@@ -44,6 +44,7 @@ def fail(
         action=rung.action,
         rung=f"{op} failure {count} on {host}: {rung.words}",
         posted=posted,
+        unsafe=severity == "unsafe",
     )
     position = ctx.record(event, cause)
     target = ctx.state.hosts[host]

@@ -5,7 +5,7 @@ Only after that does a look at the destination say anything.
 """
 
 from reberth.events import facts
-from reberth.services.controller import ladder, orders, plans
+from reberth.services.controller import definitions, ladder, orders, plans
 from reberth.services.controller.context import Context
 from reberth.services.projector.state import Migration, Resource
 
@@ -14,7 +14,11 @@ DISCARD_AGAIN = 10.0
 
 def resolve(ctx: Context, name: str, resource: Resource, migration: Migration) -> None:
     if is_resolved(ctx, resource, migration):
-        _conclude(ctx, name, resource, migration)
+        # The destination gets the guest's snapshots from the pool, so the pool needs the latest.
+        if not definitions.is_being_fetched(ctx, name):
+            _conclude(ctx, name, resource, migration)
+        else:
+            ctx.timers.start(("resource", name, "fetching"), definitions.SEND_AGAIN)
     elif not migration.sealed:
         _look(ctx, name, migration.source)
     elif ctx.state.hosts[migration.to].state == "fenced":

@@ -5,7 +5,16 @@ from reberth.events.commands import Command
 from reberth.events.words import counted, timestamp
 
 _WORDS = ("name", "resource", "resources", "host", "hosts", "plan")
-_FLAGS = ("prune", "partial", "allow_restart", "stay", "drill", "disable_autostart", "force")
+_FLAGS = (
+    "prune",
+    "partial",
+    "allow_restart",
+    "stay",
+    "drill",
+    "disable_autostart",
+    "as_is",
+    "force",
+)
 _LONGEST = 500
 
 

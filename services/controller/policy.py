@@ -19,6 +19,8 @@ def rung(spec: ResourceSpec, op: Op, count: int, severity: Severity = "soft") ->
     ignored, restarts, escalation = _ladder(spec, op)
     if severity == "fatal" and op != "stop":
         return Rung("stop", "stop, as no host can run it as it is configured")
+    if severity == "unsafe":
+        return Rung("stop", "not started, as that could lose data")
     if severity == "hard" and op != "stop":
         return Rung("ban", "ban, as this host cannot run it")
     again = "retry" if op == "stop" else "restart"

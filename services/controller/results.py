@@ -55,7 +55,11 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
     elif result == "ok":
         plans.end_ordered_step(ctx, name, "done", cause=position)
         if order.op == "stop" and seen.state == "stopped":
-            released = facts.ResourceReleased(resource=name, host=host, why="it was stopped")
+            resource = ctx.state.resources[name]
+            shut_down = resource.wanted == "stopped" or resource.holds[host].restart_asked
+            released = facts.ResourceReleased(
+                resource=name, host=host, why="it was stopped", shut_down=shut_down
+            )
             ctx.record(released, position)
             history.stopped_in_place(ctx, order)
     else:
@@ -74,7 +78,13 @@ def gone(ctx: Context, host: str, name: str, seen: Seen, cause: int | None = Non
         "vanished": "it has vanished",
     }.get(seen.cause or "", "it is not there")
     vanished = seen.cause in ("migrated", "vanished") and resource.should_run
-    event = facts.ResourceReleased(resource=name, host=host, why=why, vanished=vanished)
+    event = facts.ResourceReleased(
+        resource=name,
+        host=host,
+        why=why,
+        vanished=vanished,
+        shut_down=seen.cause == "guest-shutdown",
+    )
     position = ctx.record(event, cause)
     if resource.seen_on:
         return

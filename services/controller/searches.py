@@ -7,6 +7,7 @@ from reberth.events.facts import Reach
 from reberth.events.orders import Survey
 from reberth.events.spec import Driver
 from reberth.events.words import counted, listing
+from reberth.services.controller import definitions, gate
 from reberth.services.controller.context import Context
 from reberth.services.controller.senses import Ear
 from reberth.services.projector.fold.pool import follows_move
@@ -26,6 +27,7 @@ class _Round:
     moved: bool
     began: float
     names: dict[str, None] = field(default_factory=dict)
+    last_hosts: set[str] = field(default_factory=set)  # Their gates may be open to one of them.
 
 
 @dataclass
@@ -91,6 +93,10 @@ def _begin(ctx: Context, memo: _Searches) -> None:
         if key not in rounds:
             rounds[key] = _Round(memo.number, *key, ctx.now.monotonic)
         rounds[key].names[name] = None
+        if (stored := ctx.state.resources[name].definition) and not ctx.state.resources[
+            name
+        ].orphaned:
+            rounds[key].last_hosts.add(stored.host)
         memo.round_of[name] = rounds[key]
     memo.unasked.clear()
     memo.rounds += rounds.values()
@@ -112,20 +118,28 @@ def ask(ctx: Context, hosts: list[str]) -> None:
     probed = (name for each in thorough if each.driver == "ocf" for name in each.names)
     ocf = {name: specs[name] for name in probed if name in specs}
     nonce, interval = f"{ctx.token}/{memo.number}", ctx.state.spec.settings.heartbeat
+    closing = gate.to_close(ctx, (name for each in memo.rounds for name in each.names))
     for name in hosts:
         host, ear = ctx.state.hosts[name], ctx.senses.ears[name]
         if host.alive and host.boot:
             # An agent may still have a resource that was removed and is now declared again.
             full = ear.revision is None or any(_owes_answer(ear, each) for each in thorough)
             probe = ocf if "ocf" in host.machine.drivers else {}
-            survey = Survey(nonce=nonce, heartbeat=interval, full=full, probe=probe)
+            survey = Survey(
+                nonce=nonce,
+                heartbeat=interval,
+                full=full,
+                probe=probe,
+                close_gate=closing.get(name, ()),
+            )
             ctx.turn.notices.append((name, survey))
 
 
-def is_awaited(host: Host, ear: Ear, search: _Round) -> bool:
+def is_awaited(name: str, host: Host, ear: Ear, search: _Round) -> bool:
     if host.state == "fenced" or (host.state == "lost" and host.parked and not search.moved):
         return False
-    if search.reach == "nearby" and (host.state != "up" or not host.boot):
+    nearby = host.state == "up" or (host.alive and name in search.last_hosts)
+    if search.reach == "nearby" and not (nearby and host.boot):
         return False
     return _owes_answer(ear, search) or search.driver in host.machine.blind
 
@@ -138,7 +152,9 @@ def _owes_answer(ear: Ear, search: _Round) -> bool:
 
 def _awaited(ctx: Context, search: _Round) -> list[str]:
     ears = ctx.senses.ears
-    return [name for name, host in ctx.state.hosts.items() if is_awaited(host, ears[name], search)]
+    return [
+        name for name, host in ctx.state.hosts.items() if is_awaited(name, host, ears[name], search)
+    ]
 
 
 def _conclude(ctx: Context, search: _Round) -> bool:
@@ -146,8 +162,11 @@ def _conclude(ctx: Context, search: _Round) -> bool:
         return False
     for name in ctx.senses.silent:
         record_libvirt_sightings(ctx, name, search.names)
-    ctx.record(facts.SearchEnded(resources=tuple(search.names)))
-    return True
+    for name in search.names:
+        definitions.choose_original(ctx, name)
+    if known := tuple(name for name in search.names if not definitions.is_being_fetched(ctx, name)):
+        ctx.record(facts.SearchEnded(resources=known))
+    return len(known) == len(search.names)
 
 
 def record_libvirt_sightings(ctx: Context, host: str, names: dict[str, None] | None = None) -> None:
@@ -179,7 +198,7 @@ def _chase(ctx: Context, stuck: list[_Round], late: list[_Round]) -> None:
 
 def _say_why(ctx: Context, name: str, hosts: list[str]) -> bool:
     resource = ctx.state.resources[name]
-    if resource.holds or not resource.should_run or not resource.search:
+    if resource.holds or not (resource.should_run and resource.search and hosts):
         return False
     reason = f"{resource.search.why}, and {listing(hosts)} cannot yet say whether it runs there"
     if resource.pending is None or resource.pending.message != reason:

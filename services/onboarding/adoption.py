@@ -15,9 +15,11 @@ from reberth.events.errors import BadInput, ReberthError
 from reberth.events.reports import Inspected, Machine
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
 from reberth.events.words import listing, printable, unknown
+from reberth.services.domains.description import describe
+from reberth.services.domains.passwords import HIDDEN
 from reberth.services.onboarding import asking
-from reberth.services.onboarding.findings import HAZARDS
-from reberth.services.poolfile import domains, write
+from reberth.services.onboarding.findings import HAZARDS, SHARE_STATE
+from reberth.services.poolfile import write
 from reberth.services.projector.state import State
 from reberth.services.projector.views import exported
 
@@ -76,7 +78,7 @@ def extended(pool: PoolSpec, answers: Mapping[str, Inspected], uri: str) -> Adop
 
 
 def _resource(name: str, host: str, xml: str) -> ResourceSpec:
-    domain = domains.describe(xml)
+    domain = describe(xml)
     own_name = None if domain.name == name else domain.name
     return ResourceSpec(xml=xml, domain=own_name, memory=domain.memory, cpus=domain.cpus, host=host)
 
@@ -95,6 +97,12 @@ def _obstacles(domain: str, host: str, answer: Inspected, machine: Machine) -> I
     if ties := answer.local.get(domain):
         remedy = 'make that available on every host, or set ha = "none"'
         yield f"{domain} is tied to {host} by {listing(ties)}; {remedy}"
+    if why := answer.unshared_state.get(domain):
+        remedy = f"unless every host sees that, {SHARE_STATE}"
+        yield f"{domain} may be unable to fail over: {why}; {remedy}"
+    if HIDDEN in answer.domains[domain]:
+        effect = "after a failover it has a random one"
+        yield f"{domain} has a console password, which the pool does not store; {effect}"
     for hazard in machine.hazards.get(domain, ()):
         what, remedy = HAZARDS.get(hazard, (hazard, "remove it"))
         yield f"{domain} has {what} on {host}; {remedy}"

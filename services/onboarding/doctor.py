@@ -9,6 +9,7 @@ from reberth.events.words import counted, listing
 from reberth.services.onboarding import fences, reach
 from reberth.services.onboarding.findings import HAZARDS, Finding, or_else
 from reberth.services.planner.reserve.tolerance import tolerance
+from reberth.services.projector.index import index_of
 from reberth.services.projector.outlook import situation
 from reberth.services.projector.state import Host, State
 from reberth.workers.queues import live_workers
@@ -67,13 +68,19 @@ def _daemons(client: Client) -> Iterator[Finding]:
 
 def agents(state: State) -> Iterator[Finding]:
     needed = {each.driver for each in state.spec.resources.values()}
-    managed = {each.domain or name for name, each in state.spec.resources.items()}
+    managed = set(index_of(state).by_domain)
     versions = defaultdict(list)
     for name, host in state.hosts.items():
         if host.state == "up" and not host.agent_left:
             versions[host.machine.version].append(name)
             yield from _drivers(name, host, sorted(needed))
             yield from _hazards(name, host, managed)
+            if managed and host.machine.no_gate:
+                message = f"{name} has no start gate: {host.machine.no_gate}"
+                remedy = (
+                    "Mend that. Until then `virsh start` or libvirt-guests can run a guest twice."
+                )
+                yield Finding("problem", "no-gate", message, remedy, name)
         else:
             how = "has never reported" if host.state == "unknown" else "does not report"
             remedy = f"Check that {name} is on and runs `reberth agent --host {name}`."

@@ -9,6 +9,9 @@ HAZARDS = {
     "autostart": ("autostart", "`reberth arm` offers to turn it off"),
     "managed-save": ("a managed-save image", "remove it with `virsh managedsave-remove`"),
 }
+SHARE_STATE = (
+    'make a directory that every host mounts, and add guest-state = "/that/directory" to [pool]'
+)
 
 
 class Finding(Struct, frozen=True):

@@ -8,8 +8,10 @@ from reberth.events.log import Log
 from reberth.events.reports import Inspected
 from reberth.events.words import counted, listing
 from reberth.services.onboarding import asking
-from reberth.services.onboarding.findings import Finding, or_else
+from reberth.services.onboarding.findings import SHARE_STATE, Finding, or_else
+from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.fold import replay
+from reberth.services.projector.index import index_of
 from reberth.services.projector.state import State
 
 Lacks = dict[str, dict[str, str | None]]  # Resource, then host, then what it would miss there.
@@ -17,7 +19,7 @@ Lacks = dict[str, dict[str, str | None]]  # Resource, then host, then what it wo
 
 def examine(client: Client, state: State, timeout: float) -> Iterator[Finding]:
     """What is found is recorded, in `state` too, so that the planner avoids those hosts."""
-    vms = tuple(name for name, each in state.spec.resources.items() if each.xml)
+    vms = tuple(name for name in state.resources if current_spec(state, name).xml)
     hosts = tuple(
         name
         for name, host in state.hosts.items()
@@ -30,7 +32,11 @@ def examine(client: Client, state: State, timeout: float) -> Iterator[Finding]:
     if news := changed(state, lacks):
         asking.ask(client, SetReach(lacks=news), timeout)
         catch_up(client, state)
-    findings = [*_unanswered(hosts, answers), *shortfalls(state, lacks)]
+    findings = [
+        *_unanswered(hosts, answers),
+        *shortfalls(state, lacks),
+        *_unshared_state(state, answers),
+    ]
     yield from or_else(findings, "reach", f"{counted(len(vms), 'VM')} can run on every host")
 
 
@@ -64,6 +70,20 @@ def _unanswered(hosts: tuple[str, ...], answers: Mapping[str, Inspected]) -> Ite
             message = f"{host} could not be inspected: {why}"
             remedy = "Read its agent's log, or give a longer --timeout."
             yield Finding("warning", "not-inspected", message, remedy, host)
+
+
+def _unshared_state(state: State, answers: Mapping[str, Inspected]) -> Iterator[Finding]:
+    for answer in answers.values():
+        for domain, why in answer.unshared_state.items():
+            if vm := index_of(state).by_domain.get(domain):
+                message = f"{vm} may be unable to fail over: {why}"
+                yield Finding(
+                    "warning",
+                    "unshared-state",
+                    message,
+                    f"Unless every host sees that, {SHARE_STATE}.",
+                    vm,
+                )
 
 
 def shortfalls(state: State, lacks: Lacks) -> Iterator[Finding]:

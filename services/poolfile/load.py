@@ -11,7 +11,8 @@ from msgspec import structs
 from reberth.events.errors import BadInput
 from reberth.events.spec import PoolSpec, ResourceSpec, Settings
 from reberth.events.words import listing, printable
-from reberth.services.poolfile import domains, keys, source, validate, values
+from reberth.services.domains.description import describe
+from reberth.services.poolfile import keys, power, source, validate, values
 from reberth.services.poolfile.problems import Findings, InvalidPool, Problem
 from reberth.services.poolfile.shapes import field_name
 
@@ -82,6 +83,8 @@ def _parse(
         validate.relations(spec, now, found)
     if problems := [each for each in found.problems if alone or not _needs_live(each, given)]:
         raise InvalidPool(problems)
+    if warn and (refusal := power.warning(spec.hosts)):
+        warn(refusal)
     return Declared(spec, spec.settings.at_default(given))
 
 
@@ -136,7 +139,7 @@ def _xml(given: str, base: Path | None) -> str:
 
 
 def _with_xml(name: str, resource: ResourceSpec, xml: str, written: dict[str, Any]) -> ResourceSpec:
-    domain = domains.describe(xml)
+    domain = describe(xml)
     given = _given(written)
     return structs.replace(
         resource,

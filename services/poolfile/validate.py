@@ -9,8 +9,9 @@ from typing import Any
 from reberth.events.errors import BadInput
 from reberth.events.spec import Device, HostSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
 from reberth.events.words import duration, listing, printable
+from reberth.services.domains.description import describe
 from reberth.services.planner.rules import registry
-from reberth.services.poolfile import domains, keys, leases, write
+from reberth.services.poolfile import keys, leases, write
 from reberth.services.poolfile.problems import Findings, Place, Problem
 from reberth.services.poolfile.shapes import dashed, within
 from reberth.workers.secrets import is_reference
@@ -183,7 +184,7 @@ def _domains(resources: Mapping[str, ResourceSpec], found: Findings) -> None:
 
 def _described(name: str, resource: ResourceSpec, found: Findings) -> str | None:
     try:
-        domain = domains.describe(resource.xml)
+        domain = describe(resource.xml)
     except BadInput as error:
         found.add(("resources", name, "xml"), error.code, error.message)
         return None

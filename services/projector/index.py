@@ -4,7 +4,9 @@ from typing import TypeVar
 
 from reberth.events.facts import Ordered
 from reberth.events.spec import PoolSpec
+from reberth.services.domains.identity import Identity, is_namesake_the_guest, uuid_in
 from reberth.services.poolfile import power
+from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.state import Resource, State, Touched
 
 K = TypeVar("K")
@@ -23,7 +25,12 @@ class Index:
         self.barred: dict[str, dict[str, str]] = {}
         self.missed: dict[str, list[str]] = {}
         self.orders: dict[int, dict[str, Ordered]] = {}  # Open, by plan and "HOST/RESOURCE".
+        self.identities: dict[str, tuple[str, str]] = {}  # Each guest's domain name and UUID.
         self.by_domain: dict[str, str] = {}
+        self.by_uuid: dict[str, str] = {}
+        self.protected: dict[str, str] = {}  # The UUID of each guest that is not ignored.
+        self.protected_changes = 0
+        self._state = state
         self.unfit: dict[str, list[power.Unfit]] = {}  # Fence devices, by host.
         self.revision = 0  # Rises whenever the planner might answer differently.
         self.undecided = Touched()
@@ -58,17 +65,40 @@ class Index:
             touched.hosts |= dict.fromkeys(self.unfit)  # A device may no longer be shared.
             self.unfit = power.unfit(spec.hosts)
             touched.hosts |= dict.fromkeys(self.unfit)
-        if self._spec is None or self._spec.resources is not spec.resources:
-            self.by_domain = {
-                each.domain or name: name
-                for name, each in spec.resources.items()
-                if each.driver == "libvirt"
-            }
         self._spec = spec
         self.revision += 1
 
+    def guest(self, domain: str, identity: Identity) -> str | None:
+        """The resource that a host's domain belongs to."""
+        if name := self.by_uuid.get(identity.uuid):
+            return name
+        name = self.by_domain.get(domain)
+        return (
+            name
+            if name and is_namesake_the_guest(current_spec(self._state, name).xml, identity)
+            else None
+        )
+
+    def _read_identity(self, state: State, name: str) -> None:
+        spec = current_spec(state, name) if name in state.resources else None
+        new = (
+            (spec.domain or name, uuid_in(spec.xml)) if spec and spec.driver == "libvirt" else None
+        )
+        if (old := self.identities.get(name)) != new:
+            for table, key in zip((self.by_domain, self.by_uuid), old or (), strict=False):
+                if table.get(key) == name:
+                    del table[key]
+            for table, key in zip((self.by_domain, self.by_uuid), new or (), strict=False):
+                _put(table, key, key and name)
+            _put(self.identities, name, new)
+        uuid = new[1] if new and state.resources[name].wanted != "ignored" else ""
+        if self.protected.get(name, "") != uuid:
+            _put(self.protected, name, uuid)
+            self.protected_changes += 1
+
     def _read_resource(self, state: State, name: str) -> None:
         resource = state.resources.get(name) or Resource()
+        self._read_identity(state, name)
         home = home_of(resource)
         if home:
             state.touched.hosts[home] = None  # Its size may have changed.
@@ -133,6 +163,8 @@ def _why_pinned(resource: Resource, home: str) -> str | None:
         return "is stopping"
     if hold.doing == "start":
         return "is starting"
+    if hold.paused:
+        return "is paused by a disk error"
     if resource.migration or resource.steps or len(resource.holds) > 1:
         return "is already moving"
     return None if hold.state == "running" else "is not known to be running"

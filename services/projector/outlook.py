@@ -3,6 +3,7 @@
 from collections.abc import Container
 
 from reberth.events.words import counted
+from reberth.services.domains.identity import Identity
 from reberth.services.planner.situation import HostCondition, Situation
 from reberth.services.projector.index import MIGRATION_TRIES, Index, index_of
 from reberth.services.projector.state import Host, State
@@ -59,7 +60,11 @@ def why_closed(state: State, name: str, silent: bool = False) -> str | None:
 
 def unmanaged(index: Index, host: Host) -> tuple[int, int]:
     """The memory and CPUs of the domains that are none of ours."""
-    domains = [each for name, each in host.others.items() if name not in index.by_domain]
+    domains = [
+        each
+        for name, each in host.others.items()
+        if not index.guest(name, Identity(each.uuid, each.disk))
+    ]
     return sum(each.memory for each in domains), sum(each.cpus for each in domains)
 
 

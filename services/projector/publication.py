@@ -1,9 +1,11 @@
 """What has to be published so that workers and `status` see the state as it is now."""
 
+from reberth.events.definitions import Launch
 from reberth.events.facts import Ordered
 from reberth.events.orders import Order
 from reberth.events.views import Message, PlanView, Publication, RuleView, Target
 from reberth.services.projector import devices, views
+from reberth.services.projector.definitions import current_spec, launch
 from reberth.services.projector.index import Index, index_of
 from reberth.services.projector.state import State, Touched
 
@@ -72,10 +74,11 @@ def _order(state: State, ordered: Ordered) -> Order:
         incarnation=ordered.incarnation,
         generation=ordered.generation,
         position=ordered.position,
-        spec=state.spec.resources[ordered.resource],
+        spec=current_spec(state, ordered.resource),
         peer=ordered.peer,
         uri=uri,
         unsafe=state.spec.settings.unsafe_migration,
+        launch=launch(state, ordered.resource, ordered.host) if ordered.op == "start" else Launch(),
     )
 
 

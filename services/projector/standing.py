@@ -17,7 +17,9 @@ class Standing(NamedTuple):
 def standing(state: State, resource: Resource) -> Standing:
     home = home_of(resource)
     if resource.duplicated:
-        return Standing("blocked", f"seen on {listing(resource.seen_on)} at once")
+        return Standing(
+            "blocked", f"seen on {listing(resource.seen_on)} at once; the pool's copy is on {home}"
+        )
     if resource.migration:
         now = _migrating(state, resource.migration.source, resource.migration.to)
     elif home:
@@ -55,6 +57,8 @@ def _held(state: State, resource: Resource, home: str, hold: Hold) -> Standing:
         return Standing("running" if hold.present else "stopped", rung)
     if hold.doing == "stop":
         return Standing("stopping", rung, settled=False)
+    if hold.paused:
+        return Standing("paused", "a disk is full or failing; it resumes once it can write again")
     if any(each.state == "incoming" for each in resource.holds.values()):
         return Standing("migrating", "somebody is moving it by hand", settled=False)
     return Standing("running", rung, not resource.steps and hold.order is None)
@@ -62,6 +66,8 @@ def _held(state: State, resource: Resource, home: str, hold: Hold) -> Standing:
 
 def _homeless(state: State, resource: Resource) -> Standing:
     if failure := resource.halted:
+        if failure.unsafe and resource.wanted == "started":
+            return Standing("blocked", f"a start could lose data: {failure.message}")
         return Standing("stopped", failure.rung)
     if resource.wanted != "started":
         return Standing("stopped", resource.wanted_why or None)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from reberth.events.definitions import GuestSnapshot
 from reberth.events.devices import Verdict
 from reberth.events.facts import (
     AlertRaised,
@@ -39,6 +40,8 @@ class Hold(Struct, omit_defaults=True, gc=False):
     failures: int = 0  # How many of the agent's failed monitors have been counted.
     # `evict`: stop it here. `block`: leave it untouched. `fence`: it goes with the host.
     verdict: Literal["evict", "block", "fence"] | None = None
+    paused: bool = False  # By a disk error.
+    restart_asked: bool = False  # By an operator, so it is to boot as it is defined.
 
     @property
     def present(self) -> bool:
@@ -62,6 +65,24 @@ class Search(Struct, frozen=True, gc=False):
     why: str
 
 
+class StoredDefinition(Struct, omit_defaults=True, gc=False):
+    """What the pool has learned of a guest from its holders. Its spec keeps what was applied."""
+
+    host: str  # The last one that it was learned from.
+    uuid: str = ""
+    domain: str = ""
+    xml: str | None = None  # None: as applied.
+    live_disks: str = ""
+    snapshots: tuple[GuestSnapshot, ...] = ()
+    size: tuple[int, int] = (0, 0)
+    confirmed: bool = False  # Some host has had it as a persistent definition.
+    edited: bool = False  # On a host, since the XML was last applied.
+    replaces: str = ""  # The digest of the host's XML, until the applied one has replaced it.
+    overruled: bool = False  # An edit came before the applied XML could.
+    shut_down: bool = False  # So its next boot does without `live_disks`.
+    autostart: bool = False  # As it was found.
+
+
 class Resource(Struct, omit_defaults=True, gc=False):
     wanted: Wanted = "started"
     wanted_why: str = ""
@@ -79,6 +100,9 @@ class Resource(Struct, omit_defaults=True, gc=False):
     pending: Refusal | None = None
     withheld: str | None = None
     cause: int | None = None  # The latest event that bears on what happens to it next.
+    definition: StoredDefinition | None = None
+    as_applied: bool = False  # Its spec's XML is known to be a file's. Format 1 does not say.
+    as_is: bool = False
 
     def all_failures(self) -> list[OpFailed]:
         return [failure for ops in self.failures.values() for failure in ops.values()]
@@ -150,6 +174,7 @@ class Host(Struct, omit_defaults=True):
     off_since: int = 0  # It was off at some moment after this position.
     losses: list[float] = []  # When it was last fenced for silence.
     power_on: bool = False
+    owed_autostart: dict[str, str] = {}  # The domains of removed guests, by UUID.
     withheld: str | None = None
     cause: int | None = None
 

@@ -15,6 +15,8 @@ from reberth.events.views import (
     Status,
     StepView,
 )
+from reberth.services.domains.passwords import hidden
+from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.index import destination, home_of, index_of
 from reberth.services.projector.outlook import unmanaged, why_closed
 from reberth.services.projector.standing import standing
@@ -166,10 +168,12 @@ def exported(state: State) -> PoolSpec:
         name: spec.leases[name] for name in spec.leases if state.leases[name].state != "ended"
     }
     resources = {}
-    for name, declared in spec.resources.items():
-        resource, asked = state.resources[name], declared.reservation
+    for name, resource in state.resources.items():
+        declared = current_spec(state, name)
+        asked = declared.reservation
         resources[name] = replace(
             declared,
+            xml=declared.xml and hidden(declared.xml),
             state=resource.wanted,
             host=home_of(resource),
             reservation=asked if asked and asked.partition("/")[0] in leases else None,

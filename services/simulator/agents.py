@@ -5,10 +5,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from reberth.events.orders import ToAgent
+from reberth.events.orders import Define, DisableAutostart, EnableAutostart, ToAgent, Undefine
 from reberth.events.reports import Heartbeat, Machine, Report
 from reberth.services.agent import ledger
-from reberth.services.agent.charge import domain_of
 from reberth.services.agent.core import Core
 from reberth.services.agent.tasks import Answer, Feed, Inspect, Look, Outcome, Save, Task, Work
 from reberth.services.simulator import drivers
@@ -64,7 +63,7 @@ class AgentProcess:
         self.kill()
 
     def notice(self, guest: Guest) -> None:
-        self._domains[domain_of(guest.name, guest.spec)] = guest.name
+        self._domains[drivers.domain_name(self._host, guest)] = guest.name
         self.look(guest.spec.driver, guest.name)
 
     def look(self, driver: str, resource: str | None = None) -> None:
@@ -142,7 +141,11 @@ class AgentProcess:
             case Look():
                 return drivers.look(self._host, task, self._domains)
             case Save() if self._host.disk_full:  # The counters are written in place.
-                self._host.ledger = replace(task.ledger, records=self._host.ledger.records)
+                self._host.ledger = replace(
+                    task.ledger,
+                    records=self._host.ledger.records,
+                    protection=self._host.ledger.protection,
+                )
                 return "no space left on device"
             case Save():
                 self._host.ledger = task.ledger
@@ -150,6 +153,8 @@ class AgentProcess:
                 return self._watchdog.feed()
             case Inspect():
                 return Answer()
+            case Define() | Undefine() | DisableAutostart() | EnableAutostart():
+                drivers.carry_out(self._host, task)
         return None
 
     def _finish(self, task: Task, outcome: Outcome) -> None:

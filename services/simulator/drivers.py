@@ -4,11 +4,25 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Undefine
 from reberth.events.reports import Domain
 from reberth.events.spec import Op
 from reberth.services.agent.charge import domain_of
-from reberth.services.agent.tasks import RUNNING, STOPPED, Finding, Look, Sight, Work, unreachable
+from reberth.services.agent.launching import choose_boot
+from reberth.services.agent.tasks import (
+    RUNNING,
+    STOPPED,
+    Chore,
+    Finding,
+    Look,
+    Sight,
+    Work,
+    unreachable,
+)
+from reberth.services.domains.disks import with_disks
+from reberth.services.domains.identity import uuid_in
 from reberth.services.simulator.clock import Activity
+from reberth.services.simulator.definitions import identified
 from reberth.services.simulator.hosts import Guest, Host
 from reberth.services.simulator.migration import Migration
 from reberth.services.simulator.witness import Action
@@ -17,6 +31,7 @@ Reply = Callable[[Finding], None]
 
 _DOWN = "libvirt does not answer"
 _INCOMING = Finding("incoming")
+_PAUSED = Finding("running", paused=True)
 _UNWELL = Finding("failed", message="simulated monitor failure")
 
 
@@ -29,15 +44,43 @@ def look(host: Host, task: Look, domains: dict[str, str]) -> Sight:
     active = active_domains(host)
     gone = {name: host.ended.get(domains.get(name, name)) for name in task.expected}
     causes = {name: cause for name, cause in gone.items() if cause and name not in active}
-    return Sight(None, active, {name: Finding("stopped", cause=causes[name]) for name in causes})
+    findings = {name: Finding("stopped", cause=causes[name]) for name in causes}
+    findings |= {
+        domain_name(host, guest): _PAUSED for guest in host.guests.values() if guest.paused
+    }
+    hazards = {each.name: ("autostart",) for each in host.domains.values() if each.autostart}
+    no_gate = "it was opened" if host.gate_open else ""
+    return Sight(None, active, findings, dict(hazards), host.domains.readings(), no_gate)
+
+
+def domain_name(host: Host, guest: Guest) -> str:
+    domain = host.domains.get(guest.uuid)
+    return domain.name if domain else domain_of(guest.name, guest.spec)
 
 
 def active_domains(host: Host) -> dict[str, Domain]:
     return {
-        domain_of(name, guest.spec): Domain(guest.spec.memory, guest.spec.cpus, guest.incoming)
-        for name, guest in host.guests.items()
+        domain_name(host, guest): Domain(
+            guest.spec.memory, guest.spec.cpus, guest.incoming, guest.uuid
+        )
+        for guest in host.guests.values()
         if guest.spec.driver == "libvirt"
     }
+
+
+def carry_out(host: Host, chore: Chore) -> None:
+    if not host.libvirt_up:
+        return
+    match chore:
+        case Define() if not host.jobs.get(chore.resource):
+            host.domains.adopt(chore)
+        case Undefine() if not host.jobs.get(chore.resource):
+            host.domains.discard(chore)
+        case DisableAutostart():
+            for domain in host.domains.values():
+                domain.autostart &= domain.name not in chore.domains
+        case EnableAutostart() if chore.uuid in host.domains:
+            host.domains[chore.uuid].autostart = True
 
 
 def inspect(host: Host, work: Work) -> Finding:
@@ -50,6 +93,8 @@ def inspect(host: Host, work: Work) -> Finding:
         return Finding("stopped", cause=cause) if cause else STOPPED
     if guest.incoming:
         return _INCOMING
+    if guest.paused:
+        return _PAUSED
     if site.troubles and work.op == "monitor" and site.fails(work.resource, "monitor", host.name):
         site.witness.saw(f"a monitor of {work.resource} fails on {host.name}")
         return _UNWELL
@@ -60,7 +105,7 @@ def _renamed(host: Host, work: Work) -> Guest | None:
     """libvirt knows a guest by its domain, whatever the pool now calls the resource."""
     wanted = domain_of(work.resource, work.spec) if work.spec.driver == "libvirt" else None
     for name, guest in host.guests.items():
-        if guest.spec.driver == "libvirt" and domain_of(name, guest.spec) == wanted:
+        if guest.spec.driver == "libvirt" and domain_name(host, guest) == wanted:
             guest.name, guest.spec = work.resource, work.spec
             host.guests[work.resource] = host.guests.pop(name)
             return guest
@@ -77,13 +122,35 @@ def start(host: Host, work: Work, reply: Reply) -> None:
 
     def finish() -> None:
         host.ended.pop(work.resource, None)
-        if not problem and work.resource not in host.guests:
-            host.admit(Guest(work.resource, work.spec))
-        busy = None if host.runs(work.resource) else "it is being migrated here"
-        _conclude(host, work, action, problem or busy, reply)
+        refusal = None if problem or work.resource in host.guests else _boot(host, work)
+        if refusal:
+            reply(refusal)
+        else:
+            busy = None if host.runs(work.resource) else "it is being migrated here"
+            _conclude(host, work, action, problem or busy, reply)
         end_job()
 
     host.later(seconds, finish)
+
+
+def _boot(host: Host, work: Work) -> Finding | None:
+    """Says why not, if it does not."""
+    stored, launch = identified(work.spec), work.launch
+    uuid = uuid_in(stored)
+    domain = host.domains.get(uuid)
+    if boot := choose_boot(domain.persistent if domain else "", stored, launch):
+        live = with_disks(boot.xml, boot.live_disks) if boot.live_disks else boot.xml
+        if not launch.as_is and (newer := host.site.newer_image(live)):
+            return Finding("stopped", "failed", f"{newer} is a newer overlay of its disk", "unsafe")
+        if boot.define or not domain:
+            domain = host.domains.install(boot.xml, launch.snapshots)
+        if host.gate_refuses(uuid):
+            return Finding("stopped", "failed", "the start gate refused it")
+        domain.live = live
+    host.admit(Guest(work.resource, work.spec, uuid=uuid))
+    if uuid and host.agent:
+        host.tell_agent(host.guests[work.resource])
+    return None
 
 
 def stop(host: Host, work: Work, reply: Reply) -> None:

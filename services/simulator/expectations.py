@@ -7,6 +7,8 @@ from reberth.events.commands import Outcome
 from reberth.events.spec import Op
 from reberth.events.views import Status
 from reberth.events.words import counted, listing
+from reberth.services.domains.identity import uuid_in
+from reberth.services.simulator.definitions import Domain, identified
 from reberth.services.simulator.grammar import Grammar
 from reberth.services.simulator.witness import Action
 from reberth.services.simulator.world import World
@@ -123,6 +125,46 @@ def lease(scene: Scene, name: str, lease_state: str, hosts: list[str] | None = N
         return f"there is no lease {name}"
     met = view.state == lease_state and sorted(hosts or view.hosts) == sorted(view.hosts)
     return None if met else f"it is {view.state} on {listing(view.hosts) or 'no host'}"
+
+
+@expect("expect RESOURCE defined on HOST...")
+def defined(scene: Scene, resource: str, hosts: list[str]) -> str | None:
+    found = [name for name, domain in _domains(scene, resource).items() if domain.persistent]
+    return (
+        None
+        if sorted(found) == sorted(hosts)
+        else f"it is defined on {listing(found) or 'no host'}"
+    )
+
+
+@expect("expect RESOURCE runs with TEXT")
+def runs_with(scene: Scene, resource: str, text: str) -> str | None:
+    live = "".join(domain.live for domain in _domains(scene, resource).values())
+    return None if text in live else f"its live XML is: {live or 'none'}"
+
+
+@expect("expect RESOURCE runs without TEXT")
+def runs_without(scene: Scene, resource: str, text: str) -> str | None:
+    live = "".join(domain.live for domain in _domains(scene, resource).values())
+    return None if live and text not in live else f"its live XML is: {live or 'none'}"
+
+
+@expect("expect RESOURCE has N snapshots")
+def snapshots(scene: Scene, resource: str, n: int) -> str | None:
+    found = sum(len(domain.snapshots) for domain in _domains(scene, resource).values())
+    return None if found == n else f"it has {found}"
+
+
+def _domains(scene: Scene, resource: str) -> dict[str, Domain]:
+    """On the hosts that have power."""
+    site = scene.world.site
+    spec = scene.world.witness.state.spec.resources.get(resource)
+    uuid = uuid_in(identified(spec)) if spec else ""
+    return {
+        name: host.domains[uuid]
+        for name, host in site.hosts.items()
+        if host.powered and uuid in host.domains
+    }
 
 
 @expect("expect NAME says TEXT")

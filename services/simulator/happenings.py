@@ -8,6 +8,8 @@ from reberth.events.devices import Verdict, key_of
 from reberth.events.reports import Cause
 from reberth.events.spec import Op
 from reberth.services.controller.device_checks import LAST_RETRY
+from reberth.services.domains.identity import uuid_in
+from reberth.services.simulator.definitions import Domain, identified
 from reberth.services.simulator.grammar import Form, Grammar
 from reberth.services.simulator.hosts import Guest, Host, Trouble
 from reberth.services.simulator.migration import Migration
@@ -197,11 +199,22 @@ def _end(world: World, resource: str, cause: Cause, only: str | None = None) -> 
 
 @step("start-by-hand RESOURCE on HOST")
 def start_by_hand(world: World, resource: str, host: str) -> None:
+    """From the host's own definition, or else from the XML that was applied."""
     machine, spec = world.site.hosts.get(host), world.witness.state.spec.resources.get(resource)
-    if spec and machine and machine.powered and resource not in machine.guests:
-        guest = Guest(resource, spec, by_hand=True, stray=bool(world.site.running(resource)))
-        machine.admit(guest)
-        machine.tell_agent(guest)
+    if not (spec and machine and machine.powered) or resource in machine.guests:
+        return
+    xml = identified(spec)
+    if machine.gate_refuses(uuid := uuid_in(xml)):
+        world.witness.saw(f"the start gate of {host} refuses {resource}")
+        return
+    if uuid:
+        domain = machine.domains.setdefault(uuid, Domain())
+        domain.live = domain.persistent or xml
+    gated = uuid in machine.ledger.protection.uuids and not machine.gate_open
+    stray = bool(world.site.running(resource)) and not gated
+    guest = Guest(resource, spec, by_hand=True, stray=stray, uuid=uuid)
+    machine.admit(guest)
+    machine.tell_agent(guest)
 
 
 @step("move-by-hand RESOURCE to HOST")

@@ -10,7 +10,11 @@ from msgspec.structs import replace
 from reberth.events.reports import Cause, Seen
 from reberth.events.spec import Op, ResourceSpec
 from reberth.services.agent.ledger import Ledger, Record
+from reberth.services.domains import disks
+from reberth.services.domains.description import parse
+from reberth.services.domains.identity import uuid_in
 from reberth.services.simulator.clock import Clock, Effect, Weather
+from reberth.services.simulator.definitions import Domain, Domains, identified, spelt_out
 from reberth.services.simulator.witness import Violation, Witness
 
 
@@ -23,6 +27,8 @@ class Guest:
     incoming: bool = False  # The paused end of a migration, which touches no disk.
     by_hand: bool = False  # Somebody put it here behind the pool's back.
     stray: bool = False  # Started by hand, so a second copy is no fault of ours.
+    uuid: str = ""  # Of its entry among the host's `domains`, if its resource has XML.
+    paused: bool = False  # By a full datastore.
 
 
 @dataclass(slots=True)
@@ -55,6 +61,13 @@ class Site:
     hosts: dict[str, "Host"] = field(default_factory=dict)
     troubles: list[Trouble] = field(default_factory=list)
     on_arrival: Callable[["Host", Guest], None] = lambda host, guest: None
+    on_edit: Callable[["Host", str, str], None] = lambda host, resource, title: None
+    overlays: dict[str, str] = field(default_factory=dict)  # By the image that each lies on.
+    last_ran_on: dict[str, "Host"] = field(default_factory=dict)  # By UUID.
+
+    def newer_image(self, xml: str) -> str | None:
+        images = disks.layout(parse(xml)).values() if self.overlays else ()
+        return next(filter(None, map(self.overlays.get, images)), None)
 
     def running(self, resource: str) -> list["Host"]:
         return [host for host in self.hosts.values() if host.runs(resource)]
@@ -92,6 +105,8 @@ class Host:
         self.beat_at = 0.0  # When a heartbeat last left it, whether or not Redis was there.
         self.libvirt_up = True
         self.disk_full = False
+        self.gate_open = False
+        self.domains = Domains()
         self.guests: dict[str, Guest] = {}
         self.ended: dict[str, Cause] = {}  # Why each guest that went unordered did.
         self.jobs: dict[str, list[list[Effect]]] = {}  # By resource: who waits for each to end.
@@ -108,6 +123,12 @@ class Host:
         guest = self.guests.get(resource)
         return guest is not None and not guest.incoming
 
+    def gate_refuses(self, uuid: str) -> bool:
+        """As the hook decides, from what the agent has on disk."""
+        ledger = self.ledger
+        permitted = ledger.boot_id == self.boot_id and uuid in ledger.permits
+        return uuid in ledger.protection.uuids and not (permitted or self.gate_open)
+
     def later(self, seconds: float, effect: Effect, *, routine: bool = False) -> None:
         """Unless the power goes first."""
         boot = self.boot
@@ -119,7 +140,9 @@ class Host:
         if self.powered:
             self.site.witness.saw(f"{self.name} loses power")
         self.powered = False
-        self.guests, self.ended, self.jobs = {}, {}, {}
+        self.guests, self.ended, self.jobs, self.gate_open = {}, {}, {}, False
+        for uuid in list(self.domains):
+            self.domains.end(uuid)
         if self.agent:
             self.agent.kill()
 
@@ -132,6 +155,9 @@ class Host:
 
     def preload(self, guest: Guest) -> None:
         """It ran before the story began. A process could only have been started by the agent."""
+        if xml := spelt_out(identified(guest.spec)):
+            guest.uuid = uuid_in(xml)
+            self.domains[guest.uuid] = Domain(xml, xml)
         self.admit(guest)
         if guest.spec.driver == "process":
             record = Record(guest.spec, Seen("running"), monitored=True, ran=True)
@@ -149,6 +175,8 @@ class Host:
             if other is not self and not (guest.stray or other.guests[guest.name].stray):
                 twice = f"{guest.name} runs on both {other.name} and {self.name}"
                 raise Violation("double-run", twice)
+        if guest.uuid and not guest.stray:
+            self.site.last_ran_on[guest.uuid] = self
         self.site.on_arrival(self, guest)
 
     def lose(self, guest: Guest, cause: Cause | None) -> None:
@@ -156,6 +184,7 @@ class Host:
         if self.guests.get(guest.name) is not guest:
             return
         del self.guests[guest.name]
+        self.domains.end(guest.uuid)
         if not guest.incoming:
             self.site.witness.saw(f"{guest.name} ends on {self.name}: {cause or 'stopped'}")
         if cause:

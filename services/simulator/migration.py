@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from reberth.services.simulator.definitions import Domain
 from reberth.services.simulator.hosts import Guest, Host
 
 _NOTICED_WITHIN = 20.0
@@ -19,18 +20,36 @@ class Migration:
         by_hand: bool = False,
     ) -> None:
         self._guest, self._source, self._to, self._done = guest, source, to, done
-        self._copy = Guest(guest.name, guest.spec, True, by_hand, guest.stray)
+        self._copy = Guest(guest.name, guest.spec, True, by_hand, guest.stray, guest.uuid)
+        self._by_hand = by_hand
         self._site = source.site
 
     def begin(self, seconds: float, doomed: str | None = None) -> None:
         name, clock = self._guest.name, self._site.clock
         self._end_job = self._source.begin_job(name)
-        if not self._linked() or name in self._to.guests:
+        unwatched = self._to.agent is None and self._to.gate_refuses(self._copy.uuid)
+        if not self._linked() or name in self._to.guests or unwatched or self._has_snapshots():
             clock.after(1.0, lambda: self._end(f"{self._to.name} does not take the guest"))
             return
+        if domain := self._source.domains.get(self._copy.uuid):
+            self._to.domains.departed.pop(self._copy.uuid, None)
+            self._to.domains.setdefault(self._copy.uuid, Domain()).live = domain.live
         self._to.admit(self._copy)
         self._to.tell_agent(self._copy)
         self._copy_for(seconds, doomed)
+
+    def _has_snapshots(self) -> bool:
+        """libvirt refuses such a guest. The agent puts them aside first."""
+        domain = self._source.domains.get(self._copy.uuid)
+        return self._by_hand and bool(domain and domain.snapshots)
+
+    def _carry_definition(self) -> None:
+        uuid = self._copy.uuid
+        left, arrived = self._source.domains.get(uuid), self._to.domains.get(uuid)
+        if left and arrived and not self._by_hand:
+            arrived.persistent = left.persistent or arrived.persistent
+            if self._at(self._source) is self._guest and self._source.agent:
+                self._source.domains.depart(uuid)
 
     def _linked(self) -> bool:
         return all(end.connected and end.libvirt_up for end in (self._source, self._to))
@@ -60,6 +79,7 @@ class Migration:
         if problem and not (received and self._site.weather.toss()):
             self._abort(problem)
             return
+        self._carry_definition()
         self._source.lose(self._guest, "vanished" if problem else "migrated")
         self._copy.incoming = False
         self._to.admit(self._copy)

@@ -17,6 +17,7 @@ from reberth.services.simulator.clock import EPOCH
 from reberth.services.simulator.expectations import EXPECTATIONS
 from reberth.services.simulator.grammar import Form
 from reberth.services.simulator.happenings import HAPPENINGS
+from reberth.services.simulator.virsh import VIRSH_STEPS
 
 MOST_STEPS = 10_000
 LONGEST_STEP = 4096
@@ -105,7 +106,7 @@ def _read_step(line: object, names: dict[str, set[str]], commands: Commands, bas
     if not words:
         raise BadInput("bad-step", "it is empty")
     verb = words[0].lower()
-    forms = [form for form in (*HAPPENINGS, *EXPECTATIONS) if form.verb == verb]
+    forms = [form for form in (*HAPPENINGS, *VIRSH_STEPS, *EXPECTATIONS) if form.verb == verb]
     if forms:
         form, arguments = _match(" ".join(words), forms, names)
         return Step(
@@ -160,6 +161,6 @@ def _nearest(line: str, forms: list[Form], names: dict[str, set[str]]) -> str:
 
 def _unknown_verb(verb: str, commands: Commands) -> BadInput:
     usages = {name: name for name in commands.names} | {"expect": "expect"}
-    usages |= {form.verb: form.usage for form in HAPPENINGS}
+    usages |= {form.verb: form.usage for form in (*HAPPENINGS, *VIRSH_STEPS)}
     [nearest] = difflib.get_close_matches(verb[:200], list(usages), n=1, cutoff=0)
     return BadInput("unknown-step", f"there is no such step; did you mean `{usages[nearest]}`?")

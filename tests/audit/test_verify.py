@@ -26,7 +26,7 @@ def changed(entries, index, old, new):
 TAMPERING = [
     (lambda e: changed(e, 9, b'"at":1', b'"at":2'), "edited", 10),
     (lambda e: changed(e, 9, b'"position":10', b'"position":12'), "edited", 10),
-    (lambda e: changed(e, 9, b'"v":1', b'"v":2'), "edited", 10),
+    (lambda e: changed(e, 9, b'"v":2', b'"v":99'), "edited", 10),
     (lambda e: changed(e, 0, b'"at":1', b'"at":2'), "edited", 1),
     (lambda e: [*e[:9], b"\xff\x1b", *e[10:]], "edited", 10),
     (lambda e: [*e[:29], e[29][:50]], "edited", 30),
@@ -150,7 +150,7 @@ def test_what_is_no_log(cli, export, content, words):
 
 @pytest.mark.parametrize("command", ["verify", "replay"])
 def test_a_newer_format_asks_for_an_upgrade(cli, export, entries, command):
-    newer = replace(facts.ModeSet(mode="armed"), v=2, position=len(entries) + 1)
+    newer = replace(facts.ModeSet(mode="armed"), v=99, position=len(entries) + 1)
     saved(export, [*entries, chain.seal(chain.hash_of(entries[-1]), newer)[0]])
     ran = cli(command, export, "--json")
     assert (ran.code, ran.json["error"]["code"]) == (2, "newer-format")

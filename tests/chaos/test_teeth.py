@@ -14,7 +14,9 @@ from reberth.events import facts
 from reberth.services.agent import ledger
 from reberth.services.agent.charge import Charge
 from reberth.services.agent.intake import Intake
+from reberth.services.agent.roster import Roster
 from reberth.services.controller import (
+    definitions,
     fencing,
     history,
     migrations,
@@ -26,7 +28,7 @@ from reberth.services.controller import (
 )
 from reberth.services.controller.context import Context
 from reberth.services.controller.runtime.controller import Controller
-from reberth.services.projector import devices, outlook
+from reberth.services.projector import devices, outlook, publication
 from reberth.services.simulator import play, script
 from reberth.services.simulator.chaos import aftermath, trial
 from reberth.services.simulator.chaos.checker import Checker
@@ -105,7 +107,7 @@ def rule_3_an_unreachable_driver_means_stopped(patch):
         "shown",
         lambda self, blind: replace(self.seen, state="stopped") if blind else shown(self, blind),
     )
-    patch(searches, "is_awaited", lambda host, ear, search: False)
+    patch(searches, "is_awaited", lambda name, host, ear, search: False)
 
 
 @storm("double-run", F.partition)
@@ -218,6 +220,24 @@ def the_engine_changes_the_state_without_an_event(patch):
 @storm("not-recovered", F.power_cut, F.migrate, F.worker_trouble)
 def a_lost_job_is_never_issued_again(patch):
     patch(orders, "SEND_AGAIN", math.inf)
+
+
+@storm("double-run", F.started_by_hand, F.migrate, F.command)
+def rule_12_a_permit_is_never_taken_back(patch):
+    patch(Charge, "_permitted_by", lambda self, order: order.op == "start" or self.permitted)
+    patch(Charge, "_set", lambda self, seen: setattr(self, "seen", seen))
+    patch(Roster, "close_gate", lambda *_: False)
+
+
+@storm("old-image", F.changed_by_hand, F.changed_by_hand, F.partition)
+def rule_13_nobody_looks_at_the_images(patch):
+    launch = publication.launch
+    patch(publication, "launch", lambda *args: replace(launch(*args), as_is=True))
+
+
+@storm("lost-edit", F.changed_by_hand, F.guest_ends)
+def rule_13_the_pools_copy_is_never_brought_up_to_date(patch):
+    patch(definitions, "_original", lambda *_: None)
 
 
 @pytest.mark.parametrize("name", STORMS)

@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from reberth.events.connection import Link
-from reberth.events.orders import DisableAutostart, Inspection
-from reberth.events.reports import Domain, Heartbeat, Inspected, Redefined
+from reberth.events.orders import Describe, DisableAutostart, Inspection
+from reberth.events.reports import Described, Domain, Heartbeat, Inspected, Redefined
 from reberth.events.spec import OpSpec, ResourceSpec
 from reberth.services.agent.drivers.sessions import Session
 from reberth.services.supervisor.children import reberth
@@ -193,7 +193,8 @@ def test_a_domain_that_ends_while_libvirtd_is_down_has_vanished(rig):
 def test_a_persistent_domain_is_adopted_followed_and_forgotten(rig):
     guest, agent = rig.lab.guest("old"), rig.a2
     rig.h2.virsh(f"define {guest.file}; autostart old; start old")
-    inventory = agent.await_inventory(lambda i: i.others.get("old") == Domain(32, 1))
+    running = Domain(32, 1, uuid=guest.uuid, disk=str(guest.file.with_suffix(".img")))
+    inventory = agent.await_inventory(lambda i: i.others.get("old") == running)
     assert inventory.machine.hazards == {"old": ("autostart",)}
     agent.send(DisableAutostart(boot=inventory.boot, domains=("old",)))
     agent.await_inventory(lambda inventory: not inventory.machine.hazards)
@@ -203,11 +204,13 @@ def test_a_persistent_domain_is_adopted_followed_and_forgotten(rig):
     agent.survey()
     guest.file.write_text(guest.xml.replace(">32<", ">64<"))
     rig.h2.virsh("define", guest.file)
-    (change,) = agent.until(lambda: agent.reports(Redefined))
-    assert (change.resource, change.memory) == ("old", 64)
+    agent.until(lambda: any(r.summary and r.summary.memory == 64 for r in agent.reports(Redefined)))
+    agent.send(Describe(uuid=guest.uuid))
+    (described,) = agent.until(lambda: agent.reports(Described))
+    assert "<memory unit='KiB'>65536<" in described.definition.xml
 
     guest.await_ticks()
-    for boots, spec in ((2, ResourceSpec(xml=change.xml)), (3, ResourceSpec())):
+    for boots, spec in ((2, ResourceSpec(xml=described.definition.xml)), (3, ResourceSpec())):
         assert settle(agent, "stop", guest).state == "stopped"
         assert settle(agent, "start", guest, spec).result == "ok"
         guest.await_ticks(boots)

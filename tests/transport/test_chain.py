@@ -39,11 +39,11 @@ def test_an_entry_is_one_line_and_no_edit_goes_unseen(reason, data):
     ("entry", "code", "words"),
     [
         (
-            b'{"type":"history.trusted","v":2,"position":7}',
+            b'{"type":"history.trusted","v":99,"position":7}',
             "newer-format",
-            "7 has format version 2",
+            "7 has format version 99",
         ),
-        (b'{"type":"host.lost","v":2,"position":7,"host":1}', "newer-format", "version 2"),
+        (b'{"type":"host.lost","v":99,"position":7,"host":1}', "newer-format", "version 99"),
         (b'{"type":"host.melted","v":1,"position":7}', "newer-format", "host.melted"),
         (b'{"type":"host.lost","v":1,"position":7}', "bad-entry", "event 7 cannot be read"),
         (b'{"type":"history.doubted","reason":"\xff"}', "bad-entry", "cannot be read"),

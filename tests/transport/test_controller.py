@@ -240,7 +240,7 @@ def test_a_new_leader_rewrites_the_board_only_if_it_may_differ(link, monkeypatch
 def test_a_newer_event_stops_decisions(link, client):
     Stepped(link).resign()
     before = Log(link).head()
-    entries, head = chain.seal_all(before, [HistoryTrusted(v=2, position=before.position + 1)])
+    entries, head = chain.seal_all(before, [HistoryTrusted(v=99, position=before.position + 1)])
     link.run(
         [*appending(link.keys.log, before.position, entries), ("SET", link.keys.head, bytes(head))]
     )

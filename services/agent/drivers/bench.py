@@ -7,19 +7,17 @@ import structlog
 
 from reberth.events import programs
 from reberth.events.errors import BadInput
-from reberth.events.orders import DisableAutostart
 from reberth.events.spec import Driver as DriverName
 from reberth.events.words import unknown
 from reberth.services.agent.drivers.base import Driver, Notice, Progress, Unreachable, environment
 from reberth.services.agent.drivers.errands import Errands
-from reberth.services.agent.drivers.libvirt import inspection
 from reberth.services.agent.drivers.libvirt.driver import Libvirt
-from reberth.services.agent.drivers.libvirt.virsh import Virsh
 from reberth.services.agent.drivers.ocf import Ocf
 from reberth.services.agent.drivers.process import Processes
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.tasks import (
     Answer,
+    Chore,
     Finding,
     Inspect,
     Look,
@@ -29,7 +27,7 @@ from reberth.services.agent.tasks import (
     unreachable,
 )
 
-Job = Work | Look | Inspect | DisableAutostart
+Job = Work | Look | Inspect | Chore
 
 log = structlog.get_logger()
 
@@ -47,10 +45,11 @@ class Bench:
         self, options: AgentOptions, folder: Path, notice: Notice, progress: Progress
     ) -> None:
         self._host = options.host
-        self._virsh = Virsh(options.libvirt_uri)
         self._drivers: dict[str, Driver] = {}
         if "libvirt" in options.drivers:
-            self._drivers["libvirt"] = Libvirt(self._virsh, Errands(folder), notice, progress)
+            self._drivers["libvirt"] = self._libvirt = Libvirt(
+                options, Errands(folder), notice, progress
+            )
         if "ocf" in options.drivers:
             self._drivers["ocf"] = Ocf(options.host, Errands(folder))
         if "process" in options.drivers:
@@ -75,21 +74,26 @@ class Bench:
                 return Sight(blind=why)
             case Inspect():
                 return Answer(error=why)
-        log.warning("autostart is still on", why=why)
+        log.warning(f"{type(task).__name__} failed", why=why)
         return None
 
     def _attempt(self, task: Job) -> Outcome:
         match task:
             case Work():
                 found = self._drivers[task.spec.driver].work(task)
-                if task.op == "monitor" and found.state == "running" and task.spec.health:
+                if (
+                    task.op == "monitor"
+                    and found.state == "running"
+                    and not found.paused
+                    and task.spec.health
+                ):
                     return self._ask_health(task) or found
                 return found
             case Look():
                 return self._drivers[task.driver].look(task)
             case Inspect():
-                return inspection.answer(self._virsh, task.question)
-        self._virsh.disable_autostart(task.domains)
+                return self._libvirt.inspect(task.question)
+        self._libvirt.carry_out(task)
         return None
 
     def _ask_health(self, work: Work) -> Finding | None:

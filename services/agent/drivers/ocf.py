@@ -20,6 +20,7 @@ from reberth.workers import secrets
 
 _SUCCESS = (0, 190, 191)  # The last two: degraded, but running.
 _BAD_ARGUMENTS, _NOT_INSTALLED, _NOT_CONFIGURED, _NOT_RUNNING = 2, 5, 6, 7
+_UNRUNNABLE = (_BAD_ARGUMENTS, _NOT_INSTALLED, _NOT_CONFIGURED)
 _MEANINGS: dict[int | None, tuple[str, Severity]] = {
     _BAD_ARGUMENTS: ("invalid parameter", "hard"),
     3: ("not implemented", "hard"),
@@ -80,7 +81,13 @@ class Ocf:
         ended = self._call(work, "stop", "stop")
         if ended.ok:
             return Finding("stopped")
-        return self._after_failure(work, ended)
+        found = self._after_failure(work, ended)
+        if found.state != "stopped":
+            return found
+        if ended.code in (*_UNRUNNABLE, _NOT_RUNNING) and not work.ran:
+            return Finding("stopped")
+        # A monitor may say "not running" while the failed stop has left a mount or a daemon behind.
+        return replace(found, state="failed")
 
     def _migrate(self, work: Work) -> Finding:
         ended = self._call(work, "migrate_to", "migrate", self._host, work.peer)
@@ -110,8 +117,7 @@ class Ocf:
         if ended.ok:
             return RUNNING
         # What cannot run here is absent, unless it did run before its agent broke.
-        unrunnable = ended.code in (_BAD_ARGUMENTS, _NOT_INSTALLED, _NOT_CONFIGURED)
-        if ended.code == _NOT_RUNNING or (unrunnable and not work.ran):
+        if ended.code == _NOT_RUNNING or (ended.code in _UNRUNNABLE and not work.ran):
             return Finding("stopped", message=ended.message)
         return Finding("failed", message=ended.message, severity=ended.severity)
 

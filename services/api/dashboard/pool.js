@@ -37,7 +37,7 @@ function surveyed(status) {
     const resource = { ...view, name };
     hosts.get(view.host)?.held.push(resource);
     if (view.to !== view.host) hosts.get(view.to)?.arriving.push(resource);
-    if (view.state === "pending" || view.state === "blocked") waiting.push(resource);
+    if (["pending", "blocked", "paused"].includes(view.state)) waiting.push(resource);
     for (const [host, ops] of Object.entries(view.failures)) {
       for (const [op, count] of Object.entries(ops))
         counters.push({ resource: name, host, op, count });

@@ -10,6 +10,7 @@ const RESOURCE_TONES = {
   stopped: "plain",
   pending: "bad",
   blocked: "bad",
+  paused: "bad",
   unknown: "warn",
 };
 

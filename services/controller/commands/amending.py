@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from reberth.events import facts
 from reberth.events.commands import Command, Outcome
 from reberth.events.errors import Refused
-from reberth.events.spec import Mode, PoolSpec, Wanted
+from reberth.events.spec import Mode, PoolSpec, ResourceSpec, Wanted
 from reberth.events.steps import Proposal
 from reberth.events.words import counted, listing
 from reberth.services.controller import leasing, plans
@@ -22,7 +22,8 @@ from reberth.services.planner.reserve.guard import applies
 from reberth.services.planner.situation import Situation
 from reberth.services.planner.verify import verify
 from reberth.services.poolfile.diff import diff
-from reberth.services.projector.fold.pool import changed, is_same_thing
+from reberth.services.projector.definitions import current_spec
+from reberth.services.projector.fold.pool import changed, is_same_guest, is_same_thing
 from reberth.services.projector.state import State
 
 
@@ -34,6 +35,7 @@ class Amendment:
     rules: Collection[str] = ()  # Those that the operator wrote, as against those reworded.
     released: tuple[str, ...] = ()
     insist: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 def amend(ctx: Context, command: Command, draft: Callable[[], Amendment]) -> Deliberation[Ruling]:
@@ -54,7 +56,7 @@ def amend(ctx: Context, command: Command, draft: Callable[[], Amendment]) -> Del
     outcome = Outcome(
         message=counted(len(changes), "change") if changes else "nothing changes",
         changes=tuple(changes),
-        warnings=tuple(found.warnings),
+        warnings=(*amendment.warnings, *found.warnings),
         proposal=shown if shown.steps and (command.dry_run or not found.rehearsal) else None,
         resources=tuple(dict.fromkeys([*declared, *amendment.wanted, *movers(found.proposal)])),
     )
@@ -146,9 +148,18 @@ def _require_safe(state: State, change: facts.PoolChanged) -> None:
         doing = {hold.doing for hold in resource.holds.values()} - {None, "watch"}
         if new is None and (doing or resource.migration or resource.steps):
             raise Refused("resource-busy", f"{name} is starting, stopping or moving; let it settle")
-        if new and resource.holds and not is_same_thing(name, state.spec.resources[name], new):
-            message = f"stop {name} before changing its driver, domain or agent"
+        if new and resource.holds and not _can_change_in_place(state, name, new, change):
+            message = f"stop {name} before changing its driver, domain, UUID or agent"
             raise Refused("resource-busy", message)
+
+
+def _can_change_in_place(
+    state: State, name: str, new: ResourceSpec, change: facts.PoolChanged
+) -> bool:
+    if name not in change.redefined:
+        return is_same_thing(name, state.spec.resources[name], new)
+    current = current_spec(state, name)
+    return is_same_thing(name, current, new) and is_same_guest(name, current, new)
 
 
 def _require_watchdogs_fed(state: State, change: facts.PoolChanged) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from reberth.events import commands, facts
 from reberth.events.errors import BadInput, Refused
 from reberth.events.spec import LeaseSpec, ResourceSpec, RuleSpec, Wanted
+from reberth.services.controller.commands import redefining
 from reberth.services.controller.commands.amending import Amendment, amend
 from reberth.services.controller.commands.modes import require_fit_to_arm
 from reberth.services.controller.commands.vetting import known
@@ -30,7 +31,12 @@ def _applied(ctx: Context, command: commands.Apply) -> Amendment:
     settings = command.settings_over(old.settings)
     settings = replace(settings, guest_state=settings.guest_state or None)  # "" as in a file.
     hosts = pool.hosts if prune else old.hosts | pool.hosts
-    resources = {name: _as_stored(state, name, new, hosts) for name, new in pool.resources.items()}
+    guests = {
+        name: redefining.applied(state, name, new, command.force)
+        for name, new in pool.resources.items()
+    }
+    resources = {name: _as_stored(state, name, each.spec, hosts) for name, each in guests.items()}
+    redefined = {name: resources[name] for name, each in guests.items() if each.redefined}
     revived = {
         name: lease
         for name, lease in pool.leases.items()
@@ -41,10 +47,12 @@ def _applied(ctx: Context, command: commands.Apply) -> Amendment:
     change = facts.PoolChanged(
         settings=None if settings == old.settings else settings,
         hosts=_differences(old.hosts, pool.hosts, prune),
-        resources=_differences(old.resources, resources, prune),
+        resources=_differences(old.resources, resources, prune) | redefined,
+        redefined=tuple(redefined),
         rules=_differences(old.rules, pool.rules, prune),
         leases=_differences(old.leases, pool.leases, prune) | revived,
     )
+    redefining.require_own_domains(state, change.resources)
     mode = pool.settings.mode or state.mode
     if mode == "armed" and (state.mode != "armed" or not old.hosts):
         require_fit_to_arm(ctx, changed(old, change))
@@ -55,23 +63,17 @@ def _applied(ctx: Context, command: commands.Apply) -> Amendment:
         and spec.state != (state.resources[name].wanted if name in state.resources else "started")
     }
     written = [name for name, rule in change.rules.items() if rule]
-    return Amendment(change, wanted, None if mode == state.mode else mode, written)
+    warnings = tuple(warning for each in guests.values() for warning in each.warnings)
+    return Amendment(
+        change, wanted, None if mode == state.mode else mode, written, warnings=warnings
+    )
 
 
 def _as_stored(state: State, name: str, spec: ResourceSpec, hosts: Container[str]) -> ResourceSpec:
-    """`host` means nothing after the first start. Stored XML stays, with what came from it."""
+    """`host` means nothing after the first start."""
     old = state.spec.resources.get(name)
     if old and state.resources[name].last_host and spec.host != old.host:
         spec = replace(spec, host=old.host if old.host in hosts else None)
-    if (
-        old
-        and old.xml
-        and spec.xml is None
-        and spec.driver == old.driver
-        and spec.domain in (None, old.domain or name)
-    ):
-        memory, cpus = spec.memory or old.memory, spec.cpus or old.cpus
-        spec = replace(spec, xml=old.xml, domain=old.domain, memory=memory, cpus=cpus)
     return replace(spec, state=None) if spec.state else spec
 
 

@@ -12,6 +12,7 @@ from reberth.events.words import listing
 from reberth.services.controller.commands.vetting import known, nothing_to_do
 from reberth.services.controller.context import Context
 from reberth.services.controller.desk import Ruling
+from reberth.services.projector.definitions import current_spec
 
 
 def arm(ctx: Context, command: commands.Arm) -> Ruling:
@@ -47,6 +48,7 @@ def require_fit_to_arm(ctx: Context, spec: PoolSpec, disable_autostart: bool = F
 def _hazards(ctx: Context, spec: PoolSpec, hazard: str) -> dict[str, tuple[str, ...]]:
     """The managed domains that have it, by host."""
     managed = {r.domain or name for name, r in spec.resources.items() if r.driver == "libvirt"}
+    managed |= {domain for domain, name in ctx.index.by_domain.items() if name in spec.resources}
     found = {
         name: tuple(d for d, has in host.machine.hazards.items() if hazard in has and d in managed)
         for name, host in ctx.state.hosts.items()
@@ -70,9 +72,15 @@ def disarm(ctx: Context, command: commands.Disarm) -> Ruling:
 
 def inspect(ctx: Context, command: commands.Inspect) -> Ruling:
     hosts: Collection[str] = dict.fromkeys(valid_name(host, "host") for host in command.hosts)
-    specs = {name: known("resource", name, ctx.state.spec.resources) for name in command.resources}
-    domains = {name: spec.xml for name, spec in specs.items() if spec.xml}
-    question = Inspection(id=command.id, describe=command.describe, domains=domains)
+    for name in command.resources:
+        known("resource", name, ctx.state.resources)
+    domains = {
+        name: xml for name in command.resources if (xml := current_spec(ctx.state, name).xml)
+    }
+    guest_state = ctx.state.spec.settings.guest_state
+    question = Inspection(
+        id=command.id, describe=command.describe, domains=domains, guest_state=guest_state
+    )
     return Ruling(Outcome(), lambda: ctx.turn.notices.extend((host, question) for host in hosts))
 
 

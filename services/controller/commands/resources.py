@@ -50,8 +50,9 @@ def start(ctx: Context, command: commands.Start) -> Deliberation[Ruling]:
         while halt := resource.halted:
             why = "an operator started it"
             ctx.record(facts.FailuresCleared(resource=name, host=halt.host, op=halt.op, why=why))
-        if resource.wanted != "started" or resource.orphaned:
-            ctx.record(facts.ResourceWanted(resource=name, state="started"))
+        as_is = command.as_is and not resource.seen_on
+        if resource.wanted != "started" or resource.orphaned or as_is:
+            ctx.record(facts.ResourceWanted(resource=name, state="started", as_is=as_is))
         if not proposal.steps or not applies(state.spec):
             return None
         # The plan holds the room that the guard has granted, from this moment on.

@@ -8,13 +8,14 @@ from pathlib import Path
 from msgspec import structs
 
 from reberth.events.spec import HostSpec, RuleSpec
+from reberth.services.domains.description import describe
 from reberth.services.importers.draft import Imported
 from reberth.services.importers.pacemaker import cib, fencing, primitives, utilization
 from reberth.services.importers.pacemaker.cib import Element
 from reberth.services.importers.pacemaker.constraints import Constraints
 from reberth.services.importers.pacemaker.dependencies import Dependencies
 from reberth.services.importers.pacemaker.reading import Reading, truth
-from reberth.services.poolfile import domains, validate
+from reberth.services.poolfile import validate
 
 _PROPERTIES_USED = {
     "fencing-enabled",
@@ -195,7 +196,7 @@ class _Conversion:
         return None
 
     def _is_new_domain(self, primitive: Element, xml: str) -> bool:
-        domain = domains.describe(xml)
+        domain = describe(xml)
         identities = {domain.name, domain.uuid} - {""}
         if identities & self.domains:
             self.reading.warn(primitive.id, "runs the same domain as another, and was left out")

@@ -6,9 +6,10 @@ from typing import Any
 
 from reberth.events.errors import BadInput
 from reberth.events.spec import Op, OpSpec, PoolSpec, ResourceSpec
+from reberth.services.domains.description import describe
 from reberth.services.importers.pacemaker.cib import Element
 from reberth.services.importers.pacemaker.reading import Reading, truth
-from reberth.services.poolfile import domains, legacy, validate
+from reberth.services.poolfile import legacy, validate
 from reberth.services.poolfile.load import MOST_XML_MIB
 from reberth.services.poolfile.source import read_text
 from reberth.workers.secrets import is_reference
@@ -75,7 +76,7 @@ def _domain(
         if path is None:
             raise BadInput("bad-import", f"{config} is not here; give its folder as --domains")
         xml = read_text(path, MOST_XML_MIB).lstrip()
-        domain = domains.describe(xml)
+        domain = describe(xml)
     except BadInput as error:
         reading.warn(primitive.id, f"stays an OCF resource: {error}")
         return None

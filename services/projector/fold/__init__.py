@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from reberth.events.facts import Event
-from reberth.services.projector.fold import hosts, plans, pool, resources
+from reberth.services.projector.fold import definitions, hosts, plans, pool, resources
 from reberth.services.projector.state import State
 
-FOLDS = pool.folds | hosts.folds | resources.folds | plans.folds
+FOLDS = pool.folds | hosts.folds | resources.folds | definitions.folds | plans.folds
 
 
 def fold(state: State, event: Event) -> None:

@@ -6,9 +6,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from reberth.events import facts
+from reberth.events.definitions import digest
 from reberth.events.devices import key_of
 from reberth.events.reports import Domain
 from reberth.events.spec import LeaseSpec, PoolSpec, ResourceSpec
+from reberth.services.domains.identity import uuid_in
+from reberth.services.projector.definitions import with_learned
+from reberth.services.projector.fold.definitions import take_applied
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Host, Lease, Resource, Search, State, Unsent
 
@@ -42,8 +46,20 @@ def changed(spec: PoolSpec, event: facts.PoolChanged) -> PoolSpec:
 @folds.on
 def _pool_changed(state: State, event: facts.PoolChanged) -> None:
     before, state.spec = state.spec, changed(state.spec, event)
-    for name, resource in event.resources.items():
-        _declare_resource(state, name, before.resources.get(name), resource, event.position)
+    redefined = set(event.redefined)
+    for name, new in event.resources.items():
+        old = before.resources.get(name)
+        if new is None:
+            _remove_resource(state, name, before.resources[name])
+        elif old is None:
+            state.resources[name] = Resource(
+                search=NEW, cause=event.position, as_applied=name in redefined
+            )
+        else:
+            _change_resource(
+                state.resources[name], name, old, new, name in redefined, event.position
+            )
+        state.touched.resources[name] = None
     for name, declared in event.hosts.items():
         state.touched.hosts[name] = None
         if declared is None:
@@ -59,26 +75,39 @@ def _pool_changed(state: State, event: facts.PoolChanged) -> None:
             host.longest_lease = max(host.longest_lease, event.settings.watchdog_lease)
 
 
-def _declare_resource(
-    state: State, name: str, old: ResourceSpec | None, new: ResourceSpec | None, position: int
+def _remove_resource(state: State, name: str, applied: ResourceSpec) -> None:
+    removed = state.resources.pop(name)
+    spec, stored = with_learned(name, applied, removed), removed.definition
+    for host in removed.holds:
+        del state.host(host).holds[name]
+    if spec.driver == "libvirt":  # It runs on, and uses room before its agent says so.
+        domain = Domain(spec.memory, spec.cpus, uuid=stored.uuid if stored else "")
+        for host in removed.seen_on:
+            state.hosts[host].others = state.hosts[host].others | {spec.domain or name: domain}
+    if stored and stored.autostart and stored.host in state.hosts:
+        state.host(stored.host).owed_autostart[stored.uuid] = stored.domain
+    if removed.migration:
+        del state.hosts[removed.migration.to].expects[name]
+
+
+def _change_resource(
+    resource: Resource,
+    name: str,
+    old: ResourceSpec,
+    new: ResourceSpec,
+    redefined: bool,
+    position: int,
 ) -> None:
-    state.touched.resources[name] = None
-    if new is None:
-        removed = state.resources.pop(name)
-        for host in removed.holds:
-            del state.host(host).holds[name]
-        if old and old.driver == "libvirt":  # It runs on, and uses room before its agent says so.
-            for host in removed.seen_on:
-                domain = {old.domain or name: Domain(old.memory, old.cpus)}
-                state.hosts[host].others = state.hosts[host].others | domain
-        if removed.migration:
-            del state.hosts[removed.migration.to].expects[name]
-    elif old is None:
-        state.resources[name] = Resource(search=NEW, cause=position)
-    elif not is_same_thing(name, old, new):
-        state.resources[name].search, state.resources[name].cause = NEW, position
-    elif replace(old, xml=new.xml, memory=new.memory, cpus=new.cpus) != new:
-        for hold in state.resources[name].holds.values():
+    current = with_learned(name, old, resource)
+    if not (is_same_guest(name, current, new) if redefined else is_same_thing(name, old, new)):
+        resource.search, resource.cause = NEW, position
+        if redefined or resource.definition:
+            resource.definition, resource.last_host, resource.as_applied = None, None, redefined
+        return
+    if redefined:
+        take_applied(resource, current.xml, new, digest(current.xml or ""))
+    if replace(old, xml=new.xml, memory=new.memory, cpus=new.cpus) != new:
+        for hold in resource.holds.values():
             hold.watched = False
 
 
@@ -86,6 +115,12 @@ def is_same_thing(name: str, old: ResourceSpec, new: ResourceSpec) -> bool:
     """Whether what the hosts have said of one definition holds for the other."""
     was, now = ((each.driver, each.domain or name, each.agent) for each in (old, new))
     return was == now
+
+
+def is_same_guest(name: str, old: ResourceSpec, new: ResourceSpec) -> bool:
+    """By UUID, where both have one."""
+    was, now = uuid_in(old.xml), uuid_in(new.xml)
+    return was == now if was and now else is_same_thing(name, old, new)
 
 
 def _declare_lease(state: State, name: str, spec: LeaseSpec | None, at: float) -> None:

@@ -26,6 +26,9 @@ def _settle(resource: Resource, host: str) -> None:
     """It runs here, so whatever befell it before is over."""
     if resource.migration is None:
         resource.last_host, resource.orphaned, resource.vanished_from = host, False, None
+        resource.as_is = False
+        if (stored := resource.definition) and stored.shut_down:
+            stored.live_disks, stored.shut_down = "", False
         if follows_move(resource.search):
             resource.search = None
 
@@ -42,6 +45,7 @@ def _wanted(state: State, event: facts.ResourceWanted) -> None:
     resource = state.resource(event.resource)
     resource.wanted, resource.wanted_why, resource.cause = event.state, event.why, event.position
     resource.wanted_by, resource.pending, resource.orphaned = event.actor, None, False
+    resource.as_is = event.as_is
     if event.state == "started":
         _look_first(state, event.resource, "it is to be started")
 
@@ -51,7 +55,7 @@ def _restart_due(state: State, event: facts.RestartDue) -> None:
     resource = state.resource(event.resource)
     resource.cause = event.position
     for hold in resource.holds.values():
-        hold.verdict = hold.verdict or "evict"
+        hold.verdict, hold.restart_asked = hold.verdict or "evict", bool(resource.definition)
 
 
 @folds.on
@@ -93,6 +97,7 @@ def _seen(state: State, event: facts.ResourceSeen) -> None:
     hold = _hold(state, event.resource, event.host)
     hold.watched &= known and event.generation == hold.generation
     hold.state, hold.generation, hold.failures = event.state, event.generation, event.failures
+    hold.paused = event.paused
     if event.state == "running":
         _settle(resource, event.host)
 
@@ -105,6 +110,8 @@ def _released(state: State, event: facts.ResourceReleased) -> None:
     resource.cause = event.position
     if not resource.holds:
         resource.missed = []
+    if event.shut_down and resource.definition and not resource.seen_on:
+        resource.definition.shut_down = True
     if event.vanished and not resource.seen_on:
         resource.vanished_from = event.host
         resource.search = resource.search or Search("nearby", f"it vanished from {event.host}")

@@ -9,6 +9,7 @@ from reberth.events.views import ResourceView, Status
 from reberth.services.audit.safety import Holders
 from reberth.services.projector import snapshot
 from reberth.services.projector.publication import publication
+from reberth.services.simulator.chaos.guests import definition_problems, knows_newest_image
 from reberth.services.simulator.chaos.terms import Terms
 from reberth.services.simulator.server import Data
 from reberth.services.simulator.witness import Violation
@@ -23,6 +24,8 @@ def check(world: World) -> None:
     status = world.status()
     for problem in (*_host_problems(world, status), *_resource_problems(world, status)):
         raise Violation("not-recovered", problem)
+    for problem in definition_problems(world):
+        raise Violation("stray-definition", problem)
 
 
 def check_log(world: World) -> None:
@@ -65,6 +68,9 @@ def _resource_problems(world: World, status: Status) -> Iterator[str]:
         said = f"status says {view.state} on {view.host} ({view.reason})"
         if hosts != ([view.host] if view.host else []) or bool(hosts) != (view.state == "running"):
             yield f"{name} runs on {hosts or 'no host'}, and {said}"
+        elif view.state == "blocked":
+            if knows_newest_image(world, name):
+                yield f"{name} has no reason to wait, and {said}"
         elif (view.wanted == "stopped") != (view.state == "stopped"):
             yield f"{name} should be {view.wanted}, and {said}"
         elif view.state == "pending" and (host := _room_for(world, status, name, view)):

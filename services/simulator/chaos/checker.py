@@ -10,6 +10,7 @@ from typing import NamedTuple
 from reberth.events import facts
 from reberth.events.words import listing
 from reberth.services.projector import snapshot
+from reberth.services.simulator.chaos.guests import GuestChecker
 from reberth.services.simulator.chaos.terms import Terms
 from reberth.services.simulator.hosts import Guest, Host
 from reberth.services.simulator.witness import Violation
@@ -37,6 +38,7 @@ class Checker:
         self._mute_at: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}  # Hosts that have given cause to be fenced.
         self._asked: set[str] = set()  # By an operator, so a watchdog may follow the devices.
+        self._guests = GuestChecker(world)
         world.site.on_arrival = self._check_arrival
         for devices in world.devices.values():
             devices.on_cut = self._check_cut
@@ -51,6 +53,9 @@ class Checker:
                 moving |= {each.step.resource for each in state.plans[event.plan].steps}
                 intent = _Intent(next(self._serials), event.op, Terms(state), moving)
                 self._intents[event.resource, event.peer or event.host] = intent
+            case facts.PoolChanged():
+                for name in (name for name, spec in event.resources.items() if spec is None):
+                    self._guests.forgive(name)
             case facts.FenceClaimed():
                 self._claims[event.claim] = (next(self._serials), self._world.server.run_id)
             case facts.FenceOrdered(kind="operator"):
@@ -120,6 +125,10 @@ class Checker:
                 raise Violation("late-fence", late)
 
     def _check_arrival(self, host: Host, guest: Guest) -> None:
+        self._guests.check_arrival(host, guest)
+        self._check_placement(host, guest)
+
+    def _check_placement(self, host: Host, guest: Guest) -> None:
         if guest.by_hand:
             return
         intent = self._intents.get((guest.name, host.name))
@@ -139,7 +148,7 @@ class Checker:
         for name in host.guests:
             later = self._intents.get((name, host.name))
             if later and later.serial > intent.serial and not host.guests[name].by_hand:
-                self._check_arrival(host, host.guests[name])
+                self._check_placement(host, host.guests[name])
 
     def _came_before(self, resource: str, host: Host, intent: _Intent) -> bool:
         own = self._intents.get((resource, host.name))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from reberth.events import facts
 from reberth.events.commands import Apply, ConfirmOff, Migrate, Remove
 from reberth.events.spec import Device, FenceLevel, Op, PoolSpec
-from reberth.services.simulator import happenings
+from reberth.services.simulator import happenings, virsh
 from reberth.services.simulator.chaos import operator
 from reberth.services.simulator.chaos.storm import Storm
 from reberth.services.simulator.clock import Effect
@@ -212,6 +212,34 @@ class Faults:
             world.witness.saw(f"FAULT: {name} is moved by hand to {to.name}")
             happenings.move_by_hand(world, name, to.name)
 
+    def changed_by_hand(self, host: Host) -> None:
+        world, name, serial = self._world, self._resource_on(host), self.count
+        changes: list[Effect] = [
+            partial(virsh.snapshot, world, name),
+            partial(virsh.edit, world, name, f"edit {serial}"),
+            partial(virsh.attach_disk, world, name, f"vd{serial}"),
+            partial(virsh.rename_domain, world, name, f"renamed{serial}"),
+        ]
+        if operator.may_change_by_hand(world, name):
+            self._dice.choice(changes)()
+
+    def started_by_hand(self, host: Host) -> None:
+        """By somebody who does not look first, where the gate has to stop them."""
+        name = self._dice.choice(self._resources)
+        if operator.may_start_by_hand(self._world, name, host):
+            self._world.witness.saw(f"FAULT: {name} is started by hand on {host.name}")
+            happenings.start_by_hand(self._world, name, host.name)
+
+    def datastore_full(self, host: Host) -> None:
+        world, name = self._world, self._resource_on(host)
+        if any(
+            each.guests[name].uuid and not each.jobs.get(name) for each in world.site.running(name)
+        ):
+            virsh.fill_datastore(world, name)
+            self._until_cured(
+                f"the datastore of {name} is full", partial(virsh.free_datastore, world, name)
+            )
+
     # Reberth itself
 
     def controller_killed(self, host: Host) -> None:
@@ -309,6 +337,8 @@ _FAULTS: list[Fault] = [
     Faults.guest_ends,
     Faults.op_fails,
     Faults.moved_by_hand,
+    *[Faults.changed_by_hand, Faults.started_by_hand] * 2,
+    Faults.datastore_full,
     Faults.controller_killed,
     Faults.controller_paused,
     Faults.controller_cut_off,

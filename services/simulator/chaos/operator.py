@@ -6,6 +6,7 @@ from random import Random
 from reberth.events import commands
 from reberth.events.commands import Command
 from reberth.events.spec import LeaseSpec
+from reberth.services.domains.identity import uuid_in
 from reberth.services.projector.state import Resource
 from reberth.services.simulator.chaos.pools import TENANT, random_rule
 from reberth.services.simulator.clock import EPOCH
@@ -59,6 +60,20 @@ def may_move_by_hand(world: World, name: str, source: Host, to: Host) -> bool:
     )
 
 
+def may_change_by_hand(world: World, name: str) -> bool:
+    """Not a guest that the pool is starting or moving, or has let go."""
+    resource = world.witness.state.resources.get(name)
+    if resource is None or resource.steps or resource.migration:
+        return False
+    return bool(world.site.running(name)) or (resource.wanted == "stopped" and not resource.holds)
+
+
+def may_start_by_hand(world: World, name: str, host: Host) -> bool:
+    """Only the gate's own guests, so that a second copy is the pool's fault."""
+    spec = world.witness.state.spec.resources.get(name)
+    return bool(spec and host.libvirt_up and uuid_in(spec.xml) in host.ledger.protection.uuids)
+
+
 def chores(world: World) -> Iterator[Command]:
     """No more than the status asks for, or a stuck recovery would go unnoticed."""
     status = world.status()
@@ -71,5 +86,6 @@ def chores(world: World) -> Iterator[Command]:
         if view.service != "open":
             yield commands.Undrain(host=name, force=True)
     for name, resource in status.resources.items():
-        if resource.failures:
+        halted = world.witness.state.resources[name].halted
+        if resource.failures and not (halted and halted.unsafe):
             yield commands.Cleanup(resource=name)

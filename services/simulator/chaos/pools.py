@@ -2,6 +2,9 @@
 
 from random import Random
 from typing import Any
+from uuid import NAMESPACE_OID, uuid5
+
+from msgspec.structs import replace
 
 from reberth.events.spec import PoolSpec, RuleSpec
 from reberth.services.poolfile.load import parse
@@ -25,6 +28,10 @@ _DRIVERS: list[dict[str, Any]] = [
     {"driver": "process", "command": ["serve"]},
     {"driver": "ocf", "agent": "heartbeat:Dummy", "migrate": "restart"},
 ]
+_XML = (
+    "<domain><name>{0}</name><uuid>{1}</uuid><memory unit='MiB'>{2}</memory><devices>"
+    "<disk><source file='/shared/{0}.img'/><target dev='vda'/></disk></devices></domain>"
+)
 _ESCALATIONS = ("ban", "ban", "stop", "block", "standby", "fence")
 
 
@@ -38,6 +45,11 @@ def random_pool(dice: Random) -> PoolSpec:
         "resources": {name: _resource(dice, names[:index]) for index, name in enumerate(names)},
     }
     pool = parse(document, None, EPOCH)
+    for name, spec in pool.resources.items() if dice.random() < 0.7 else ():
+        if spec.driver == "libvirt":
+            pool.resources[name] = replace(
+                spec, xml=_XML.format(name, uuid5(NAMESPACE_OID, name), spec.memory), cpus=1
+            )
     # Rules that share no resource cannot contradict each other, so the pool is never refused.
     shuffled = dice.sample(names, len(names))
     for number in range(min(dice.choice((0, 1, 1, 2)), len(names) // 2)):

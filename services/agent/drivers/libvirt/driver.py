@@ -1,87 +1,226 @@
-"""Starting, stopping and migrating domains. What we start is transient: a reboot leaves nothing."""
+"""Starting, stopping and migrating domains."""
 
 import threading
 import time
 import uuid
+from collections import defaultdict
+
+from msgspec.structs import replace
 
 from reberth.events.errors import BadInput
+from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Inspection
+from reberth.events.reports import Domain
 from reberth.events.words import duration, printable
-from reberth.services.agent.charge import domain_of
 from reberth.services.agent.drivers.base import Notice, Progress, Unreachable
 from reberth.services.agent.drivers.errands import Errands
+from reberth.services.agent.drivers.libvirt import images, inspection
+from reberth.services.agent.drivers.libvirt.firmware import Copier, Unsafe, guest_state_of
+from reberth.services.agent.drivers.libvirt.gate import Gate
 from reberth.services.agent.drivers.libvirt.lookout import POLL, Lookout
-from reberth.services.agent.drivers.libvirt.virsh import ENV, PAUSED, Entry, Virsh, complaint
-from reberth.services.agent.tasks import RUNNING, STOPPED, Finding, Look, Sight, Work
-from reberth.services.poolfile.domains import describe
+from reberth.services.agent.drivers.libvirt.reader import Reader
+from reberth.services.agent.drivers.libvirt.records import Records
+from reberth.services.agent.drivers.libvirt.virsh import (
+    ENV,
+    PAUSED,
+    STDIN,
+    Entry,
+    Listing,
+    Virsh,
+    complaint,
+)
+from reberth.services.agent.drivers.libvirt.writer import Rejected, Writer
+from reberth.services.agent.launching import choose_boot
+from reberth.services.agent.options import AgentOptions
+from reberth.services.agent.tasks import (
+    RUNNING,
+    STOPPED,
+    Answer,
+    Chore,
+    Finding,
+    Look,
+    Reading,
+    Sight,
+    Work,
+)
+from reberth.services.domains import disks
+from reberth.services.domains.description import describe
+from reberth.services.domains.identity import Identity, domain_among, uuid_in, with_uuid
 
 _DESTROYING = 30.0  # libvirt gives a frozen QEMU ten seconds before SIGKILL.
 _ASK_AGAIN = 3.0  # A guest that is still booting ignores its power button.
 _ABORTING = 60.0
 _PAUSE = 0.25
+_LAST_COPY = 1.0
+
+
+class _Undefined(Exception):
+    pass
 
 
 class Libvirt:
-    def __init__(self, virsh: Virsh, errands: Errands, notice: Notice, progress: Progress) -> None:
-        self._virsh, self._errands, self._progress = virsh, errands, progress
-        self._lookout = Lookout(virsh, errands.folder, notice)
+    def __init__(
+        self, options: AgentOptions, errands: Errands, notice: Notice, progress: Progress
+    ) -> None:
+        self._host, self._errands, self._progress = options.host, errands, progress
+        self._virsh, records = Virsh(options.libvirt_uri), Records(options.state_dir)
+        self._gate = Gate(options)
+        self._reader = Reader(self._virsh, records, options.uses_system_libvirt)
+        self._writer = Writer(self._virsh, self._reader, records)
+        self._lookout = Lookout(self._virsh, errands.folder, notice, self._reader.folders_stamp)
+        self._copier = Copier(options.host, self._lookout.stir)
+        self._defining = defaultdict[str, threading.Lock](threading.Lock)  # By resource.
+        self._rejections: dict[str, str] = {}  # By UUID.
 
     def close(self) -> None:
         self._lookout.close()
+        self._copier.close()
+        self._gate.close()
 
     def look(self, look: Look) -> Sight:
-        return self._lookout.look(look)
+        listing = self._lookout.listing()
+        findings = self._lookout.find_all(listing, look.expected)
+        readings = self._reader.all(listing)
+        self._tend(look, listing, findings)
+        domains = {
+            name: _domain(entry, readings.get(entry.uuid), findings[name])
+            for name, entry in listing.entries.items()
+            if entry.active and findings[name].state != "stopped"
+        }
+        for handle, problem in (self._copier.problems | self._rejections).items():
+            if reading := readings.get(handle):
+                readings[handle] = replace(
+                    reading, summary=replace(reading.summary, problem=problem)
+                )
+        unusual = {name: found for name, found in findings.items() if found != RUNNING}
+        return Sight(None, domains, unusual, listing.hazards, readings, self._gate.why_missing())
+
+    def _tend(self, look: Look, listing: Listing, findings: dict[str, Finding]) -> None:
+        """Copy the protected guests' NVRAM and TPM state, and resume those that a disk paused."""
+        running, ended = {}, set()
+        for name, entry in listing.entries.items():
+            if entry.uuid not in look.protection.uuids:
+                continue
+            if not entry.active:
+                ending = self._lookout.listener.ending(name, 0)
+                if ending and ending.cause not in ("migrated", "vanished"):
+                    ended.add(entry.uuid)
+            elif findings[name].state == "running":
+                self._lookout.resume(name, entry)
+                live = self._reader.dump(entry.uuid).live
+                if live and (state := guest_state_of(live, look.protection.guest_state)).parts:
+                    running[entry.uuid] = state
+        self._copier.follow(running, ended, _LAST_COPY)
+
+    def inspect(self, question: Inspection) -> Answer:
+        return inspection.answer(self._virsh, self._reader, question)
+
+    def carry_out(self, chore: Chore) -> None:
+        if isinstance(chore, DisableAutostart):
+            self._virsh.disable_autostart(chore.domains)
+        elif isinstance(chore, EnableAutostart):
+            self._virsh.ask([["autostart", chore.uuid]])
+        elif (lock := self._defining[chore.resource]).acquire(blocking=False):
+            try:
+                self._adopt(chore) if isinstance(chore, Define) else self._writer.discard(chore)
+                self._rejections.pop(chore.uuid, None)
+            except (Rejected, BadInput, OSError) as error:
+                self._rejections[chore.uuid] = str(error)
+            finally:
+                lock.release()
+
+    def _adopt(self, chore: Define) -> None:
+        self._writer.adopt(chore)
+        dump = self._reader.dump(chore.uuid)
+        if dump.persistent and not dump.live:  # The copier follows only what runs.
+            state = guest_state_of(dump.persistent, chore.guest_state)
+            if state.parts and not (state.copy and state.copy.exists()):
+                state.save(self._host)
 
     def work(self, work: Work) -> Finding:
-        domain = domain_of(work.resource, work.spec)
         overdue = self._errands.outlast(work.resource)
-        match work.op:
-            case "start":
+        age = POLL if work.op == "monitor" else 0
+        domain = self._name_of(work, self._lookout.listing(age))
+        if work.op in ("monitor", "probe"):
+            return self._lookout.probe(domain, age)
+        if work.op == "stop":
+            return self._stop(work, domain)
+        with self._defining[work.resource]:
+            if work.op == "start":
                 return self._start(work, domain)
-            case "stop":
-                return self._stop(work, domain)
-            case "migrate":
+            if work.op == "migrate":
                 return self._migrate(work, domain)
-            case "watch":
-                return self._settle(work, domain, abort=overdue)
-        return self._lookout.probe(domain, POLL if work.op == "monitor" else 0)
+            return self._settle(work, domain, abort=overdue)
+
+    def _name_of(self, work: Work, listing: Listing) -> str:
+        known = {name: Identity(entry.uuid) for name, entry in listing.entries.items()}
+        name = work.spec.domain or work.resource
+        if (entry := listing.entries.get(name)) and uuid_in(work.spec.xml) not in ("", entry.uuid):
+            known[name] = Identity(entry.uuid, self._reader.afresh(name, entry).summary.disk)
+        return domain_among(work.resource, work.spec, known)
 
     def _start(self, work: Work, domain: str) -> Finding:
-        """Created paused, so that a request which libvirt carries out late runs no guest code."""
-        lookout = self._lookout
-        listing = lookout.listing()
-        found, entry = lookout.find(domain, listing), listing.entries.get(domain)
+        listing = self._lookout.listing()
+        found = self._lookout.find(domain, listing)
         if found.state == "running":
             return found
         if found.state != "stopped":
             return Finding(found.state, "failed", found.message or "it is already on its way in")
-        if work.spec.xml:
-            try:
-                xml, handle = _with_uuid(work.spec.xml, domain, entry)
-            except BadInput as error:
-                return Finding("stopped", "failed", error.message, "fatal")
-            create = ["create", "--paused", "/proc/self/fd/0"]
-        elif entry and "managed-save" not in listing.hazards.get(domain, ()):
-            xml, handle, create = "", entry.uuid, ["start", "--paused", entry.uuid]
-        else:
-            lack = "a managed-save image" if entry else "no definition"
-            return Finding("stopped", "failed", f"it has no `xml`, and {lack} here", "hard")
+        try:
+            return self._boot(work, *self._prepare(work, domain, listing))
+        except BadInput as error:
+            return Finding("stopped", "failed", error.message, "fatal")
+        except Unsafe as error:
+            return Finding("stopped", "failed", printable(str(error)), "unsafe")
+        except _Undefined:
+            return Finding("stopped", "failed", "it has no `xml`, and no definition here", "hard")
+        except (Rejected, OSError) as error:
+            return Finding("stopped", "failed", printable(str(error)))
+
+    def _prepare(self, work: Work, domain: str, listing: Listing) -> tuple[str, str, str]:
+        """Define it. Returns its name, its UUID, and XML to boot from if not the definition."""
+        launch, entry = work.launch, listing.entries.get(domain)
+        if entry:
+            self._writer.finish_leaving(entry.uuid, migrated=False)
+        here = self._reader.afresh(domain, entry).definition.xml if entry else ""
+        if not (boot := choose_boot(here, work.spec.xml, launch)):
+            raise _Undefined
+        xml = with_uuid(boot.xml, entry.uuid if entry else str(uuid.uuid4()))
+        name, handle = describe.__wrapped__(xml).name, uuid_in(xml)
+        booted = disks.with_disks(xml, boot.live_disks) if boot.live_disks else xml
+        has_run = launch.last_host is not None
+        if not launch.as_is and (why := images.why_outdated(booted, boot.live_disks, has_run)):
+            raise Unsafe(why)
+        guest_state_of(xml, launch.guest_state).restore(launch)
+        if boot.define:
+            self._writer.install(xml, launch.snapshots, (domain, entry) if entry else None)
+        elif "managed-save" in listing.hazards.get(domain, ()):
+            # Its disks may have moved on since, under a start that nobody lived to report.
+            self._virsh.ask([["managedsave-remove", handle]])
+        if not boot.live_disks:
+            return name, handle, ""
+        return name, handle, disks.with_disks(self._reader.dump(handle).persistent, boot.live_disks)
+
+    def _boot(self, work: Work, domain: str, handle: str, xml: str) -> Finding:
+        """Paused at first, so that a request which libvirt carries out late runs no guest code."""
+        lookout = self._lookout
         lookout.listener.reset(domain)
-        lookout.forget_definition(domain)
         lookout.unfinished_start(domain).touch()
-        argv, timeout = self._virsh.argv(create, ["resume", handle]), work.spec.timeout("start")
+        begin = ["create", "--paused", STDIN] if xml else ["start", "--paused", handle]
+        argv, timeout = self._virsh.argv(begin, ["resume", handle]), work.spec.timeout("start")
         ran = self._errands.run(work.resource, argv, timeout, ENV, xml)
         if not ran.timed_out:
             lookout.unfinished_start(domain).unlink(missing_ok=True)
-        state = lookout.probe(domain).state
-        if ran.ok and state == "running":
-            return RUNNING
+        found = lookout.probe(domain)
+        if ran.ok and found.state == "running":
+            return found
         if ran.timed_out:
             return Finding("failed", "failed", f"it did not start in {duration(timeout)}")
         why = "it ended as soon as it had started" if ran.ok else complaint(ran)
-        return Finding(state if state == "stopped" else "failed", "failed", why)
+        return Finding("stopped" if found.state == "stopped" else "failed", "failed", why)
 
     def _stop(self, work: Work, domain: str) -> Finding:
         timeout = work.spec.timeout("stop")
+        self._reader.all(self._lookout.listing())  # Its live disks end with it.
         destroy_at, ask_at = time.monotonic() + timeout - min(_DESTROYING, timeout / 3), 0.0
         while entry := self._lookout.listing().active(domain):
             now = time.monotonic()
@@ -104,6 +243,11 @@ class Libvirt:
             cause = self._lookout.probe(domain).cause
             return Finding("stopped", "failed", "it is not running here", cause=cause)
         command = ["migrate", "--live", "--p2p", "--abort-on-error", "--domain", entry.uuid]
+        try:
+            self._writer.begin_leaving(domain, entry)
+        except Rejected as error:
+            return Finding(self._settle(work, domain, abort=False).state, "failed", str(error))
+        command += ["--persistent"] * entry.persistent
         command += [f"--desturi={work.uri or f'qemu+ssh://{work.peer}/system'}"]
         argv = self._virsh.argv(command + ["--unsafe"] * work.unsafe)
         timeout, over, aborted = work.spec.timeout("migrate"), threading.Event(), threading.Event()
@@ -115,7 +259,7 @@ class Libvirt:
         finally:
             over.set()
             escort.join()  # A late abort must not hit the next migration.
-        found = self._settle(work, domain, abort=ran.timed_out)
+        found = self._settle(work, domain, abort=ran.timed_out, migrated=ran.ok)
         if found.state == "stopped" and (ran.ok or found.cause == "migrated"):
             return Finding("stopped", cause="migrated")
         why = f"it did not migrate in {duration(timeout)}" if aborted.is_set() else complaint(ran)
@@ -132,7 +276,7 @@ class Libvirt:
             elif (job := self._virsh.job(entry)).direction == "out":
                 self._progress(work.resource, job.progress)
 
-    def _settle(self, work: Work, domain: str, abort: bool) -> Finding:
+    def _settle(self, work: Work, domain: str, abort: bool, migrated: bool = False) -> Finding:
         """Answer only once no migration leaves from here. A job outlives the client that asked."""
         answered = time.monotonic()
         while entry := self._lookout.listing().active(domain):
@@ -147,15 +291,19 @@ class Libvirt:
             elif time.monotonic() - answered > _ABORTING:
                 raise Unreachable(f"libvirt does not say whether {printable(domain)} is migrating")
             time.sleep(_PAUSE)
-        return self._lookout.probe(domain)
+        listing = self._lookout.listing()
+        found, entry = self._lookout.find(domain, listing), listing.entries.get(domain)
+        handle = entry.uuid if entry else uuid_in(work.spec.xml)
+        try:
+            self._writer.finish_leaving(handle, migrated or found.cause == "migrated")
+        except Rejected as error:
+            self._rejections[handle] = str(error)
+        return found
 
 
-def _with_uuid(xml: str, domain: str, defined: Entry | None) -> tuple[str, str]:
-    described = describe.__wrapped__(xml)
-    if described.name != domain:
-        raise BadInput("bad-xml", f"its XML defines {described.name}, not {printable(domain)}")
-    if described.uuid:
-        return xml, str(uuid.UUID(described.uuid)) if len(described.uuid) == 32 else domain
-    handle = defined.uuid if defined else str(uuid.uuid4())
-    body, end, rest = xml.rpartition("</domain")
-    return f"{body}<uuid>{handle}</uuid>{end}{rest}", handle
+def _domain(entry: Entry, reading: Reading | None, found: Finding) -> Domain:
+    incoming = found.state == "incoming"
+    if reading is None:
+        return Domain(0, 0, incoming, entry.uuid)
+    summary = reading.summary
+    return Domain(summary.memory, summary.cpus, incoming, entry.uuid, summary.disk)

@@ -4,70 +4,75 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property
-from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
-
-from defusedxml import ElementTree
 
 from reberth.events.errors import BadInput
 from reberth.events.orders import Inspection
+from reberth.events.words import listing
+from reberth.services.agent.drivers.libvirt.mounts import is_shared
+from reberth.services.agent.drivers.libvirt.reader import Reader
 from reberth.services.agent.drivers.libvirt.virsh import Virsh, complaint
 from reberth.services.agent.tasks import Answer
-from reberth.services.poolfile.domains import describe
+from reberth.services.domains import firmware, passwords
+from reberth.services.domains.description import describe, parse
 
-_SHARED_FILESYSTEMS = re.compile(r"nfs4?|ceph|cifs|smb3|gfs2|ocfs2|lustre|gpfs|beegfs|fuse\..+")
 _SHARED_DEVICES = re.compile(
     r"/dev/(drbd|rbd|mapper/(mpath|3[0-9a-f]{16})|disk/by-path/.*-(iscsi|fc)-"
     r"|disk/by-id/dm-(uuid|name)-mpath)"
 )
 
 
-def answer(virsh: Virsh, question: Inspection) -> Answer:
-    active = {name: entry for name, entry in virsh.listing().entries.items() if entry.active}
-    domains = virsh.definitions(active) if question.describe else {}
-    whole = virsh.definitions(active, "--security-info") if question.describe else {}
-    mounts = Path("/proc/self/mounts").read_text(errors="replace")
-    local = {name: tuple(ties(whole.get(name, xml), mounts)) for name, xml in domains.items()}
+def answer(virsh: Virsh, reader: Reader, question: Inspection) -> Answer:
+    readings = reader.all(virsh.listing())
+    dumps = {each.summary.name: reader.dump(uuid) for uuid, each in readings.items()}
+    running = {name: dump for name, dump in dumps.items() if dump.live}
+    domains = {name: passwords.hidden(d.persistent or d.live) for name, d in running.items()}
+    local = {name: tuple(ties(dump.live)) for name, dump in running.items()}
+    unshared = {
+        name: why
+        for name, dump in running.items()
+        if (why := why_state_is_at_risk(dump.live, question.guest_state))
+    }
     host = _Host(virsh)
     lacks = {name: tuple(host.lacks(xml)) for name, xml in question.domains.items()}
-    return Answer(domains, _nonempty(local), _nonempty(lacks))
+    if not question.describe:
+        domains, local = {}, {}
+    return Answer(domains, _nonempty(local), _nonempty(lacks), unshared)
+
+
+def why_state_is_at_risk(xml: str, guest_state: str | None) -> str | None:
+    """A directory that the pool names is taken to be shared, if it is there."""
+    root = parse(xml)
+    local = [part for part, path in firmware.parts(root).items() if not is_shared(path)]
+    folder = firmware.copy_folder(root, guest_state)
+    if not local or (folder and (folder.is_dir() if guest_state else is_shared(folder))):
+        return None
+    if guest_state:
+        return f"{guest_state}, where its {listing(local)} would be copied, is not there"
+    where = f"{folder}, which may not be shared" if folder else "nowhere, as it has no file disk"
+    return f"its {listing(local)} would be copied to {where}"
 
 
 def _nonempty(lists: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
     return {name: items for name, items in lists.items() if items}
 
 
-def ties(xml: str, mounts: str) -> Iterator[str]:
-    root: Element = ElementTree.fromstring(xml)
+def ties(xml: str, mounts: str | None = None) -> Iterator[str]:
+    root = parse(xml)
     for source in root.iterfind("devices/disk//source"):
-        if (path := source.get("file")) and not _is_shared(path, mounts):
+        if (path := source.get("file")) and not is_shared(path, mounts):
             yield f"local disk {path}"
         elif (path := source.get("dev")) and not _SHARED_DEVICES.match(path):
             yield f"block device {path}, which may be local"
         elif volume := source.get("volume"):
             yield f"volume {volume} of storage pool {source.get('pool')}, which may be local"
     for source in root.iterfind("devices/filesystem/source[@dir]"):
-        if not _is_shared(source.attrib["dir"], mounts):
+        if not is_shared(source.attrib["dir"], mounts):
             yield f"local directory {source.get('dir')}"
     for device in root.iterfind("devices/hostdev"):
         yield f"passthrough {device.get('type', 'host')} device"
     if root.find("devices/interface[@type='hostdev']") is not None:
         yield "passthrough network device"
-    if (nvram := root.findtext("os/nvram", "").strip()) and not _is_shared(nvram, mounts):
-        yield f"local NVRAM {nvram}"
-    if root.find("devices/tpm") is not None:
-        yield "local TPM state"
-    if root.find("devices/graphics[@passwd]") is not None:
-        yield "console password, which is left out of the stored XML"
-
-
-def _is_shared(path: str, mounts: str) -> bool:
-    real, kinds = Path(os.path.realpath(path)), {}
-    for line in mounts.splitlines():
-        _, point, kind, *_ = line.split()
-        kinds[Path(re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), point))] = kind
-    kind = next((kinds[place] for place in (real, *real.parents) if place in kinds), "")
-    return bool(_SHARED_FILESYSTEMS.fullmatch(kind))
 
 
 class _Host:
@@ -89,7 +94,7 @@ class _Host:
         except BadInput as error:
             yield f"a usable definition ({error.message})"
             return
-        root: Element = ElementTree.fromstring(xml)
+        root = parse(xml)
         yield from self._storage(root)
         yield from self._networks(root)
         yield from self._machine(root)

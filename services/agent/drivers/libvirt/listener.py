@@ -1,4 +1,4 @@
-"""libvirt's events. A transient domain takes the reason for its end with it; only they tell it."""
+"""libvirt's events. Only they tell a guest's own shutdown from QEMU being told to end."""
 
 import os
 import re
@@ -11,7 +11,6 @@ from reberth.services.agent.drivers.libvirt.virsh import ENV, Virsh
 from reberth.services.agent.tasks import VANISHED, Finding
 
 _EVENT = re.compile(r"event '([\w-]+)' for domain '(.*?)'(?:: (.*)|:?$)")
-_REDEFINING = ("device-added", "device-removed", "metadata-change", "tunable", "disk-change")
 _DEATHS = {
     "Failed": "its QEMU process died",
     "Crashed": "the guest panicked",
@@ -25,7 +24,6 @@ _RETRY = 1.0
 
 class Listener:
     def __init__(self, virsh: Virsh, changed: Callable[[], None]) -> None:
-        self.redefined = False  # Some domain's XML may have changed.
         self._virsh, self._changed = virsh, changed
         self._news = threading.Condition()
         self._omens: dict[str, str] = {}
@@ -55,9 +53,7 @@ class Listener:
             return
         kind, domain, detail = event[1], event[2], event[3] or ""
         what, _, why = detail.partition(" ")
-        if kind in _REDEFINING or (kind, what) == ("lifecycle", "Defined"):
-            self.redefined = True
-        elif kind != "lifecycle":
+        if kind != "lifecycle":
             return
         with self._news:
             if what in ("Started", "Resumed"):

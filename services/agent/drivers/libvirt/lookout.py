@@ -1,16 +1,11 @@
 """What libvirt's listing means for us, with one listing shared by all who ask at once."""
 
-import hashlib
-import re
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
 from math import inf
 from pathlib import Path
 
-import msgspec
-
-from reberth.events.reports import Domain
 from reberth.services.agent.drivers.base import Notice, Unreachable
 from reberth.services.agent.drivers.libvirt.listener import Listener
 from reberth.services.agent.drivers.libvirt.virsh import (
@@ -22,34 +17,37 @@ from reberth.services.agent.drivers.libvirt.virsh import (
     Virsh,
 )
 from reberth.services.agent.drivers.sessions import file_of
-from reberth.services.agent.tasks import RUNNING, VANISHED, Definition, Finding, Look, Sight
-from reberth.services.poolfile.domains import describe
+from reberth.services.agent.tasks import RUNNING, VANISHED, Finding
 
 POLL = 3.0  # Events are lost whenever libvirtd restarts, so look as well as listen.
-_REREAD = 60.0  # Some changes to a domain send no event.
+_GLANCE = 0.1  # Between looks at `stamp`.
 _EVENT_LAG = 5.0  # How long to wait to learn why a domain that we saw running is gone.
+_RELAPSE = 2.0  # A guest that is resumed on a disk that is still full pauses again within this.
 _CRASHED = 6
-_BY_USER = (PAUSED, 1)
+_BY_USER, _BY_DISK_ERROR = (PAUSED, 1), (PAUSED, 5)
 _TROUBLES = {
     (PAUSED, 0): "it is paused, for no known reason",
-    (PAUSED, 5): "it is paused after a disk error",
     (PAUSED, 6): "it is paused by its own watchdog",
     (PAUSED, 10): "the guest panicked",
     (PAUSED, 13): "it is paused after a failed post-copy migration",
     (PAUSED, 14): "it is paused after an error in libvirt",
 }
 _INCOMING = Finding("incoming")
+_PAUSED = Finding("running", paused=True)
 
 
 class Lookout:
-    def __init__(self, virsh: Virsh, folder: Path, notice: Notice) -> None:
+    def __init__(
+        self, virsh: Virsh, folder: Path, notice: Notice, stamp: Callable[[], object]
+    ) -> None:
+        """`stamp` is cheap, and changes when a domain does."""
+        self._stamp = stamp
         self._virsh, self._folder, self._notice = virsh, folder, notice
         self._lock = threading.Lock()
         self._latest: Listing | str = "libvirt has not been asked"
-        self._begun = self._ended = self._stirred = self._reread = -inf
+        self._begun = self._ended = self._stirred = -inf
         self._ran_here: set[str] = set()
-        self._sizes: dict[str, tuple[int, int]] = {}  # By UUID.
-        self._digests = _load(folder / "definitions.json")
+        self._resumed_at: dict[str, float] = {}
         self._closed = threading.Event()
         self.listener = Listener(virsh, self.stir)
         threading.Thread(target=self._poll, daemon=True).start()
@@ -63,8 +61,12 @@ class Lookout:
         self._notice("libvirt", None)
 
     def _poll(self) -> None:
-        while not self._closed.wait(POLL):
-            self._notice("libvirt", None)
+        stamp, due = self._stamp(), time.monotonic() + POLL
+        while not self._closed.wait(_GLANCE):
+            before, stamp = stamp, self._stamp()
+            if stamp != before or time.monotonic() >= due:
+                due = time.monotonic() + POLL
+                self._notice("libvirt", None)
 
     def listing(self, age: float = 0) -> Listing:
         """One that began at most `age` ago, and after the latest event."""
@@ -104,7 +106,8 @@ class Lookout:
         if domain not in self._ran_here:
             self._ran_here.add(domain)
             self.unfinished_start(domain).unlink(missing_ok=True)
-        return RUNNING
+        just_resumed = time.monotonic() - self._resumed_at.get(domain, -inf) < _RELAPSE
+        return _PAUSED if status == _BY_DISK_ERROR or just_resumed else RUNNING
 
     def probe(self, domain: str, age: float = 0) -> Finding:
         listing = self.listing(age)
@@ -124,61 +127,17 @@ class Lookout:
         outgoing = direction == "out" or (direction != "in" and domain in self._ran_here)
         return RUNNING if outgoing else _INCOMING
 
-    def look(self, look: Look) -> Sight:
-        listing = self.listing()
-        active = {name: entry for name, entry in listing.entries.items() if entry.active}
-        self._ran_here &= {*active, *look.expected}
-        gone = set(look.expected) - active.keys()
-        findings = {name: self.find(name, listing) for name in (*active, *gone)}
-        running = {name: active[name] for name in active if findings[name].state == "running"}
-        redefined = self._reread_domains(active, running)
-        domains = {
-            name: Domain(*self._sizes.get(entry.uuid, (0, 0)), findings[name].state == "incoming")
-            for name, entry in active.items()
-            if findings[name].state != "stopped"
-        }
-        unusual = {name: found for name, found in findings.items() if found != RUNNING}
-        return Sight(None, domains, unusual, listing.hazards, redefined)
+    def find_all(self, listing: Listing, expected: tuple[str, ...]) -> dict[str, Finding]:
+        """Of the active domains, and of the `expected` ones that are gone."""
+        names = {name for name, entry in listing.entries.items() if entry.active}.union(expected)
+        self._ran_here &= names
+        return {name: self.find(name, listing) for name in sorted(names)}
 
-    def forget_definition(self, domain: str) -> None:
-        self._digests.pop(domain, None)
-
-    def _reread_domains(
-        self, active: dict[str, Entry], running: dict[str, Entry]
-    ) -> dict[str, Definition]:
-        """Keep the sizes up to date, and return the definitions that have changed."""
-        everything = self.listener.redefined or time.monotonic() >= self._reread
-        if everything:
-            self.listener.redefined, self._reread = False, time.monotonic() + _REREAD
-        sizes = {e.uuid: self._sizes[e.uuid] for e in active.values() if e.uuid in self._sizes}
-        unsized = {name: e for name, e in active.items() if everything or e.uuid not in sizes}
-        for name, xml in self._virsh.xml(unsized).items():
-            sizes[active[name].uuid] = _size(xml)
-        self._sizes = sizes
-        before = {name: digest for name, digest in self._digests.copy().items() if name in active}
-        unread = {name: e for name, e in running.items() if everything or name not in before}
-        digests, changed = dict(before), {}
-        for name, xml in self._virsh.definitions(unread).items():
-            digests[name] = hashlib.sha256(xml.encode()).hexdigest()
-            if before.get(name, digests[name]) != digests[name]:
-                memory, cpus = map(max, _size(xml), sizes.get(active[name].uuid, (0, 0)))
-                changed[name] = Definition(xml, memory, cpus)
-        if digests != self._digests:
-            self._digests = digests
-            with suppress(OSError):  # It only serves to notice changes made while we are down.
-                (self._folder / "definitions.json").write_bytes(msgspec.json.encode(digests))
-        return changed
-
-
-def _size(xml: str) -> tuple[int, int]:
-    # Someone else's domain may have a name that a pool file would refuse.
-    nameless = re.sub(r"<name>[^<]*</name>", "<name>any</name>", xml, count=1)
-    described = describe.__wrapped__(nameless)  # Its cache would keep every XML that we ever saw.
-    return described.memory, described.cpus
-
-
-def _load(path: Path) -> dict[str, str]:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=dict[str, str])
-    except (OSError, msgspec.DecodeError):
-        return {}
+    def resume(self, domain: str, entry: Entry) -> None:
+        """QEMU tries the failed write again, and pauses again if there is still no room."""
+        now = time.monotonic()
+        due = now - self._resumed_at.get(domain, -inf) >= POLL + _RELAPSE
+        if (entry.state, entry.reason) == _BY_DISK_ERROR and due:
+            self._resumed_at[domain] = now
+            command = ["resume", entry.uuid]
+            threading.Thread(target=self._virsh.run, args=[command], daemon=True).start()

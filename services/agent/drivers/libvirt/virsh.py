@@ -4,7 +4,7 @@ import re
 import shlex
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from reberth.events import programs
@@ -13,7 +13,7 @@ from reberth.services.agent.drivers.base import PRIVATE, Unreachable
 
 DEADLINE = 10.0
 ENV = PRIVATE | {"LC_ALL": "C", "LIBVIRT_AUTOSTART": "0"}
-_BATCH = 100
+STDIN = "/proc/self/fd/0"
 _OUTPUT_LIMIT = 64 * 2**20
 _MARK = f"mark-{uuid.uuid4().hex}"  # Between the answers to commands that share a process.
 _STATE = re.compile(r"^Domain: '(.*)'\n\s+state\.state=(\d+)\n\s+state\.reason=(\d+)$", re.M)
@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     uuid: str
     state: int  # virDomainState
     reason: int
+    persistent: bool = True
 
     @property
     def active(self) -> bool:
@@ -42,6 +43,9 @@ class Listing(NamedTuple):
     def active(self, domain: str) -> Entry | None:
         entry = self.entries.get(domain)
         return entry if entry and entry.active else None
+
+    def by_uuid(self, uuid: str) -> tuple[str, Entry] | None:
+        return next((each for each in self.entries.items() if each[1].uuid == uuid), None)
 
 
 class Job(NamedTuple):
@@ -83,10 +87,11 @@ class Virsh:
         return [answer.strip("\n") for answer in answers]
 
     def listing(self) -> Listing:
-        states, names, autostart, saved = self.ask(
+        states, names, transient, autostart, saved = self.ask(
             [
                 ["domstats", "--state"],
                 ["list", "--all", "--uuid", "--name"],
+                ["list", "--uuid", "--transient"],
                 ["list", "--all", "--name", "--autostart"],
                 ["list", "--all", "--name", "--with-managed-save"],
             ]
@@ -95,26 +100,13 @@ class Virsh:
         entries = {}
         for line in filter(None, names.splitlines()):
             handle, _, name = line.partition(" ")
-            entries[name] = Entry(handle, *known.get(name, STARTING))  # It came in between.
+            state, reason = known.get(name, STARTING)  # It came in between.
+            entries[name] = Entry(handle, state, reason, handle not in transient)
         hazards: dict[str, tuple[str, ...]] = {}
         for hazard, text in (("autostart", autostart), ("managed-save", saved)):
             for name in filter(None, text.splitlines()):
                 hazards[name] = (*hazards.get(name, ()), hazard)
         return Listing(entries, hazards, time.monotonic())
-
-    def xml(self, entries: Mapping[str, Entry], *flags: str) -> dict[str, str]:
-        """The XML of those domains that are still there."""
-        names, found = list(entries), dict[str, str]()
-        for start in range(0, len(names), _BATCH):
-            batch = names[start : start + _BATCH]
-            commands = [["dumpxml", *flags, entries[name].uuid] for name in batch]
-            answers = self.ask(commands, all_or_nothing=False)
-            found |= {name: xml + "\n" for name, xml in zip(batch, answers, strict=True) if xml}
-        return found
-
-    def definitions(self, entries: Mapping[str, Entry], *flags: str) -> dict[str, str]:
-        """What another host would need to start each of them afresh."""
-        return self.xml(entries, "--inactive", "--migratable", *flags)
 
     def job(self, entry: Entry, timeout: float = DEADLINE) -> Job:
         ran = self.run(["domjobinfo", "--rawstats", entry.uuid], timeout=timeout)

@@ -1,0 +1,43 @@
+#!/bin/sh
+# Reberth's start gate: a protected guest starts only on the host that holds it.
+# The agent writes this file as it starts. To open the gate until the next boot:
+#   touch @OPEN@
+# It must never call libvirt, which waits for it.
+state=@STATE@
+boot_id=@BOOT_ID@
+
+case "$2 $3" in
+"prepare begin" | "restore begin" | "migrate begin") ;;
+*) exit 0 ;;
+esac
+
+uuid=$(sed -n 's|^  <uuid>\([0-9a-f-]*\)</uuid>$|\1|p')
+[ -e @OPEN@ ] && exit 0
+[ -n "$uuid" ] && grep -qsxF "$uuid" "$state/protected" || exit 0
+
+now=$(cut -d. -f1 /proc/uptime)
+arriving=@ARRIVING@$uuid
+
+refuse() {
+  echo "Reberth: $1" >&2
+  exit 1
+}
+
+# A migration moves the one copy, and the agent reports where to. libvirt calls `prepare` next.
+if [ "$2" = migrate ]; then
+  flock -n -s "$state/gate.lock" true &&
+    refuse "no agent runs on this host, so the pool would lose sight of $1"
+  echo "$now" >"$arriving"
+  exit
+fi
+if [ -e "$arriving" ]; then
+  read -r since <"$arriving"
+  rm -f "$arriving"
+  [ "$2" = prepare ] && [ $((now - since)) -le 10 ] && exit 0
+fi
+
+# The first line names the boot that the permits were given in.
+if grep -qsxF "$uuid" "$state/permits" && grep -qF -- "$(head -n 1 "$state/permits")" "$boot_id"; then
+  exit 0
+fi
+refuse "this host does not hold $1, which may be running elsewhere; use \`reberth start\`"

@@ -1,0 +1,114 @@
+"""What the pool is to learn from a holder's definition. The holder's is the truth."""
+
+from typing import NamedTuple
+
+from reberth.events import facts
+from reberth.events.definitions import Definition, Summary, digest, digest_of_snapshots
+from reberth.events.spec import ResourceSpec
+from reberth.services.domains import disks
+from reberth.services.domains.description import parse, say_the_same, size_of
+from reberth.services.domains.passwords import hidden
+from reberth.services.projector.state import Resource, StoredDefinition
+
+
+class Copy(NamedTuple):
+    """A domain on a host."""
+
+    host: str
+    uuid: str
+    summary: Summary
+
+
+class News(NamedTuple):
+    xml: bool
+    live_disks: bool
+    snapshots: bool
+    details: bool  # The summary says all there is to these.
+    replaces: str  # The digest of the holder's XML, if the pool's is to replace it.
+
+    @property
+    def to_fetch(self) -> bool:
+        return self.xml or self.live_disks or self.snapshots
+
+
+def news_in(copy: Copy, resource: Resource, spec: ResourceSpec, armed: bool) -> News:
+    summary, ours = copy.summary, digest(spec.xml or "")
+    stored = resource.definition or StoredDefinition("")
+    differs = summary.xml not in ("", ours)
+    installed = summary.basis == ours and summary.untouched
+    outdated = summary.xml == stored.replaces or _is_format_1_leftover(summary, resource, spec)
+    replaces = summary.xml if differs and outdated and not installed else ""
+    if not summary.xml:
+        replaces = stored.replaces
+    # A guest arrives without its snapshots, and has them only once its host has taken it over.
+    knows_snapshots = bool(summary.basis) or not stored.snapshots or not armed
+    return News(
+        xml=differs and not replaces,
+        live_disks=summary.live_disks not in (None, digest(stored.live_disks)),
+        snapshots=knows_snapshots and summary.snapshots != digest_of_snapshots(stored.snapshots),
+        details=not (copy.host == stored.host == resource.last_host)
+        or (copy.uuid, replaces) != (stored.uuid, stored.replaces)
+        or (not replaces and (summary.memory, summary.cpus) != stored.size)
+        or (summary.autostart and not stored.autostart)
+        or (bool(summary.xml) and not stored.confirmed),
+        replaces=replaces,
+    )
+
+
+def _is_format_1_leftover(summary: Summary, resource: Resource, spec: ResourceSpec) -> bool:
+    """Guests in a log of format 1 were started over whatever definition their host had."""
+    if resource.definition or resource.as_applied or summary.basis or not spec.xml:
+        return False
+    return not summary.active or bool(summary.live_disks)
+
+
+def learned(
+    name: str, copy: Copy, body: Definition, news: News, resource: Resource, spec: ResourceSpec
+) -> facts.DefinitionLearned:
+    summary, stored = copy.summary, resource.definition
+    edited = news.xml and not summary.untouched and _is_edited(body.xml, spec.xml, stored)
+    live_disks = body.live_disks if news.live_disks else None
+    if edited and summary.live_disks is None and stored and stored.live_disks:
+        live_disks = ""  # It was edited while shut off, for its next boot.
+    delivered = not (stored and stored.replaces) or summary.basis == digest(spec.xml or "")
+    return facts.DefinitionLearned(
+        resource=name,
+        host=copy.host,
+        domain=summary.name,
+        uuid=copy.uuid,
+        xml=body.xml if news.xml else None,
+        live_disks=live_disks,
+        snapshots=body.snapshots if news.snapshots else None,
+        size=None if news.replaces and stored else (summary.memory, summary.cpus),
+        persistent=bool(summary.xml),
+        autostart=summary.autostart,
+        edited=edited,
+        replaces=news.replaces,
+        overrules=edited and not delivered,
+    )
+
+
+def _is_edited(theirs: str, ours: str | None, stored: StoredDefinition | None) -> bool:
+    if ours is None:
+        return False
+    if stored and stored.confirmed:
+        return not say_the_same(theirs, hidden(ours))
+    # A file written by hand differs from any domain, by all the defaults that libvirt adds.
+    return _outline(theirs) != _outline(ours)
+
+
+def _outline(xml: str) -> object:
+    root = parse(xml)
+    devices = [len(root.findall(f"devices/{kind}")) for kind in ("interface", "hostdev", "tpm")]
+    return root.findtext("name"), size_of(root), disks.layout(root), devices
+
+
+def room_for(
+    declared: tuple[int, int], was: tuple[int, int], now: tuple[int, int]
+) -> tuple[int, int]:
+    """The room follows the guest's size, unless an operator had reserved more than it `was`."""
+    memory, cpus = (
+        max(new, kept) if kept > old else new
+        for kept, old, new in zip(declared, was, now, strict=True)
+    )
+    return memory, cpus

@@ -1,0 +1,83 @@
+"""A domain's name, UUID and size, as its XML gives them."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, canonicalize
+
+from reberth.events.errors import BadInput
+from reberth.events.units import MOST_MIB, shown
+
+# Unlike sizes in a pool file, libvirt's KB and MB are decimal.
+_BYTES = {"b": 1, "byte": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgtpe", 1)
+    for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
+}
+
+
+class Description(NamedTuple):
+    name: str
+    uuid: str
+    memory: int
+    cpus: int
+
+
+def parse(xml: str) -> Element:
+    from defusedxml import DefusedXmlException, ElementTree
+
+    try:
+        root: Element = ElementTree.fromstring(xml, forbid_dtd=True)
+    except DefusedXmlException:
+        raise BadInput("bad-xml", "domain XML may not have a DOCTYPE or entities") from None
+    except (ElementTree.ParseError, ValueError) as error:
+        raise BadInput("bad-xml", f"this is not well-formed XML: {error}") from None
+    return root
+
+
+@lru_cache(maxsize=2**17)
+def describe(xml: str) -> Description:
+    root = parse(xml)
+    if root.tag != "domain":
+        message = f"the XML is {shown(root.tag)}, not a domain; save it with `virsh dumpxml`"
+        raise BadInput("bad-xml", message)
+    name = root.findtext("name", "").strip()
+    if not name or name.startswith("-") or "/" in name or not name.isprintable():
+        raise BadInput("bad-xml", "the domain needs a <name>, with no / and no leading -")
+    uuid = root.findtext("uuid", "").strip().lower().replace("-", "")
+    return Description(name, uuid, *size_of(root))
+
+
+def size_of(root: Element) -> tuple[int, int]:
+    """MiB and CPUs. With NUMA cells, libvirt adds up them and the DIMMs, whatever <memory> says."""
+    memory = root.find("memory")
+    total = 0 if memory is None else _bytes(memory, memory.text or "0")
+    if cells := root.findall("cpu/numa/cell"):
+        dimms = root.findall("devices/memory/target/size")
+        total = sum(_bytes(cell, cell.get("memory", "0")) for cell in cells)
+        total += sum(_bytes(dimm, dimm.text or "0") for dimm in dimms)
+    mib, cpus = math.ceil(total / 2**20), _number("vcpu", root.findtext("vcpu", "1"))
+    if mib > MOST_MIB or cpus > 10**6:
+        raise BadInput("bad-xml", "the domain's <memory> or <vcpu> is beyond any host")
+    return mib, cpus
+
+
+def say_the_same(one: str | None, other: str | None) -> bool:
+    """Line ends, indentation, quotes and comments aside."""
+    if one == other or not (one and other):
+        return one == other
+    parse(one), parse(other)  # Refuses entities, which `canonicalize` would expand.
+    return canonicalize(one, strip_text=True) == canonicalize(other, strip_text=True)
+
+
+def _bytes(element: Element, amount: str) -> int:
+    unit = element.get("unit", "KiB")
+    if unit.lower() not in _BYTES:
+        raise BadInput("bad-xml", f"libvirt has no memory unit {shown(unit)}")
+    return _number(element.tag, amount) * int(_BYTES[unit.lower()])
+
+
+def _number(tag: str, text: str) -> int:
+    if not text.strip().isdecimal() or len(text.strip()) > 20:
+        raise BadInput("bad-xml", f"<{tag}> holds {shown(text)}, not a whole number")
+    return int(text)

@@ -1,0 +1,76 @@
+"""The disks that a guest writes to, which need not be those of its next boot."""
+
+from xml.etree.ElementTree import Element, tostring
+
+from reberth.services.domains.description import parse
+
+
+def writable(root: Element) -> list[Element]:
+    return [
+        disk
+        for disk in root.iterfind("devices/disk")
+        if disk.get("device", "disk") in ("disk", "lun")
+        and disk.find("readonly") is None
+        and disk.find("transient") is None
+    ]
+
+
+def path_of(disk: Element) -> str:
+    """Of a <disk>, a <backingStore> or a <mirror>."""
+    source = disk.find("source")
+    keys = ("file", "dev", "dir", "protocol", "name", "pool", "volume")
+    return "" if source is None else ":".join(filter(None, map(source.get, keys)))
+
+
+def file_of(disk: Element) -> str | None:
+    source = disk.find("source")
+    return None if source is None else source.get("file")
+
+
+def first(root: Element) -> str:
+    return next(map(path_of, writable(root)), "")
+
+
+def paths(xml: str) -> set[str]:
+    """Every image that the guest writes to or has written to."""
+    chains = (each for disk in writable(parse(xml)) for each in (disk, *disk.iter("backingStore")))
+    return set(filter(None, map(path_of, chains)))
+
+
+def layout(root: Element) -> dict[str, str]:
+    """Each writable disk's image, by target."""
+    return {_target(disk): path_of(disk) for disk in writable(root)}
+
+
+def live_disks(live: Element, persistent: Element | None) -> str:
+    """The running guest's disks as a domain of their own, or "" if `persistent` has the same."""
+    copying = live.find("devices/disk/mirror") is not None
+    if persistent is not None and layout(live) == layout(persistent) and not copying:
+        return ""
+    inner = "".join(tostring(disk, "unicode").rstrip() for disk in writable(live))
+    return f"<domain><devices>{inner}</devices></domain>"
+
+
+def with_disks(xml: str, live: str) -> str:
+    """`xml` with the disks that `live_disks` gave."""
+    root, disks = parse(xml), writable(parse(live))
+    if (devices := root.find("devices")) is None:
+        root.append(devices := Element("devices"))
+    for disk in writable(root):
+        devices.remove(disk)
+    # The definition may since have given a disk's slot or boot order to another device.
+    taken = [each.attrib for each in devices.iterfind("*/address") if each.get("type") == "pci"]
+    taken += [each.attrib for each in devices.iterfind("*/boot")]
+    by_kind = root.find("os/boot") is not None
+    for disk in disks:
+        for child in list(disk):
+            clashes = child.tag in ("address", "boot") and child.attrib in taken
+            if clashes or child.tag == "mirror" or (child.tag == "boot" and by_kind):
+                disk.remove(child)
+    devices[:0] = disks
+    return tostring(root, "unicode")
+
+
+def _target(disk: Element) -> str:
+    target = disk.find("target")
+    return "" if target is None else target.get("dev", "")
