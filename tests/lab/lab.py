@@ -242,6 +242,20 @@ class Host:
         rows = self.virsh("domblklist", guest.uuid, *flags).strip().splitlines()
         return {target: Path(source) for target, source in (r.split(maxsplit=1) for r in rows)}
 
+    def definition_of(self, guest, *flags):
+        """The XML of its next boot, or nothing."""
+        return self.virsh("dumpxml", "--inactive", *flags, guest.uuid, check=False)
+
+    def snapshots_of(self, guest):
+        return set(self.virsh("snapshot-list", "--name", guest.uuid).split())
+
+    def edit(self, guest, old, new):
+        """What `virsh edit` does."""
+        xml = self.definition_of(guest, "--security-info")
+        assert old in xml
+        (self.directory / "edited.xml").write_text(xml.replace(old, new))
+        self.virsh("define", self.directory / "edited.xml")
+
     def migrate(self, guest, target, *flags):
         self.virsh("migrate", "--live", "--p2p", "--unsafe", *flags, guest.uuid, target.uri)
 
@@ -293,6 +307,15 @@ class Host:
     def kill_agent(self):
         self.signal("/run/agent.pid", "KILL")
         self.run("flock", "/var/lib/reberth/stamp.json", "true")  # Until it is gone.
+
+    @property
+    def has_agent(self):
+        return (self.directory / "rc").exists()
+
+    def disable_agent(self):
+        """Now, and at each later boot."""
+        (self.directory / "rc").unlink()
+        self.kill_agent()
 
 
 class Lab:

@@ -1,6 +1,7 @@
 """Reberth's real daemons in the lab. All but the agents run on the switch."""
 
 import json
+import time
 from contextlib import contextmanager, suppress
 
 from reberth.events.client import Client
@@ -68,9 +69,17 @@ class Pool:
 
     def start_daemons(self, *roles):
         for role in roles:
-            self.lab.spawn(role, *reberth(role))
+            self.start_daemon(role)
         for host in self.hosts:
             start_agent(host)
+
+    def start_daemon(self, role):
+        """It holds a lock on a file that names it, so that `stop_daemon` can wait for its end."""
+        script = f'echo $$ >{role}.lock; exec 9<{role}.lock; flock 9; exec "$@"'
+        self.lab.spawn(role, "sh", "-c", script, "sh", *reberth(role))
+
+    def stop_daemon(self, role):
+        self.lab.run("sh", "-c", f'kill "$(cat {role}.lock)"; flock {role}.lock true')
 
     def guest(self, name, host, heavy=False, **keys):
         guest = self.lab.guest(name, heavy)
@@ -90,10 +99,62 @@ class Pool:
         for guest in self.lab.guests:
             assert self.await_running(guest).name == resources[guest.name]["host"]
 
-    def apply(self, **settings):
+    def protect(self, guest, host, boots=1, **keys):
+        """Add it to a pool that is running already. The pool starts it, unless it runs."""
+        self.file["resources"][guest.name] = {"xml": str(guest.file), "host": host.name, **keys}
+        ran = self.apply()
+        self.await_running(guest, on=host, boots=boots)
+        return ran
+
+    def apply(self, *flags, check=True, **settings):
         self.file["pool"] |= {key.replace("_", "-"): value for key, value in settings.items()}
         (self.lab.directory / "pool.json").write_text(json.dumps(self.file))
-        self.do("apply", "pool.json")
+        return self.do("apply", "pool.json", *flags, check=check)
+
+    def exported_xml(self, guest):
+        return json.loads(self.do("export", "--json").stdout)["resources"][guest.name]["xml"]
+
+    def findings(self):
+        """What `doctor` has to complain of."""
+        findings = json.loads(self.do("doctor", "--json", check=False).stdout)["findings"]
+        return [finding for finding in findings if finding["level"] != "ok"]
+
+    def fail_over(self, guest, host, boots):
+        """Cut the power of its host. Returns the one that it runs on then."""
+        host.power("off")
+        self.await_host(host, "fenced")
+        return self.await_running(guest, boots=boots)
+
+    def revive(self, host):
+        """Give it back its power and its agent."""
+        host.power("on")
+        if not host.has_agent:
+            start_agent(host)
+        self.await_host(host, "up")
+
+    def shut_down(self, guest, host):
+        host.virsh("shutdown", guest.uuid)
+        self.await_resource(guest, state="stopped", settled=True)
+
+    def clear(self):
+        """Check the guests of one test, and leave an empty, whole pool for the next."""
+        guests, self.lab.guests = self.lab.guests, []
+        try:
+            for guest in guests:
+                self.lab.check(guest)
+        finally:
+            self.file["resources"] = {}
+            if names := list(self.status().resources):
+                self.do("remove", *names, "--yes", "--force", "--detach")
+            for host in self.hosts:
+                self.revive(host)
+                for domain in host.virsh("list", "--all", "--uuid").split():
+                    host.virsh("destroy", domain, check=False)
+                    leftovers = ["--snapshots-metadata", "--managed-save", "--nvram"]
+                    host.virsh("undefine", domain, *leftovers, check=False)
+            if self.status().mode != "armed":
+                self.do("arm", "--yes")
+            self.await_calm()
 
     def do(self, *arguments, check=True):
         return self.lab.run(*reberth(*arguments), check=check)
@@ -104,6 +165,16 @@ class Pool:
                 return condition()
 
         return until(despite_outages, what, PATIENCE)
+
+    def throughout(self, seconds, condition, what):
+        """For what must not happen, which no event announces."""
+        end = time.monotonic() + seconds
+
+        def over():
+            assert condition(), f"expected {what}"
+            return time.monotonic() > end
+
+        self.until(over, what)
 
     def status(self):
         return self.until(self._client.status, "Redis")
@@ -131,6 +202,27 @@ class Pool:
             return any(words in alert.message for alert in self.status().alerts)
 
         self.until(raised, f"an alert about {words}")
+
+    def alerts(self, code):
+        return [alert for alert in self.status().alerts if alert.code == code]
+
+    def await_learnt(self, guest, words):
+        self.until(lambda: words in self.exported_xml(guest), f"{words} in the pool's XML")
+
+    def await_learnt_disk(self, image):
+        """A disk that only the running guest has is in the log, but not in an export."""
+
+        def logged():
+            lines = self.do("log", "export").stdout.splitlines()
+            return any('"definition.learned"' in line and str(image) in line for line in lines)
+
+        self.until(logged, f"{image.name} in a definition.learned event")
+
+    def await_defined(self, guest, on):
+        def only_there():
+            return [host for host in self.hosts if host.powered and host.defines(guest)] == [on]
+
+        self.until(only_there, f"{guest.name} to be defined on {on.name} alone")
 
     def await_calm(self):
         def calm():

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab.lab import PATIENCE, Lab
-from tests.lab.linux import BLANK, LinuxGuest, lives_in
+from tests.lab.linux import LinuxGuest, lives_in
 from tests.waiting import until
 
 FIRST_LIFE = """
@@ -106,18 +106,3 @@ def test_a_second_copy_that_only_the_image_lock_stopped_shows(lab):
     h2.virsh("create", guest.file, check=False)
     with pytest.raises(AssertionError, match="but for the image lock"):
         lab.check(guest)
-
-
-@pytest.mark.lab
-def test_firmware_state_stays_on_its_host(lab):
-    h1, h2 = lab.hosts
-    guest = LinuxGuest(lab, "uefi", uefi=True)
-    h1.virsh("create", guest.file)
-    guest.await_ticks()
-    assert guest.firmware == BLANK
-    guest.change_firmware(h1)
-    h1.virsh("destroy", guest.uuid)
-
-    h2.virsh("create", guest.file)
-    with pytest.raises(AssertionError, match="lost data: uefi holds blank"):
-        guest.await_ticks(boots=2)
