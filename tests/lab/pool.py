@@ -131,6 +131,8 @@ class Pool:
         if not host.has_agent:
             start_agent(host)
         self.await_host(host, "up")
+        if self.status().hosts[host.name].service == "resting":  # After its third power cut.
+            self.do("undrain", host.name, "--stay")
 
     def shut_down(self, guest, host):
         host.virsh("shutdown", guest.uuid)
