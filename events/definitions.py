@@ -42,6 +42,7 @@ class Summary(Struct, frozen=True, omit_defaults=True, gc=False):
     cpus: int = 0
     disk: str = ""  # Its first writable one.
     active: bool = False
+    drifted: bool = False  # It runs with another size or other devices than it is defined with.
     autostart: bool = False
     basis: str = ""  # The digest of the pool's XML when this host last took the guest over.
     untouched: bool = False  # It is the pool's XML, as libvirt spells it.

@@ -15,6 +15,7 @@ from reberth.events.definitions import (
 from reberth.services.agent.tasks import Reading
 from reberth.services.domains import disks, passwords
 from reberth.services.domains.description import parse, size_of
+from reberth.services.domains.persistence import outline
 
 
 class Dump(NamedTuple):
@@ -46,5 +47,6 @@ def reading_of(name: str, dump: Dump, before: Reading | None) -> Reading:
         cpus=cpus,
         disk=disks.first(roots[0]),
         active=live is not None,
+        drifted=outline(roots[0]) != outline(roots[-1]),
     )
     return Reading(summary, Definition(xml, live_disks, snapshots))

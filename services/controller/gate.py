@@ -1,7 +1,5 @@
 """Tells each host's start gate which guests the pool protects."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from reberth.events.definitions import Protection
@@ -11,6 +9,8 @@ from reberth.services.controller.context import Context
 from reberth.services.projector.state import Host
 
 SEND_AGAIN = 2.0
+REMEMBERED = 8  # Earlier lists, from which a host needs only the change.
+MOST_AT_ONCE, PAUSE = 100_000, 0.25  # UUIDs in all notices, so that a large pool is told in turns.
 
 
 @dataclass
@@ -18,9 +18,9 @@ class _Gates:
     known: dict[str, str] = field(default_factory=dict)  # The digest of what each host's knows.
     behind: dict[str, None] = field(default_factory=dict)
     basis: object = None
-    now: Protection = field(default_factory=Protection)
-    before: Protection = field(default_factory=Protection)
-    digests: tuple[str, str] = ("", "")  # Of those two.
+    digest: str = ""  # Of the latest list.
+    lists: dict[str, Protection] = field(default_factory=lambda: {"": Protection()})  # By digest.
+    changes: dict[str, Protect] = field(default_factory=dict)  # To the latest, by `since`.
 
 
 def reported(ctx: Context, host: str, digest: str | None) -> None:
@@ -32,23 +32,30 @@ def reported(ctx: Context, host: str, digest: str | None) -> None:
 
 
 def decide(ctx: Context) -> None:
-    gates = ctx.memo(_Gates)
-    if not gates.known:
+    gates, sent = ctx.memo(_Gates), 0
+    if not gates.known or ctx.timers.running(("pool", "", "gates")):
         return
     _follow_pool(ctx, gates)
     for name in list(gates.behind):
         host, known = ctx.state.hosts.get(name), gates.known.get(name)
-        if host is None or not host.alive or known in (None, gates.digests[0]):
+        if host is None or not host.alive or known is None or known == gates.digest:
             del gates.behind[name]
-        elif known is not None and _is_due(ctx, name, host, (known, gates.digests[0])):
-            ctx.turn.notices.append((name, _change(gates, known)))
+        elif sent >= MOST_AT_ONCE:
+            ctx.timers.start(("pool", "", "gates"), PAUSE)
+            return
+        elif _is_due(ctx, name, host, (known, gates.digest)):
+            change = gates.changes.get(known) or gates.changes.setdefault(
+                known, _change(gates, known)
+            )
+            ctx.turn.notices.append((name, change))
+            sent += len(change.add) + len(change.drop)
 
 
 def _is_due(ctx: Context, name: str, host: Host, token: object) -> bool:
-    stuck = name in ctx.senses.silent or bool(host.machine.blind) or host.agent_left
+    silent = name in ctx.senses.silent
+    stuck = silent or bool(host.machine.blind) or host.agent_left
     return (
-        ctx.timers.every(("pool", name, "gate"), SEND_AGAIN, token, background=stuck)
-        and name not in ctx.senses.silent
+        ctx.timers.every(("pool", name, "gate"), SEND_AGAIN, token, background=stuck) and not silent
     )
 
 
@@ -58,29 +65,30 @@ def _follow_pool(ctx: Context, gates: _Gates) -> None:
     if basis == gates.basis:
         return
     uuids = frozenset(index.protected.values() if state.mode == "armed" else ())
-    gates.basis, now = basis, Protection(uuids, state.spec.settings.guest_state)
-    if now != gates.now:
-        gates.before, gates.now, gates.digests = gates.now, now, (now.digest, gates.digests[0])
-        gates.behind = dict.fromkeys(gates.known)
+    gates.basis, latest = basis, Protection(uuids, state.spec.settings.guest_state)
+    if (digest := latest.digest) != gates.digest:
+        gates.lists = dict(list(gates.lists.items())[-REMEMBERED:]) | {digest: latest}
+        gates.digest, gates.changes, gates.behind = digest, {}, dict.fromkeys(gates.known)
 
 
 def _change(gates: _Gates, known: str) -> Protect:
-    whole = known != gates.digests[1]
-    old, new = frozenset[str]() if whole else gates.before.uuids, gates.now.uuids
-    add, drop = tuple(sorted(new - old)), tuple(sorted(old - new))
-    return Protect(since=known, whole=whole, add=add, drop=drop, guest_state=gates.now.guest_state)
+    old, new = gates.lists.get(known, Protection()), gates.lists[gates.digest]
+    return Protect(
+        since=known,
+        whole=known not in gates.lists,
+        add=tuple(sorted(new.uuids - old.uuids)),
+        drop=tuple(sorted(old.uuids - new.uuids)),
+        guest_state=new.guest_state,
+    )
 
 
-def to_close(ctx: Context, names: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """By host, those of these guests that the pool is about to start and somebody could there."""
-    closing = defaultdict[str, list[str]](list)
-    for name in names:
-        resource = ctx.state.resources.get(name)
-        if resource and resource.wanted == "started" and name in ctx.index.protected:
-            hosts = {resource.last_host, *(each.host for each in definitions.copies(ctx, name))}
-            for host in filter(None, hosts - resource.holds.keys()):
-                closing[host].append(name)
-    return {host: tuple(names) for host, names in closing.items()}
+def where_to_close(ctx: Context, name: str) -> set[str]:
+    """If the pool is about to start the guest, the hosts on which somebody could do so too."""
+    resource = ctx.state.resources[name]
+    if resource.wanted != "started" or name not in ctx.index.protected:
+        return set()
+    hosts = {resource.last_host, *(each.host for each in definitions.copies(ctx, name))}
+    return {host for host in hosts if host and host not in resource.holds}
 
 
 def review_host(ctx: Context, name: str, host: Host) -> None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from reberth.events import facts
 from reberth.events.definitions import Definition, Summary, digest, digest_of_snapshots
 from reberth.events.spec import ResourceSpec
-from reberth.services.domains import disks
-from reberth.services.domains.description import parse, say_the_same, size_of
+from reberth.services.domains.description import parse, say_the_same
 from reberth.services.domains.passwords import hidden
+from reberth.services.domains.persistence import outline
 from reberth.services.projector.state import Resource, StoredDefinition
 
 
@@ -35,9 +35,15 @@ def news_in(copy: Copy, resource: Resource, spec: ResourceSpec, armed: bool) -> 
     summary, ours = copy.summary, digest(spec.xml or "")
     stored = resource.definition or StoredDefinition("")
     differs = summary.xml not in ("", ours)
-    installed = summary.basis == ours and summary.untouched
-    outdated = summary.xml == stored.replaces or _is_format_1_leftover(summary, resource, spec)
-    replaces = summary.xml if differs and outdated and not installed else ""
+    if resource.definition:
+        outdated = summary.xml == stored.replaces and not (
+            summary.untouched and summary.basis == ours
+        )
+    elif summary.untouched:  # An `apply` may have come while it was first started.
+        outdated = summary.basis != ours
+    else:
+        outdated = _is_format_1_leftover(summary, resource, spec)
+    replaces = summary.xml if differs and outdated else ""
     if not summary.xml:
         replaces = stored.replaces
     # A guest arrives without its snapshots, and has them only once its host has taken it over.
@@ -57,9 +63,9 @@ def news_in(copy: Copy, resource: Resource, spec: ResourceSpec, armed: bool) -> 
 
 def _is_format_1_leftover(summary: Summary, resource: Resource, spec: ResourceSpec) -> bool:
     """Guests in a log of format 1 were started over whatever definition their host had."""
-    if resource.definition or resource.as_applied or summary.basis or not spec.xml:
+    if resource.as_applied or summary.basis or not spec.xml:
         return False
-    return not summary.active or bool(summary.live_disks)
+    return not summary.active or summary.drifted
 
 
 def learned(
@@ -94,13 +100,7 @@ def _is_edited(theirs: str, ours: str | None, stored: StoredDefinition | None) -
     if stored and stored.confirmed:
         return not say_the_same(theirs, hidden(ours))
     # A file written by hand differs from any domain, by all the defaults that libvirt adds.
-    return _outline(theirs) != _outline(ours)
-
-
-def _outline(xml: str) -> object:
-    root = parse(xml)
-    devices = [len(root.findall(f"devices/{kind}")) for kind in ("interface", "hostdev", "tpm")]
-    return root.findtext("name"), size_of(root), disks.layout(root), devices
+    return outline(parse(theirs)) != outline(parse(ours))
 
 
 def room_for(

@@ -27,7 +27,7 @@ class _Round:
     moved: bool
     began: float
     names: dict[str, None] = field(default_factory=dict)
-    last_hosts: set[str] = field(default_factory=set)  # Their gates may be open to one of them.
+    close_gate: dict[str, list[str]] = field(default_factory=dict)  # Of those, by host.
 
 
 @dataclass
@@ -93,10 +93,8 @@ def _begin(ctx: Context, memo: _Searches) -> None:
         if key not in rounds:
             rounds[key] = _Round(memo.number, *key, ctx.now.monotonic)
         rounds[key].names[name] = None
-        if (stored := ctx.state.resources[name].definition) and not ctx.state.resources[
-            name
-        ].orphaned:
-            rounds[key].last_hosts.add(stored.host)
+        for host in gate.where_to_close(ctx, name):
+            rounds[key].close_gate.setdefault(host, []).append(name)
         memo.round_of[name] = rounds[key]
     memo.unasked.clear()
     memo.rounds += rounds.values()
@@ -118,28 +116,29 @@ def ask(ctx: Context, hosts: list[str]) -> None:
     probed = (name for each in thorough if each.driver == "ocf" for name in each.names)
     ocf = {name: specs[name] for name in probed if name in specs}
     nonce, interval = f"{ctx.token}/{memo.number}", ctx.state.spec.settings.heartbeat
-    closing = gate.to_close(ctx, (name for each in memo.rounds for name in each.names))
     for name in hosts:
         host, ear = ctx.state.hosts[name], ctx.senses.ears[name]
         if host.alive and host.boot:
             # An agent may still have a resource that was removed and is now declared again.
             full = ear.revision is None or any(_owes_answer(ear, each) for each in thorough)
             probe = ocf if "ocf" in host.machine.drivers else {}
+            closing = (
+                n for each in memo.rounds for n in each.close_gate.get(name, ()) if n in each.names
+            )
             survey = Survey(
                 nonce=nonce,
                 heartbeat=interval,
                 full=full,
                 probe=probe,
-                close_gate=closing.get(name, ()),
+                close_gate=tuple(closing),
             )
             ctx.turn.notices.append((name, survey))
 
 
-def is_awaited(name: str, host: Host, ear: Ear, search: _Round) -> bool:
+def is_awaited(host: Host, ear: Ear, search: _Round) -> bool:
     if host.state == "fenced" or (host.state == "lost" and host.parked and not search.moved):
         return False
-    nearby = host.state == "up" or (host.alive and name in search.last_hosts)
-    if search.reach == "nearby" and not (nearby and host.boot):
+    if search.reach == "nearby" and (host.state != "up" or not host.boot):
         return False
     return _owes_answer(ear, search) or search.driver in host.machine.blind
 
@@ -152,9 +151,16 @@ def _owes_answer(ear: Ear, search: _Round) -> bool:
 
 def _awaited(ctx: Context, search: _Round) -> list[str]:
     ears = ctx.senses.ears
-    return [
-        name for name, host in ctx.state.hosts.items() if is_awaited(name, host, ears[name], search)
-    ]
+    return [name for name, host in ctx.state.hosts.items() if is_awaited(host, ears[name], search)]
+
+
+def _silent_last_host(ctx: Context, name: str, search: _Round) -> str | None:
+    """Its start gate is open to the guest, so somebody could be starting it there."""
+    resource = ctx.state.resources[name]
+    last = resource.definition.host if resource.definition and not resource.orphaned else ""
+    host = ctx.state.hosts.get(last)
+    silent = host and host.state == "lost" and not host.parked
+    return last if silent and ctx.senses.ears[last].surveyed < search.number else None
 
 
 def _conclude(ctx: Context, search: _Round) -> bool:
@@ -164,7 +170,12 @@ def _conclude(ctx: Context, search: _Round) -> bool:
         record_libvirt_sightings(ctx, name, search.names)
     for name in search.names:
         definitions.choose_original(ctx, name)
-    if known := tuple(name for name in search.names if not definitions.is_being_fetched(ctx, name)):
+    known = tuple(
+        name
+        for name in search.names
+        if not (definitions.is_being_fetched(ctx, name) or _silent_last_host(ctx, name, search))
+    )
+    if known:
         ctx.record(facts.SearchEnded(resources=known))
     return len(known) == len(search.names)
 
@@ -178,17 +189,21 @@ def record_libvirt_sightings(ctx: Context, host: str, names: dict[str, None] | N
 
 
 def _chase(ctx: Context, stuck: list[_Round], late: list[_Round]) -> None:
-    awaited = {id(each): _awaited(ctx, each) for each in stuck}
-    hosts = sorted({name for names in awaited.values() for name in names})
+    awaited: dict[str, list[str]] = {}  # By resource.
+    for each in stuck:
+        by_all = _awaited(ctx, each)
+        for name in each.names:
+            awaited[name] = by_all or list(filter(None, [_silent_last_host(ctx, name, each)]))
+    hosts = sorted(
+        {host for each in {id(each): each for each in awaited.values()}.values() for host in each}
+    )
     silent = ctx.senses.silent
     reachable = [name for name in hosts if name not in silent and ctx.state.hosts[name].alive]
     unanswered = [name for name in reachable if not ctx.state.hosts[name].machine.blind]
     ask(ctx, unanswered)
     routine = not unanswered and len(late) == len(stuck)
     ctx.timers.start(("pool", "", "survey-again"), ASK_AGAIN, background=routine)
-    waiting = [
-        name for each in late for name in each.names if _say_why(ctx, name, awaited[id(each)])
-    ]
+    waiting = [name for each in late for name in each.names if _say_why(ctx, name, awaited[name])]
     message = (
         f"{counted(len(waiting), 'resource')} cannot start until {listing(hosts)} can say what "
         "runs there. Start the agent or libvirtd, or use `reberth confirm-off` if the host is off"

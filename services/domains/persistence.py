@@ -1,13 +1,19 @@
 """The persistent definition for a guest that runs without one."""
 
 import re
-from xml.etree.ElementTree import tostring
+from xml.etree.ElementTree import Element, tostring
 
 from reberth.services.domains import disks
 from reberth.services.domains.description import parse, size_of
 from reberth.services.domains.identity import uuid_in, with_uuid
 
 _CPU = re.compile(r"^  <cpu\b[^>]*?(/>|>.*?^  </cpu>)", re.S | re.M)
+
+
+def outline(root: Element) -> object:
+    """What a file written by hand, its definition and the running guest all say alike."""
+    devices = [len(root.findall(f"devices/{kind}")) for kind in ("interface", "hostdev", "tpm")]
+    return root.findtext("name", "").strip(), size_of(root), disks.layout(root), devices
 
 
 def for_transient(live: str, stored: str | None, confirmed: bool) -> str:
@@ -22,7 +28,7 @@ def for_transient(live: str, stored: str | None, confirmed: bool) -> str:
     if confirmed:
         fits = all(now[target] == then[target] for target in now.keys() & then.keys())
     else:
-        fits = (now, size_of(running)) == (then, size_of(declared))
+        fits = outline(running) == outline(declared)
     same_name = running.findtext("name") == declared.findtext("name", "").strip()
     if fits and same_name and uuid_in(stored) in ("", uuid):
         return with_uuid(stored, uuid)

@@ -422,3 +422,19 @@ def _play(rig, performed, generation, move, detail):
             rig.wait(11)
         case "full" | "blind":
             setattr(rig, move, not getattr(rig, move))
+
+
+def test_after_a_failed_ocf_stop_only_a_stop_that_succeeds_releases():
+    rig = Rig()
+    rig.order("start", 1, "nfs", SERVICE)
+    rig.hold = works("stop")
+    rig.order("stop", 2, "nfs", SERVICE)
+    rig.here["nfs"] = Finding("stopped")
+    rig.finish(rig.pending[0], Finding("failed", "failed"))
+    rig.release()
+    rig.wait(60)
+    rig.restart()
+    rig.order("watch", 3, "nfs", SERVICE)
+    assert rig.seen("nfs").state == "failed"
+    rig.order("stop", 4, "nfs", SERVICE)
+    assert (rig.seen("nfs").state, rig.seen("nfs").result) == ("stopped", "ok")

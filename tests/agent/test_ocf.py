@@ -111,3 +111,9 @@ def test_the_environment_and_its_secrets(do, scripted, tmp_path, monkeypatch):
         "OCF_RESKEY_CRM_meta_on_node=h1",
         "REBERTH_REDIS=",
     }
+
+
+@pytest.mark.parametrize("ran", [True, False])
+def test_a_failed_stop_stays_failed_though_the_monitor_says_not_running(do, scripted, ran):
+    found = do("stop", scripted('[ "$1" = stop ] && exit 1; exit 7'), ran=ran)
+    assert (found.state, found.result) == ("failed", "failed")

@@ -107,7 +107,7 @@ def rule_3_an_unreachable_driver_means_stopped(patch):
         "shown",
         lambda self, blind: replace(self.seen, state="stopped") if blind else shown(self, blind),
     )
-    patch(searches, "is_awaited", lambda name, host, ear, search: False)
+    patch(searches, "is_awaited", lambda host, ear, search: False)
 
 
 @storm("double-run", F.partition)

@@ -191,8 +191,9 @@ def test_start_as_is_overrides_the_block(pool):
     guest = pool.lab.guest("as-is", qcow2=True)
     pool.protect(guest, h1)
     h1.disable_agent()
-    guest.snapshot(h1, "s1")
+    top = guest.snapshot(h1, "s1")
     h1.power("off")
+    pool.lab.run("qemu-io", "-c", "write 512k 512", top)  # This guest writes nothing itself.
     pool.await_resource(guest, state="blocked")
     pool.do("start", guest.name, "--as-is", "--yes")
     pool.await_running(guest, on=h2, boots=2)

@@ -159,7 +159,7 @@ def _can_change_in_place(
     if name not in change.redefined:
         return is_same_thing(name, state.spec.resources[name], new)
     current = current_spec(state, name)
-    return is_same_thing(name, current, new) and is_same_guest(name, current, new)
+    return is_same_thing(name, current, new) and is_same_guest(name, current, current, new)
 
 
 def _require_watchdogs_fed(state: State, change: facts.PoolChanged) -> None:

@@ -49,7 +49,7 @@ def applied(state: State, name: str, written: ResourceSpec, force: bool) -> Appl
     if old and not redefined:
         spec = replace(spec, xml=old.xml)
         guest = stored.size if stored else in_xml
-    elif old and resource and is_same_guest(name, current_spec(state, name), spec):
+    elif old and resource and is_same_guest(name, old, current_spec(state, name), spec):
         spec = _in_place_of_current(state, name, spec, force)
         guest = larger(in_xml, stored.size) if stored and resource.holds else in_xml
     asked = written.memory or in_xml[0], written.cpus or in_xml[1]

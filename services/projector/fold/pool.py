@@ -99,7 +99,7 @@ def _change_resource(
     position: int,
 ) -> None:
     current = with_learned(name, old, resource)
-    if not (is_same_guest(name, current, new) if redefined else is_same_thing(name, old, new)):
+    if not (is_same_guest(name, old, current, new) if redefined else is_same_thing(name, old, new)):
         resource.search, resource.cause = NEW, position
         if redefined or resource.definition:
             resource.definition, resource.last_host, resource.as_applied = None, None, redefined
@@ -117,10 +117,14 @@ def is_same_thing(name: str, old: ResourceSpec, new: ResourceSpec) -> bool:
     return was == now
 
 
-def is_same_guest(name: str, old: ResourceSpec, new: ResourceSpec) -> bool:
-    """By UUID, where both have one."""
-    was, now = uuid_in(old.xml), uuid_in(new.xml)
-    return was == now if was and now else is_same_thing(name, old, new)
+def is_same_guest(
+    name: str, applied: ResourceSpec, current: ResourceSpec, new: ResourceSpec
+) -> bool:
+    """By UUID where both have one, and else by the name that it was applied under or has now."""
+    was, now = uuid_in(current.xml), uuid_in(new.xml)
+    if was and now:
+        return was == now
+    return is_same_thing(name, applied, new) or is_same_thing(name, current, new)
 
 
 def _declare_lease(state: State, name: str, spec: LeaseSpec | None, at: float) -> None:

@@ -96,20 +96,20 @@ class Libvirt:
 
     def _tend(self, look: Look, listing: Listing, findings: dict[str, Finding]) -> None:
         """Copy the protected guests' NVRAM and TPM state, and resume those that a disk paused."""
-        running, ended = {}, set()
+        running, shut_off = {}, {}
         for name, entry in listing.entries.items():
             if entry.uuid not in look.protection.uuids:
                 continue
-            if not entry.active:
-                ending = self._lookout.listener.ending(name, 0)
-                if ending and ending.cause not in ("migrated", "vanished"):
-                    ended.add(entry.uuid)
-            elif findings[name].state == "running":
-                self._lookout.resume(name, entry)
-                live = self._reader.dump(entry.uuid).live
-                if live and (state := guest_state_of(live, look.protection.guest_state)).parts:
+            dump = self._reader.dump(entry.uuid)
+            if xml := dump.live or dump.persistent:
+                state = guest_state_of(xml, look.protection.guest_state)
+                if state.parts and not entry.active:
+                    shut_off[entry.uuid] = state
+                elif state.parts and findings[name].state == "running":
                     running[entry.uuid] = state
-        self._copier.follow(running, ended, _LAST_COPY)
+            if entry.active:
+                self._lookout.resume(name, entry)
+        self._copier.follow(running, shut_off, _LAST_COPY)
 
     def inspect(self, question: Inspection) -> Answer:
         return inspection.answer(self._virsh, self._reader, question)
@@ -131,9 +131,9 @@ class Libvirt:
     def _adopt(self, chore: Define) -> None:
         self._writer.adopt(chore)
         dump = self._reader.dump(chore.uuid)
-        if dump.persistent and not dump.live:  # The copier follows only what runs.
+        if dump.persistent and not dump.live:  # The copier cannot tell it from a leftover.
             state = guest_state_of(dump.persistent, chore.guest_state)
-            if state.parts and not (state.copy and state.copy.exists()):
+            if state.parts and (state.stamp() or not (state.copy and state.copy.exists())):
                 state.save(self._host)
 
     def work(self, work: Work) -> Finding:
@@ -190,7 +190,7 @@ class Libvirt:
         has_run = launch.last_host is not None
         if not launch.as_is and (why := images.why_outdated(booted, boot.live_disks, has_run)):
             raise Unsafe(why)
-        guest_state_of(xml, launch.guest_state).restore(launch)
+        guest_state_of(xml, launch.guest_state).restore(self._host, launch)
         if boot.define:
             self._writer.install(xml, launch.snapshots, (domain, entry) if entry else None)
         elif "managed-save" in listing.hazards.get(domain, ()):

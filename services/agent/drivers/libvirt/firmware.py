@@ -9,6 +9,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -68,19 +69,26 @@ class GuestState(NamedTuple):
             if path.exists() and _marked_by(path) != host:
                 replace_file(_mark_of(path), host.encode())
 
-    def restore(self, launch: Launch) -> None:
+    def restore(self, host: str, launch: Launch) -> None:
         """Raises Unsafe if the guest would find its state blank or old."""
         copy = self._load()
         for part, path in self.parts.items():
             here, marked_by = any(_files(path)), _marked_by(path)
             writer = copy.host if copy else launch.last_host
-            if here and (launch.own or (marked_by and marked_by == writer) or is_shared(path)):
+            if here and (
+                launch.last_host == host or (marked_by and marked_by == writer) or is_shared(path)
+            ):
                 continue
             if copy and copy.parts.get(part):
                 _put(path, copy.parts[part])
             elif not (copy or launch.own or launch.as_is or launch.last_host is None):
                 where = f"at {self.copy}" if self.copy else "(the pool has no `guest-state`)"
                 raise Unsafe(f"its {part} is on {launch.last_host}, and there is no copy {where}")
+
+    def was_copied_by(self, host: str) -> bool:
+        with suppress(Unsafe):
+            return bool((copy := self._load()) and copy.host == host)
+        return False
 
     def _load(self) -> _Copy | None:
         if not (self.parts and self.copy and self.copy.exists()):
@@ -105,7 +113,8 @@ class Copier:
         self.problems: dict[str, str] = {}  # By UUID.
         self._host, self._changed = host, changed
         self._running: dict[str, GuestState] = {}
-        self._ended: dict[str, GuestState] = {}
+        self._shut_off: dict[str, GuestState] = {}
+        self._checked: set[str] = set()  # Those of them that need no further copy.
         self._stamps: dict[str, object] = {}
         self._retry_at: dict[str, float] = {}
         self._work = threading.Condition()
@@ -117,35 +126,41 @@ class Copier:
             self._closed = True
             self._work.notify_all()
 
-    def follow(self, running: dict[str, GuestState], ended: set[str], patience: float) -> None:
-        """Those that have `ended` here are copied once more, before anyone hears of their end."""
+    def follow(
+        self, running: dict[str, GuestState], shut_off: dict[str, GuestState], patience: float
+    ) -> None:
+        """A guest that is shut off gets a last copy, before anyone may start it elsewhere."""
         with self._work:
-            last = {uuid: state for uuid, state in self._running.items() if uuid in ended}
-            self._ended, self._running = self._ended | last, running
+            new = shut_off.keys() - self._shut_off.keys()
+            self._running, self._shut_off = running, shut_off
+            self._checked = self._checked & shut_off.keys() - new
             self._work.notify_all()
-            self._work.wait_for(lambda: self._ended.keys().isdisjoint(last), patience)
+            self._work.wait_for(lambda: new <= self._checked | self.problems.keys(), patience)
 
     def _serve(self) -> None:
         while not self._closed:
             with self._work:
-                if not self._ended:
-                    self._work.wait(_GLANCE if self._running else None)
-                ended, due = self._ended, self._ended | self._running
-            problems = {uuid: why for uuid in due if (why := self._copy(uuid, due[uuid]))}
+                if self._shut_off.keys() <= self._checked | self.problems.keys():
+                    self._work.wait(_GLANCE if self._running or self.problems else None)
+                last = {u: state for u, state in self._shut_off.items() if u not in self._checked}
+                due = last | self._running
+            problems = {u: why for u in due if (why := self._copy(u, due[u], u in last))}
             with self._work:
-                self._ended = {u: state for u, state in self._ended.items() if u not in ended}
+                self._checked |= last.keys() - problems.keys()
                 self._stamps = {u: s for u, s in self._stamps.items() if u in self._running}
+                changed, self.problems = problems != self.problems, problems
                 self._work.notify_all()
-            if problems != self.problems:
-                self.problems = problems
+            if changed:
                 self._changed()
 
-    def _copy(self, uuid: str, state: GuestState) -> str | None:
+    def _copy(self, uuid: str, state: GuestState, last: bool) -> str | None:
         if uuid in self.problems and time.monotonic() < self._retry_at.get(uuid, 0):
             return self.problems[uuid]
         what = listing(state.parts)
         try:
             stamp, now = state.stamp(), time.time()
+            if last and not (stamp and state.was_copied_by(self._host)):
+                return None  # It has run elsewhere since, so these are leftovers.
             if self._stamps.get(uuid) != (state, stamp):
                 state.save(self._host)
                 if all(abs(now - written / 1e9) > _CLOCK_TICK for _, _, written in stamp):

@@ -6,7 +6,7 @@ libvirt announces no snapshot, so a host can die before the pool has heard of on
 import os
 import struct
 from collections.abc import Iterator
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -24,7 +24,7 @@ class _Image(NamedTuple):
     path: Path
     written_at: int
     backing: Path | None = None
-    has_data: bool = True
+    table: tuple[int, int] = (0, 0)  # The length and offset of an overlay's L1 table.
 
 
 def why_outdated(xml: str, live_disks: str, has_run: bool) -> str | None:
@@ -33,17 +33,22 @@ def why_outdated(xml: str, live_disks: str, has_run: bool) -> str | None:
         for mirror in disk.iterfind("mirror[@job='copy']"):
             return f"{disks.path_of(disk)} was being copied to {disks.path_of(mirror)}"
     own = [disk for disk in disks.writable(parse(xml)) if disks.file_of(disk)]
+    tops = [
+        (top, disk.find("driver[@type='qcow2']") is not None)
+        for disk in own
+        if (top := _read(next(_files(disk))))  # libvirt will say what is missing.
+    ]
     folders = {path.parent for disk in own for path in _files(disk)}
-    neighbours = cache(lambda: [image for folder in folders for image in _images_in(folder)])
-    for disk in own:
-        top = _read(next(_files(disk)), as_qcow2=disk.find("driver[@type='qcow2']") is not None)
-        if top is None:
-            continue  # libvirt will say what is missing.
-        for overlay in _overlays(top, neighbours()):
-            if overlay.has_data and overlay.written_at >= top.written_at:
+    since = min((top.written_at for top, _ in tops), default=0)
+    for overlay in (image for folder in folders for image in _written_since(folder, since)):
+        for top, _ in tops:
+            lies_on_it = any(base.path == top.path for base in _bases(overlay))
+            if lies_on_it and overlay.written_at >= top.written_at and _has_data(overlay):
                 return f"{overlay.path} is a newer overlay of its disk {top.path}"
-        for base in _bases(top) if has_run and top.has_data else ():
-            if base.written_at > top.written_at:
+    # A guest can write any header to a raw disk, so the format of its own is never guessed.
+    for top in (top for top, is_qcow2 in tops if is_qcow2 and has_run):
+        for base in _bases(top):
+            if base.written_at > top.written_at and _has_data(top):
                 return f"{base.path} was written after {top.path}, the disk that lies on it"
     return None
 
@@ -54,19 +59,12 @@ def _files(disk: Element) -> Iterator[Path]:
             yield Path(os.path.realpath(path))
 
 
-def _images_in(folder: Path) -> Iterator[_Image]:
-    try:
-        paths = sorted(folder.iterdir())
-    except OSError:
-        return
-    yield from filter(None, map(_read, paths))
-
-
-def _overlays(image: _Image, images: list[_Image]) -> Iterator[_Image]:
-    below = {image.path}
-    while above := [each for each in images if each.backing in below and each.path not in below]:
-        below.update(each.path for each in above)
-        yield from above
+def _written_since(folder: Path, since: int) -> Iterator[_Image]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                if entry.stat().st_mtime_ns >= since and (image := _read(Path(entry.path))):
+                    yield image
 
 
 def _bases(image: _Image) -> Iterator[_Image]:
@@ -76,20 +74,24 @@ def _bases(image: _Image) -> Iterator[_Image]:
         yield (image := base)
 
 
-def _read(path: Path, as_qcow2: bool = True) -> _Image | None:
-    """A guest can write any header to a raw disk, so its own disk's format is never guessed."""
+def _read(path: Path) -> _Image | None:
     try:
         if not path.is_file():
             return None
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
             plain = _Image(Path(os.path.realpath(path)), os.fstat(file.fileno()).st_mtime_ns)
             header = file.read(_HEADER.size).ljust(_HEADER.size)
             magic, name_at, name_length, entries, table_at = _HEADER.unpack(header)
-            if not as_qcow2 or magic != _MAGIC or not name_at:
+            if magic != _MAGIC or not name_at:
                 return plain
             name = os.pread(file.fileno(), min(name_length, _LONGEST_NAME), name_at)
-            table = os.pread(file.fileno(), 8 * min(entries, _LONGEST_TABLE), table_at)
         backing = Path(os.path.realpath(path.parent / os.fsdecode(name)))
     except (OSError, OverflowError, ValueError):
         return None
-    return plain._replace(backing=backing, has_data=bool(table.strip(b"\0")))
+    return plain._replace(backing=backing, table=(8 * min(entries, _LONGEST_TABLE), table_at))
+
+
+def _has_data(overlay: _Image) -> bool:
+    """An empty overlay shows what lies under it, so it cannot matter which of them boots."""
+    with overlay.path.open("rb") as file:
+        return bool(os.pread(file.fileno(), *overlay.table).strip(b"\0"))

@@ -53,7 +53,12 @@ class Reader:
         with self._lock:
             entries, now = listing.entries, time.monotonic()
             present = {entry.uuid for entry in entries.values()}
-            self._known = {uuid: known for uuid, known in self._known.items() if uuid in present}
+            self._known = {
+                uuid: known
+                for uuid, known in self._known.items()
+                if uuid in present or known.at > listing.at
+            }
+            self._records.drop_absent(present, listing.at)
             stale = [name for name in entries if self._is_stale(name, entries[name], now)]
             for start in range(0, len(stale), _BATCH):
                 self._read_leniently({name: entries[name] for name in stale[start:][:_BATCH]})

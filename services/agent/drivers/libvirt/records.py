@@ -1,5 +1,7 @@
 """What the agent remembers of each guest's definition, through its restarts and the host's."""
 
+import time
+from collections.abc import Container
 from pathlib import Path
 
 import msgspec
@@ -23,6 +25,7 @@ class Records:
             path.stem: msgspec.json.decode(path.read_bytes(), type=GuestRecord)
             for path in self._folder.glob("*.json")
         }
+        self._put_at: dict[str, float] = {}
 
     def get(self, uuid: str) -> GuestRecord:
         return self._records.get(uuid) or GuestRecord()
@@ -35,10 +38,17 @@ class Records:
             self._folder.mkdir(exist_ok=True)
             replace_file(self._folder / f"{uuid}.json", msgspec.json.encode(record))
             self._records[uuid] = record
+        self._put_at[uuid] = time.monotonic()
 
     def drop(self, uuid: str) -> None:
         (self._folder / f"{uuid}.json").unlink(missing_ok=True)
         self._records.pop(uuid, None)
+
+    def drop_absent(self, present: Container[str], as_of: float) -> None:
+        """A guest that left by hand must not find its old record when it comes back."""
+        for uuid, record in self._records.copy().items():
+            if uuid not in present and not record.leaving and self._put_at.get(uuid, 0) < as_of:
+                self.drop(uuid)
 
     def keep_replaced(self, uuid: str, xml: str) -> None:
         """The last definition that the pool overwrote or removed, for an operator to look at."""

@@ -38,7 +38,7 @@ class Entry(NamedTuple):
 class Listing(NamedTuple):
     entries: dict[str, Entry]
     hazards: dict[str, tuple[str, ...]]
-    at: float
+    at: float  # When it began.
 
     def active(self, domain: str) -> Entry | None:
         entry = self.entries.get(domain)
@@ -87,6 +87,7 @@ class Virsh:
         return [answer.strip("\n") for answer in answers]
 
     def listing(self) -> Listing:
+        began = time.monotonic()
         states, names, transient, autostart, saved = self.ask(
             [
                 ["domstats", "--state"],
@@ -106,7 +107,7 @@ class Virsh:
         for hazard, text in (("autostart", autostart), ("managed-save", saved)):
             for name in filter(None, text.splitlines()):
                 hazards[name] = (*hazards.get(name, ()), hazard)
-        return Listing(entries, hazards, time.monotonic())
+        return Listing(entries, hazards, began)
 
     def job(self, entry: Entry, timeout: float = DEADLINE) -> Job:
         ran = self.run(["domjobinfo", "--rawstats", entry.uuid], timeout=timeout)

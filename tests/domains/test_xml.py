@@ -1,0 +1,82 @@
+import pytest
+
+from reberth.events.spec import ResourceSpec
+from reberth.services.domains import disks, firmware, passwords
+from reberth.services.domains.description import describe, parse, say_the_same
+from reberth.services.domains.identity import Identity, domain_among, uuid_in
+from reberth.services.domains.persistence import for_transient
+
+UUID, OTHER = (f"5ab00000-0000-4000-8000-0000000000{end}" for end in ("aa", "bb"))
+
+
+def disk(file, target="vda", extra=""):
+    return f"<disk><source file='{file}'/><target dev='{target}'/>{extra}</disk>"
+
+
+def domain(*devices, name="app", body=""):
+    head = f"<domain>\n  <name>{name}</name>\n  <uuid>{UUID}</uuid>\n{body}\n"
+    return f"{head}  <devices>{''.join(devices)}</devices>\n</domain>\n"
+
+
+def test_memory_in_numa_cells_and_dimms_is_counted():
+    cells = "<cpu><numa><cell memory='1' unit='GiB'/><cell memory='524288'/></numa></cpu>"
+    dimm = "<memory model='dimm'><target><size unit='MiB'>128</size></target></memory>"
+    assert describe(domain(dimm, body=cells)).memory == 1024 + 512 + 128
+
+
+def test_the_uuid_is_the_domains_own_however_it_is_spelt():
+    decoys = f"<!-- <uuid>{OTHER}</uuid> --><metadata><x><uuid>{OTHER}</uuid></x></metadata>"
+    bare = UUID.replace("-", "").upper()
+    assert uuid_in(f"<domain>{decoys}<uuid> {bare} </uuid></domain>") == UUID
+    assert uuid_in(f"<domain>{decoys}</domain>") == ""
+
+
+def test_a_file_that_was_only_saved_again_says_the_same():
+    xml = domain(disk("/a"))
+    assert say_the_same(xml, "<!-- mine -->" + xml.replace("\n", "\r\n\t").replace("'", '"'))
+    assert not say_the_same(xml, domain(disk("/b")))
+
+
+@pytest.mark.parametrize(
+    ("here", "found"),
+    [
+        ({"crm": Identity(UUID), "app": Identity(OTHER, "/a")}, "crm"),
+        ({"app": Identity(OTHER, "/a")}, "app"),
+        ({"app": Identity(OTHER, "/elsewhere")}, UUID),
+        ({}, "app"),
+    ],
+)
+def test_a_namesake_is_the_guest_only_on_its_disk(here, found):
+    assert domain_among("app", ResourceSpec(xml=domain(disk("/a"))), here) == found
+
+
+def test_live_disks_replace_the_defined_ones_and_give_up_a_slot_that_is_taken():
+    slot = "<address type='pci' slot='0x05'/>"
+    cdrom = "<disk device='cdrom'><source file='/iso'/><target dev='sda'/></disk>"
+    defined = domain(disk("/a"), disk("/gone", "vdc"), cdrom, f"<interface>{slot}</interface>")
+    live = disks.live_disks(parse(domain(disk("/a"), disk("/b", "vdb", slot))), parse(defined))
+    booted = parse(disks.with_disks(defined, live))
+    assert disks.layout(booted) == {"vda": "/a", "vdb": "/b"}
+    assert [len(booted.findall(f".//{each}")) for each in ("address", "*[@device]")] == [1, 1]
+    assert disks.live_disks(parse(domain(disk("/a"))), parse(domain(disk("/a"), cdrom))) == ""
+
+
+def test_a_hidden_password_comes_back_or_is_made_up_but_is_never_empty():
+    xml = domain("""<graphics type='vnc' passwd="it's" passwdValidTo='2030'/>""")
+    hidden = passwords.hidden(xml)
+    assert "it's" not in hidden
+    assert passwords.restored(hidden, xml, lambda: "new") == xml
+    assert "passwd='new'" in passwords.restored(hidden, "", lambda: "new")
+
+
+def test_a_transient_guest_keeps_its_live_disks_and_its_declared_cpu():
+    fixed = "  <cpu mode='custom'>\n    <model>EPYC</model>\n  </cpu>"
+    stored = domain(disk("/a"), body="<cpu mode='host-model'/>")
+    assert for_transient(domain(disk("/a"), body=fixed), stored, False) == stored
+    made = parse(for_transient(domain(disk("/a.s1"), body=fixed), stored, True))
+    assert (disks.first(made), made.find("cpu").attrib) == ("/a.s1", {"mode": "host-model"})
+
+
+def test_nvram_is_found_where_the_xml_does_not_name_it():
+    parts = firmware.parts(parse(domain(body="<os firmware='efi'/>")))
+    assert str(parts["NVRAM"]) == "/var/lib/libvirt/qemu/nvram/app_VARS.fd"
