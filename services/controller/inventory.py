@@ -128,10 +128,8 @@ def _record_seen(ctx: Context, host: str, name: str, seen: Seen) -> None:
     position = ctx.record(event)
     if seen.state not in ("unknown", "incoming"):
         ctx.timers.cancel(("resource", name, f"ask {host}"))
-    resource = ctx.state.resources[name]
-    if seen.state == "running" and resource.wanted == "stopped" and resource.wanted_by is None:
-        why = f"somebody started it on {host}"
-        ctx.record(facts.ResourceWanted(resource=name, state="started", why=why), position)
+    if seen.state == "running":
+        results.found_running(ctx, host, name, position)
 
 
 def adopt_strays(ctx: Context, declared: list[str]) -> None:

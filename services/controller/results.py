@@ -52,6 +52,8 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
     if order.op == "watch":
         if event.state == "stopped":
             gone(ctx, host, name, seen, position)
+        elif event.state == "running":
+            found_running(ctx, host, name, position)
     elif result == "ok":
         plans.end_ordered_step(ctx, name, "done", cause=position)
         if order.op == "stop" and seen.state == "stopped":
@@ -67,6 +69,14 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
         plans.end_ordered_step(ctx, name, "failed", reason, position)
         if result == "failed" and order.op in ("start", "stop"):
             ladder.fail(ctx, name, host, order.op, seen.message, seen.severity, cause=position)
+
+
+def found_running(ctx: Context, host: str, name: str, cause: int) -> None:
+    """What no operator stopped may be started by hand. libvirt shows it as `incoming` at first."""
+    resource = ctx.state.resources[name]
+    if resource.wanted == "stopped" and resource.wanted_by is None:
+        why = f"somebody started it on {host}"
+        ctx.record(facts.ResourceWanted(resource=name, state="started", why=why), cause)
 
 
 def gone(ctx: Context, host: str, name: str, seen: Seen, cause: int | None = None) -> None:
