@@ -89,9 +89,12 @@ def test_a_full_datastore_pauses_the_guest_and_a_second_copy_shows(lab):
     h1.virsh("resume", guest.uuid)
     guest.await_disk("data")
 
+    h1.virsh("suspend", guest.uuid)  # Or the second boot might show as a lost count first.
     h2.virsh("create", guest.file)  # No image lock refuses it.
     with pytest.raises(AssertionError, match=r"ran twice: thin was started on \['h2'\]"):
         lab.check(guest)
+    until(lambda: len(lives_in(guest.printed, {"data"})) == 2, "the second boot", PATIENCE)
+    h1.virsh("resume", guest.uuid)
     with pytest.raises(AssertionError, match="ran twice"):
         until(lambda: not lives_in(guest.printed, {"data"}), "it to print", PATIENCE)
 
