@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from reberth.events import inboxes, streams
-from reberth.events.connection import Link
 from reberth.events.orders import Order, Survey, ToAgent
+from reberth.events.redis import inboxes, streams
+from reberth.events.redis.connection import RedisConnection
 from reberth.events.reports import Heartbeat, Inventory, Machine, Seen, Update
 
 SLICES = 20  # Heartbeats are spread over the second.
@@ -53,7 +53,7 @@ class Agent:
 def run(server, holdings, deaths):
     """`holdings` maps hosts to what they run. Hosts named on the pipe `deaths` fall silent."""
     decode = msgspec.json.Decoder(ToAgent).decode
-    link = Link(server, timeout=60)
+    link = RedisConnection(server, timeout=60)
     agents = {
         link.keys.orders(host): Agent(host, dict.fromkeys(names, Seen("running")))
         for host, names in holdings.items()

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from benchmarks import Row
 from reberth.events.commands import Apply
 from reberth.events.facts import ClaimEnded, FenceClaimed, HostLost
-from reberth.events.server import Server
+from reberth.events.redis.server import Server
 from reberth.events.spec import Device, FenceLevel, PoolSpec, Settings
 from reberth.services.supervisor import redis_server
 from tests.cluster import Cluster

@@ -14,7 +14,7 @@ import msgspec
 from benchmarks import Row
 from reberth.events.commands import Apply, ReportAlive, ReportFailure
 from reberth.events.facts import OpFailed
-from reberth.events.server import Server
+from reberth.events.redis.server import Server
 from reberth.events.spec import OpSpec, PoolSpec
 from reberth.services.api.tokens import Tokens
 from reberth.services.supervisor import redis_server

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import Row, startup
 from benchmarks._commands import cost
-from reberth.services.audit.history import Page, lines
+from reberth.services.audit.sources import Page, lines
 
 EVENTS = 1_000_000
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from benchmarks import Row, _pools
-from reberth.events.words import duration
+from reberth.events.support.text import duration
 from reberth.services.planner.offline import situation_of
 from reberth.services.planner.reserve.guard import guard
 from reberth.services.planner.reserve.tolerance import tolerance

@@ -19,10 +19,10 @@ from benchmarks import Row, _crowd, _pools
 from reberth.events import chain
 from reberth.events.commands import Apply
 from reberth.events.facts import HostFenced, HostLost, Ordered
-from reberth.events.log import Log
-from reberth.events.server import Server
+from reberth.events.redis.log import Log
+from reberth.events.redis.server import Server
 from reberth.events.spec import Device, FenceLevel, PoolSpec
-from reberth.events.words import duration
+from reberth.events.support.text import duration
 from reberth.services.supervisor import redis_server
 from tests.cluster import SCRIPT, Cluster
 from tests.waiting import until

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from benchmarks import Row
 from reberth.events.spec import Device, FenceLevel, HostSpec, PoolSpec, ResourceSpec
 from reberth.services.simulator.chaos import trial
-from reberth.services.simulator.world import World, muted
+from reberth.services.simulator.world.simulation import World, muted
 
 SEEDS = 50
 
@@ -36,6 +36,6 @@ def quiet_hour() -> float:
         world.wait(3600)
     seconds = time.process_time() - began
     states = {view.state for view in world.status().resources.values()}
-    if states != {"running"} or world.witness.actions:
+    if states != {"running"} or world.recorder.actions:
         raise RuntimeError("the hour was not quiet")
     return seconds

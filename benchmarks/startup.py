@@ -11,9 +11,9 @@ from benchmarks import Row, _pools
 from benchmarks.scale import peak_megabytes, until_led
 from reberth.events import chain, facts
 from reberth.events.chain import GENESIS, Head, Snapshot
-from reberth.events.log import PAGE, Log
-from reberth.events.server import Server
-from reberth.services.controller.runtime.history import SNAPSHOT_AFTER_BYTES
+from reberth.events.redis.log import PAGE, Log
+from reberth.events.redis.server import Server
+from reberth.services.controller.runtime.replica import SNAPSHOT_AFTER_BYTES
 from reberth.services.projector import snapshot
 from reberth.services.projector.fold import replay
 from reberth.services.supervisor import redis_server

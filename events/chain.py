@@ -13,7 +13,7 @@ import msgspec
 
 from reberth.events.errors import ReberthError
 from reberth.events.facts import FORMAT_VERSION, Event
-from reberth.events.words import printable
+from reberth.events.support.text import printable
 
 
 class Head(NamedTuple):

@@ -13,13 +13,14 @@ from typing import Self
 
 import msgspec
 
-from reberth.events import posting, streams
-from reberth.events.board import Board
+from reberth.events import posting
 from reberth.events.chain import Head
 from reberth.events.commands import Command, Outcome
-from reberth.events.connection import Link
 from reberth.events.errors import BadInput, TimedOut
-from reberth.events.server import Server, Unavailable, locate
+from reberth.events.redis import streams
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.published import PublishedState
+from reberth.events.redis.server import Server, Unavailable, locate
 from reberth.events.views import Status
 
 REMEMBERED = 25 * 3600  # Seconds for which an id and its outcome are kept.
@@ -52,8 +53,8 @@ class Receipt(msgspec.Struct, frozen=True):
 
 class Client:
     def __init__(self, server: Server | str | None = None) -> None:
-        self.link = Link(server if isinstance(server, Server) else locate(server))
-        self.board = Board(self.link)
+        self.link = RedisConnection(server if isinstance(server, Server) else locate(server))
+        self.board = PublishedState(self.link)
 
     def __enter__(self) -> Self:
         return self

@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from reberth.events.spec import DEFAULTS, LeaseSpec, Op, PoolSpec, RuleSpec, Settings
 from reberth.events.steps import Proposal, Refusal
-from reberth.events.words import suggestion
+from reberth.events.support.text import suggestion
 
 
 class _Command(

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from reberth.events.definitions import GuestSnapshot
 from reberth.events.devices import Verdict
-from reberth.events.notes import Claimant
+from reberth.events.jobs import Claimant
 from reberth.events.orders import OrderOp
 from reberth.events.reports import Domain, Machine, Presence, Result
 from reberth.events.spec import (

@@ -14,7 +14,7 @@ from msgspec import inspect
 from reberth.events.commands import Apply, Command
 from reberth.events.errors import BadInput
 from reberth.events.spec import Settings
-from reberth.events.words import listing, printable, suggestion
+from reberth.events.support.text import listing, printable, suggestion
 
 MAX_BATCH = 100_000
 MAX_BYTES = 64 * 2**20

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from reberth.events import facts
 from reberth.events.steps import Step, Unplaced
-from reberth.events.words import counted, duration, listing, printable
+from reberth.events.support.text import counted, duration, listing, printable
 
 _SERVICE: dict[facts.Service, str] = {
     "open": "is open to resources again",

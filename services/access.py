@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
-from reberth.events.keys import Keys
+from reberth.events.redis.keys import Keys
 
 _GREETING = "+ping +select +info +time"
 _READING = "+get +mget +getrange +exists +hget +hmget +hgetall +xrange +xrevrange +xread +xlen"

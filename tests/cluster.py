@@ -18,8 +18,8 @@ from msgspec.structs import replace
 
 from reberth.events.client import Client
 from reberth.events.commands import Apply
-from reberth.events.log import Log
-from reberth.events.server import Server, Unavailable
+from reberth.events.redis.log import Log
+from reberth.events.redis.server import Server, Unavailable
 from reberth.events.spec import Device, FenceLevel, HostSpec, PoolSpec, ResourceSpec, Settings
 from reberth.services.supervisor.children import reberth
 from tests import power

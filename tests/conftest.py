@@ -1,7 +1,8 @@
 import pytest
 
-from reberth.events.connection import Link
-from reberth.events.server import Server
+from reberth.events.client import Client
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.server import Server
 from tests.servers import RedisServer
 
 
@@ -29,7 +30,13 @@ def server(redis_server):
 
 @pytest.fixture
 def link(server):
-    with Link(server, timeout=30) as opened:
+    with RedisConnection(server, timeout=30) as opened:
+        yield opened
+
+
+@pytest.fixture
+def client(server):
+    with Client(f"{server.url}?socket_timeout=30") as opened:
         yield opened
 
 

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from reberth.events.connection import Link
-from reberth.events.server import Server, Unavailable
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.server import Server, Unavailable
 from tests import needs
 from tests.waiting import until
 
@@ -67,7 +67,7 @@ class RedisServer:
         self._process.send_signal(signal.SIGCONT)
 
     def call(self, *request):
-        with Link(Server(self.url), timeout=30) as link:
+        with RedisConnection(Server(self.url), timeout=30) as link:
             return link.call(*request)
 
     def _answers(self):
@@ -98,7 +98,7 @@ def replicated(replicas, *settings):
         primary = listening(stack, *settings)
         following = f"replicaof 127.0.0.1 {primary.port}"
         servers = [primary, *(listening(stack, following, *settings) for _ in range(replicas))]
-        with Link(Server(primary.url), timeout=30) as link:
+        with RedisConnection(Server(primary.url), timeout=30) as link:
 
             def in_step():
                 with suppress(Unavailable):

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from reberth.events.notes import Claimant
+from reberth.events.jobs import Claimant
 
 MARK = "REBERTH_CLAIM"
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"  # The kernel gives this number to no container.

@@ -9,13 +9,13 @@ from functools import partial
 import structlog
 from msgspec import Struct
 
-from reberth.events.board import Board
-from reberth.events.connection import Link
-from reberth.events.logs import notify_systemd, stop_on_signals
-from reberth.events.server import Server, Unavailable
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.published import PublishedState
+from reberth.events.redis.server import Server, Unavailable
+from reberth.events.support.daemons import notify_systemd, stop_on_signals
 from reberth.workers.listener import Listener
-from reberth.workers.performer import Performer
 from reberth.workers.queues import QUEUES, open_queue
+from reberth.workers.runner import JobRunner
 
 _RETRY = 0.5
 _CLAIM_ROUNDS = 2.0
@@ -32,7 +32,7 @@ class WorkerOptions(Struct, frozen=True):
 def run(options: WorkerOptions, stop: threading.Event | None = None) -> None:
     """Work until `stop` is set, or else until SIGTERM or SIGINT."""
     stop = stop or stop_on_signals()
-    performer = Performer()
+    performer = JobRunner()
     sizes = {name: lane.threads for name, lane in QUEUES.items()}
     sizes["fencing"] = options.fence_threads
     slots = {name: threading.Semaphore(size) for name, size in sizes.items()}
@@ -43,7 +43,7 @@ def run(options: WorkerOptions, stop: threading.Event | None = None) -> None:
         threads = [
             threading.Thread(
                 target=_supervise,
-                args=(name, duty, links.enter_context(Link(options.server)), stop),
+                args=(name, duty, links.enter_context(RedisConnection(options.server)), stop),
                 daemon=True,
             )
             for name, duty in duties.items()
@@ -64,19 +64,25 @@ def run(options: WorkerOptions, stop: threading.Event | None = None) -> None:
 
 
 def _listen(
-    name: str, slots: threading.Semaphore, performer: Performer, stop: threading.Event, link: Link
+    name: str,
+    slots: threading.Semaphore,
+    performer: JobRunner,
+    stop: threading.Event,
+    link: RedisConnection,
 ) -> None:
     queue = open_queue(link.redis, link.server.prefix, name)
-    Listener(queue, partial(performer.carry_out, Board(link)), slots).listen(stop)
+    Listener(queue, partial(performer.carry_out, PublishedState(link)), slots).listen(stop)
 
 
-def _tend_claims(performer: Performer, stop: threading.Event, link: Link) -> None:
+def _tend_claims(performer: JobRunner, stop: threading.Event, link: RedisConnection) -> None:
     while not stop.is_set():
-        performer.end_dead_claims(Board(link))
+        performer.end_dead_claims(PublishedState(link))
         stop.wait(_CLAIM_ROUNDS)
 
 
-def _supervise(name: str, duty: Callable[[Link], None], link: Link, stop: threading.Event) -> None:
+def _supervise(
+    name: str, duty: Callable[[RedisConnection], None], link: RedisConnection, stop: threading.Event
+) -> None:
     said = ("", 0.0)
     while not stop.is_set():
         try:

@@ -15,7 +15,7 @@ from redis.client import Pipeline
 from rq.exceptions import DequeueTimeout
 from rq.timeouts import TimerDeathPenalty
 
-from reberth.events.notes import Job
+from reberth.events.jobs import Job
 from reberth.workers.queues import ListedJob
 
 _LISTEN = 1  # Seconds, and less than the client's socket timeout.

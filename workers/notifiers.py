@@ -6,11 +6,11 @@ from http.client import HTTPException
 
 import msgspec
 
-from reberth.events import programs
 from reberth.events.errors import BadInput
+from reberth.events.support import programs
+from reberth.events.support.text import timestamp
 from reberth.events.views import Message
-from reberth.events.words import timestamp
-from reberth.workers.requests import Deliver
+from reberth.workers.jobs.requests import Deliver
 from reberth.workers.secrets import resolve
 
 TIMEOUT = 10.0

@@ -10,7 +10,7 @@ from redis import Redis
 from rq import worker_registration
 from rq.serializers import JSONSerializer
 
-from reberth.events.notes import Job, JobKind
+from reberth.events.jobs import Job, JobKind
 
 _KEEP = 600  # Seconds that a job waits for a worker, or stays to be looked at after failing.
 _LONGEST_QUEUE = 20_000

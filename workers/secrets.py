@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from reberth.events.errors import BadInput
-from reberth.events.words import printable
+from reberth.events.support.text import printable
 
 _LONGEST = 64 * 1024
 

@@ -4,7 +4,7 @@ import sys
 from urllib.request import urlopen
 
 from reberth.events.client import Client
-from reberth.events.inboxes import agents
+from reberth.events.redis.inboxes import agents
 
 
 def healthy(part: str, subject: str = "") -> bool:

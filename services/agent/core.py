@@ -35,23 +35,23 @@ from reberth.events.reports import (
     Report,
     Update,
 )
-from reberth.services.agent.charge import Charge
-from reberth.services.agent.intake import Intake
-from reberth.services.agent.lease import Lease, needs_lease
 from reberth.services.agent.ledger import Ledger
-from reberth.services.agent.roster import Roster
+from reberth.services.agent.managed_resource import ManagedResource
+from reberth.services.agent.order_queue import OrderQueue
+from reberth.services.agent.resource_table import ResourceTable
 from reberth.services.agent.tasks import (
-    Answer,
+    DriverListing,
     Feed,
     Finding,
     Inspect,
+    InspectionResult,
     Look,
     Outcome,
     Save,
-    Sight,
     Task,
     Work,
 )
+from reberth.services.agent.watchdog_lease import WatchdogLease, needs_lease
 
 PATIENCE = 2.0  # How long a slow driver may hold up an incarnation's first report.
 SURVEY_PATIENCE = 5.0  # And how long it may hold up what the others found.
@@ -63,7 +63,7 @@ class _Round:
 
     survey: Survey | None
     since: int
-    charges: list[Charge]
+    resources: list[ManagedResource]
     began: float
 
 
@@ -82,9 +82,9 @@ class Core:
         self._host = host
         self._machine = self._told = machine
         self._interval = heartbeat
-        self._roster = Roster(machine.drivers, ledger.records, ledger.protection)
-        self._intake = Intake(ledger, self._roster)
-        self._lease = Lease(watchdog, ledger.lapsed) if watchdog else None
+        self._table = ResourceTable(machine.drivers, ledger.records, ledger.protection)
+        self._orders_in = OrderQueue(ledger, self._table)
+        self._lease = WatchdogLease(watchdog, ledger.lapsed) if watchdog else None
         self._rounds: list[_Round] = []
         self._closing: list[tuple[int, Survey]] = []  # Each waits for that write of the ledger.
         self._remarks: list[tuple[Callable[..., Report], dict[str, Any]]] = []
@@ -96,22 +96,25 @@ class Core:
 
     @property
     def incarnation(self) -> int:
-        return self._intake.incarnation
+        return self._orders_in.incarnation
 
     @property
     def idle(self) -> bool:
         """Nothing is under way but heartbeats, monitors and retries."""
-        charges = self._roster.charges.values()
+        resources = self._table.resources.values()
         return not (
-            self._rounds or self._closing or self._intake.offered or any(c.open for c in charges)
+            self._rounds
+            or self._closing
+            or self._orders_in.offered
+            or any(c.open for c in resources)
         )
 
     @property
     def empty(self) -> bool:
         """Nothing runs here, or may be about to."""
-        roster = self._roster
-        stopped = all(roster.shown(c).state == "stopped" for c in roster.managed())
-        return stopped and self.idle and not (roster.others or roster.blind or self._intake.lapsed)
+        table = self._table
+        stopped = all(table.shown(c).state == "stopped" for c in table.managed())
+        return stopped and self.idle and not (table.others or table.blind or self._orders_in.lapsed)
 
     def receive(self, now: float, message: ToAgent) -> str | None:
         """Take a message from the order stream. Returns why, if it is refused."""
@@ -120,17 +123,17 @@ class Core:
             case Order():
                 if message.host != self._host:
                     return f"it is meant for host {message.host}"
-                return self._intake.offer(message)
+                return self._orders_in.offer(message)
             case Survey():
                 self._interval = message.heartbeat or self._interval
                 self._survey(message, now)
             case Renewal():
                 if not self._lease or self._lease.device != message.device:
                     return f"the agent was not started with --watchdog {message.device}"
-                if (message.boot, message.incarnation) == (self._intake.boot, self.incarnation):
+                if (message.boot, message.incarnation) == (self._orders_in.boot, self.incarnation):
                     self._lease.renew(message, now)
             case Inspection() if "libvirt" in self._machine.drivers:
-                self._roster.tasks.append(Inspect(message))
+                self._table.tasks.append(Inspect(message))
             case Inspection():
                 self._remarks.append((Inspected, {"id": message.id}))
             case _ if "libvirt" not in self._machine.drivers:
@@ -138,84 +141,84 @@ class Core:
             case Protect():
                 self._protect(message)
             case Describe(uuid=uuid):
-                if reading := self._roster.definitions.readings.get(uuid):
+                if reading := self._table.definitions.readings.get(uuid):
                     self._remarks.append((Described, {"uuid": uuid, **asdict(reading)}))
-            case _ if message.boot != self._intake.boot:
+            case _ if message.boot != self._orders_in.boot:
                 return "it is meant for another boot"
             case DisableAutostart() | EnableAutostart():
-                self._roster.tasks.append(message)
+                self._table.tasks.append(message)
             case Define() | Undefine():
                 self._redefine(message)
         return None
 
     def _survey(self, survey: Survey, now: float) -> None:
         """The gate closes before the look, or a start by hand could slip in behind it."""
-        if self._roster.close_gate(survey.close_gate):
-            self._closing.append((self._intake.begun + 1, survey))
+        if self._table.close_gate(survey.close_gate):
+            self._closing.append((self._orders_in.begun + 1, survey))
         elif self._closing and survey.close_gate:
             self._closing[-1] = (self._closing[-1][0], survey)  # It stands for the earlier one.
         else:
             self._open_round(survey, now)
 
     def _protect(self, change: Protect) -> None:
-        roster = self._roster
-        if change.since == roster.protection.digest:  # Otherwise it is late, or a repeat.
-            kept = frozenset() if change.whole else roster.protection.uuids.difference(change.drop)
-            roster.protection = Protection(kept.union(change.add), change.guest_state)
-            roster.unsaved = True
-            roster.look("libvirt")
+        table = self._table
+        if change.since == table.protection.digest:  # Otherwise it is late, or a repeat.
+            kept = frozenset() if change.whole else table.protection.uuids.difference(change.drop)
+            table.protection = Protection(kept.union(change.add), change.guest_state)
+            table.unsaved = True
+            table.look("libvirt")
 
     def _redefine(self, chore: Define | Undefine) -> None:
         """The controller asks again for whatever is passed over here and still needed."""
-        roster = self._roster
-        charge = roster.charges.get(chore.resource)
-        if chore.resource in self._intake.offered:
+        table = self._table
+        entry = table.resources.get(chore.resource)
+        if chore.resource in self._orders_in.offered:
             return
-        if charge and (charge.seen.generation > chore.generation or charge.starting):
+        if entry and (entry.seen.generation > chore.generation or entry.starting):
             return
         if isinstance(chore, Undefine):
-            roster.close_gate([chore.resource])
-        if not (charge and charge.open and charge.seen.op == "migrate"):
-            roster.tasks.append(chore)
+            table.close_gate([chore.resource])
+        if not (entry and entry.open and entry.seen.op == "migrate"):
+            table.tasks.append(chore)
 
     def finish(self, now: float, task: Task, outcome: Outcome) -> None:
         if type(task) is Work and type(outcome) is Finding:
-            self._roster.finish(task, outcome, now)
+            self._table.finish(task, outcome, now)
             if self._progress:
                 self._progress.pop(task.resource, None)
             return
         self._eventful = True
         match task, outcome:
-            case Look() as look, Sight() as sight:
-                self._roster.see(look, sight, now)
+            case Look() as look, DriverListing() as listed:
+                self._table.see(look, listed, now)
             case Save(), (str() | None) as problem:
-                self._intake.saved(problem, now)
-                while self._closing and self._closing[0][0] <= self._intake.written:
+                self._orders_in.saved(problem, now)
+                while self._closing and self._closing[0][0] <= self._orders_in.written:
                     self._open_round(self._closing.pop(0)[1], now)
             case Feed(), (float() | int() | str()) as fed if self._lease:
                 self._lease.fed(fed)
-            case Inspect(question), Answer() as answer:
+            case Inspect(question), InspectionResult() as answer:
                 self._remarks.append((Inspected, {"id": question.id, **asdict(answer)}))
             case DisableAutostart() | EnableAutostart() | Define() | Undefine(), _:
-                self._roster.look("libvirt")
+                self._table.look("libvirt")
             case _:
                 raise TypeError(f"{outcome!r} does not answer {task!r}")
 
     def notice(self, driver: str, resource: str | None = None) -> None:
         """Something may have changed: a process ended, or libvirt sent an event."""
-        charge = self._roster.charges.get(resource or "")
-        if charge and charge.managed and not charge.domain:
-            self._roster.probe(charge)
+        entry = self._table.resources.get(resource or "")
+        if entry and entry.managed and not entry.domain:
+            self._table.probe(entry)
         else:
-            self._roster.look(driver)
+            self._table.look(driver)
 
     def progress(self, resource: str, fraction: float) -> None:
-        if (charge := self._roster.charges.get(resource)) and charge.busy:
+        if (entry := self._table.resources.get(resource)) and entry.busy:
             self._progress[resource] = fraction
 
     def server_changed(self, now: float) -> None:
         """Redis restarted or has a new primary, and may have lost what we told it."""
-        self._intake.reincarnate()
+        self._orders_in.reincarnate()
         self._eventful = True
         self._introduce(now)
 
@@ -224,20 +227,20 @@ class Core:
 
     def advance(self, now: float) -> tuple[list[Report], list[Task]]:
         """The reports to send, in order, and the tasks to begin, in any order."""
-        roster, lease = self._roster, self._lease
+        table, lease = self._table, self._lease
         reports: list[Report] = []
         if lease:
             if lease.should_feed(now):
-                roster.tasks.append(Feed())
-            self._intake.lapse(lease.lapsed)
-            if any(map(needs_lease, self._intake.offered.values())):
+                table.tasks.append(Feed())
+            self._orders_in.lapse(lease.lapsed)
+            if any(map(needs_lease, self._orders_in.offered.values())):
                 lease.await_first(now)
         leased = not lease or lease.fresh(now)
-        roster.advance(now, leased)
-        wake = roster.wake
-        if self._eventful or lease or roster.news or roster.unsaved or roster.reshaped:
-            wake = min(wake, self._intake.advance(now, leased), self._report(now, reports))
-            self._eventful = bool(self._rounds or self._intake.problem)
+        table.advance(now, leased)
+        wake = table.wake
+        if self._eventful or lease or table.news or table.unsaved or table.reshaped:
+            wake = min(wake, self._orders_in.advance(now, leased), self._report(now, reports))
+            self._eventful = bool(self._rounds or self._orders_in.problem)
         if now >= self._beat_at:
             reports.append(self._beat(now))
         if lease:
@@ -245,7 +248,7 @@ class Core:
             for report in reports:
                 lease.sent(report.incarnation, report.seq, now)
         self.wake = wake if wake < self._beat_at else self._beat_at
-        tasks, roster.tasks = roster.tasks, []
+        tasks, table.tasks = table.tasks, []
         return reports, tasks
 
     def _introduce(self, now: float) -> None:
@@ -255,51 +258,51 @@ class Core:
         self._open_round(None, now)
 
     def _open_round(self, survey: Survey | None, now: float) -> None:
-        roster = self._roster
-        charges = [charge for charge in roster.managed() if not charge.domain or charge.wanted]
+        table = self._table
+        resources = [entry for entry in table.managed() if not entry.domain or entry.wanted]
         for name, spec in survey.probe.items() if survey else ():
-            if spec.driver in roster.drivers and not (charge := roster.charge(name, spec)).managed:
-                charges.append(charge)
-        for charge in charges:
-            roster.probe(charge)
-        for driver in roster.drivers:
-            roster.look(driver)
-        pending = _Round(survey, roster.serial, charges, now)
+            if spec.driver in table.drivers and not (entry := table.entry(name, spec)).managed:
+                resources.append(entry)
+        for entry in resources:
+            table.probe(entry)
+        for driver in table.drivers:
+            table.look(driver)
+        pending = _Round(survey, table.serial, resources, now)
         self._rounds.insert(len(self._rounds) if survey else 0, pending)
 
     def _is_over(self, pending: _Round, now: float) -> bool:
-        roster, since = self._roster, pending.since
-        unseen = [d for d, at in roster.looked.items() if at <= since and d not in roster.blind]
-        pending.charges = late = [c for c in pending.charges if roster.awaits(c, since)]
+        table, since = self._table, pending.since
+        unseen = [d for d, at in table.looked.items() if at <= since and d not in table.blind]
+        pending.resources = late = [c for c in pending.resources if table.awaits(c, since)]
         if now < pending.began + PATIENCE:
-            return not (unseen or late or self._intake.unrecorded)
+            return not (unseen or late or self._orders_in.unrecorded)
         if pending.survey and unseen and now < pending.began + SURVEY_PATIENCE:
             return False
         for driver in unseen:
-            roster.lose_sight(driver, "it is slow to answer", now)
+            table.mark_unreachable(driver, "it is slow to answer", now)
         if pending.survey:  # An old `running` misleads nobody into a second start.
-            return all(charge.seen.state != "stopped" for charge in late)
-        for charge in late:
-            charge.doubt()
+            return all(entry.seen.state != "stopped" for entry in late)
+        for entry in late:
+            entry.doubt()
         return True
 
     def _report(self, now: float, reports: list[Report]) -> float:
         """Add whatever there is to tell, and return when a round runs out of patience."""
-        roster, echo = self._roster, False
+        table, echo = self._table, False
         introduced, whole = self._seq > 0, False
         while self._rounds and self._is_over(self._rounds[0], now):
             survey = self._rounds.pop(0).survey
             whole |= not survey or survey.full
             self._surveyed = (survey and survey.nonce) or self._surveyed
             echo = True
-        news, roster.news = roster.news, []
-        redefined = roster.definitions.changes()
+        news, table.news = table.news, []
+        redefined = table.definitions.changes()
         if introduced:  # Definitions go first: what follows from the news may need them.
             reports += [self._revise(Redefined, uuid=uuid, summary=s) for uuid, s in redefined]
             reports += [self._revise(Update, resource=name, seen=seen) for name, seen in news]
         if introduced or whole:
             machine = self._describe()
-            if whole or roster.reshaped or machine != self._told:
+            if whole or table.reshaped or machine != self._told:
                 reports.append(self._inventory(machine))
             for kind, fields in self._remarks:
                 about = {"machine": machine} if kind is Inspected else {}
@@ -311,39 +314,39 @@ class Core:
         return min((limit for limit in limits if limit > now), default=inf)
 
     def _describe(self) -> Machine:
-        roster, lease = self._roster, self._lease
-        obstacle = self._intake.problem or (lease and lease.obstacle)
-        blind = (dict.fromkeys(roster.drivers, obstacle) if obstacle else {}) | roster.blind
+        table, lease = self._table, self._lease
+        obstacle = self._orders_in.problem or (lease and lease.obstacle)
+        blind = (dict.fromkeys(table.drivers, obstacle) if obstacle else {}) | table.blind
         watchdog = lease.timeout if lease else None
         return replace(
             self._machine,
             blind=blind,
-            hazards=roster.hazards,
+            hazards=table.hazards,
             watchdog=watchdog,
-            no_gate=roster.no_gate,
+            no_gate=table.no_gate,
         )
 
     def _inventory(self, machine: Machine) -> Report:
-        roster, intake = self._roster, self._intake
-        self._told, roster.reshaped = machine, False
+        table, orders_in = self._table, self._orders_in
+        self._told, table.reshaped = machine, False
         return self._revise(
             Inventory,
-            boot_id=intake.boot_id,
-            position=intake.position,
+            boot_id=orders_in.boot_id,
+            position=orders_in.position,
             machine=machine,
-            resources={charge.name: roster.shown(charge) for charge in roster.known()},
-            others=dict(roster.others),
-            definitions=roster.definitions.summaries(),
-            protection=intake.protection.digest if "libvirt" in roster.drivers else None,
+            resources={entry.name: table.shown(entry) for entry in table.known()},
+            others=dict(table.others),
+            definitions=table.definitions.summaries(),
+            protection=orders_in.protection.digest if "libvirt" in table.drivers else None,
         )
 
     def _beat(self, now: float) -> Heartbeat:
         self._beat_at = now + self._interval
         self._seq += 1
         return Heartbeat(
-            identity=self._intake.identity,
-            boot=self._intake.boot,
-            incarnation=self._intake.incarnation,
+            identity=self._orders_in.identity,
+            boot=self._orders_in.boot,
+            incarnation=self._orders_in.incarnation,
             seq=self._seq,
             revision=self._revision,
             surveyed=self._surveyed,
@@ -356,11 +359,11 @@ class Core:
 
     def _stamp(self, kind: Callable[..., Report], /, **fields: Any) -> Report:
         self._seq += 1
-        intake = self._intake
+        orders_in = self._orders_in
         return kind(
-            identity=intake.identity,
-            boot=intake.boot,
-            incarnation=intake.incarnation,
+            identity=orders_in.identity,
+            boot=orders_in.boot,
+            incarnation=orders_in.incarnation,
             seq=self._seq,
             revision=self._revision,
             **fields,

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import structlog
 
-from reberth.events import logs
-from reberth.events.connection import Link
 from reberth.events.errors import BadInput
-from reberth.events.inboxes import AgentLine
 from reberth.events.orders import Order, ToAgent
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.inboxes import AgentStreams
 from reberth.events.reports import Inventory, Machine, Report, Update
+from reberth.events.support import daemons
+from reberth.services.agent.connection import Connection
 from reberth.services.agent.core import Core
-from reberth.services.agent.drivers.bench import Bench, check_drivers
-from reberth.services.agent.line import Line
+from reberth.services.agent.drivers.registry import DriverRegistry, check_drivers
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.store import Store
 from reberth.services.agent.tasks import Feed, Outcome, Save, Task, Work
@@ -41,9 +41,9 @@ def run(options: AgentOptions, stop: threading.Event | None = None) -> None:
     boot_id = _boot_id(options.boot_id_file)
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(options.state_dir, boot_id)))
-        link = stack.enter_context(Link(options.server, _REDIS_TIMEOUT))
+        link = stack.enter_context(RedisConnection(options.server, _REDIS_TIMEOUT))
         agent = _Agent(options, store, link)
-        agent.serve(stop or logs.stop_on_signals())
+        agent.serve(stop or daemons.stop_on_signals())
 
 
 def _now() -> float:
@@ -99,7 +99,7 @@ class _Lane:
 class _Agent:
     """Other threads reach the core only by posting a call to `_calls`."""
 
-    def __init__(self, options: AgentOptions, store: Store, link: Link) -> None:
+    def __init__(self, options: AgentOptions, store: Store, link: RedisConnection) -> None:
         ledger, machine = store.ledger, _machine(tuple(dict.fromkeys(options.drivers)))
         self._store = store
         self._calls: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
@@ -112,11 +112,11 @@ class _Agent:
         self._saving = threading.Lock()
         self._ready = False
         self._probes = {driver: _Lane(self._perform) for driver in machine.drivers}
-        self._bench = Bench(
+        self._drivers = DriverRegistry(
             options, store.folder, self._later(core.notice), self._later(core.progress)
         )
-        self._line = Line(
-            AgentLine(link, options.host),
+        self._connection = Connection(
+            AgentStreams(link, options.host),
             ledger.incarnation,
             self._later(self._receive),
             self._later(lambda: core.server_changed(_now())),
@@ -128,14 +128,14 @@ class _Agent:
         try:
             while not stop.is_set():
                 self._turn()
-            logs.notify_systemd("STOPPING=1")
-            self._line.send(self._core.leave())
+            daemons.notify_systemd("STOPPING=1")
+            self._connection.send(self._core.leave())
             log.info("agent stopping; its resources run on")
         finally:
             if self._watchdog:
                 self._watchdog.close(disarm=stop.is_set() and self._core.empty)
-            self._line.close(_REDIS_TIMEOUT)
-            self._bench.close()
+            self._connection.close(_REDIS_TIMEOUT)
+            self._drivers.close()
             self._saving.acquire()  # No write may outlast our lock on the directory.
 
     def _wake_on(self, stop: threading.Event) -> None:
@@ -155,7 +155,7 @@ class _Agent:
             else:
                 threading.Thread(target=self._perform, args=[task], daemon=True).start()
         if reports:
-            self._line.send(reports)
+            self._connection.send(reports)
         for report in reports:
             self._log(report)
         try:
@@ -170,7 +170,7 @@ class _Agent:
             with self._saving:
                 self._finish(task, self._store.save(task.ledger))
         elif not isinstance(task, Feed):
-            self._finish(task, self._bench.perform(task))
+            self._finish(task, self._drivers.perform(task))
 
     def _finish(self, task: Task, outcome: Outcome) -> None:
         self._calls.put(lambda: self._core.finish(_now(), task, outcome))
@@ -203,6 +203,6 @@ class _Agent:
             self._blind = blind
             if not self._ready:
                 self._ready = True
-                logs.notify_systemd("READY=1")
+                daemons.notify_systemd("READY=1")
         else:
-            logs.notify_systemd("WATCHDOG=1")
+            daemons.notify_systemd("WATCHDOG=1")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from reberth.events.server import Server
+from reberth.events.redis.server import Server
 
 
 class AgentOptions(Struct, frozen=True, kw_only=True):

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from reberth.events.definitions import Protection
 from reberth.events.errors import ReberthError
+from reberth.events.support.files import replace_file, sync_directory
 from reberth.services.agent.ledger import Ledger, Record, begin
-from reberth.services.disk import replace_file, sync_directory
 
 FORMAT = 1
 BOOTS = "boot-*"

@@ -49,7 +49,7 @@ def unreachable(why: str) -> Finding:
 
 
 class Look(Struct, frozen=True):
-    """See whether a driver answers, and list libvirt's domains. Answered by a `Sight`."""
+    """See whether a driver answers, and list libvirt's domains. Answered by a `DriverListing`."""
 
     serial: int
     driver: str
@@ -64,7 +64,7 @@ class Reading(Struct, frozen=True):
     definition: Definition
 
 
-class Sight(Struct, frozen=True):
+class DriverListing(Struct, frozen=True):
     """All mappings but `definitions` are by domain name."""
 
     blind: str | None = None
@@ -86,12 +86,12 @@ class Feed(Struct, frozen=True):
 
 
 class Inspect(Struct, frozen=True):
-    """Answered by an `Answer`."""
+    """Answered by an `InspectionResult`."""
 
     question: Inspection
 
 
-class Answer(Struct, frozen=True):
+class InspectionResult(Struct, frozen=True):
     domains: dict[str, str] = {}
     local: dict[str, tuple[str, ...]] = {}
     lacks: dict[str, tuple[str, ...]] = {}
@@ -101,4 +101,4 @@ class Answer(Struct, frozen=True):
 
 Chore = DisableAutostart | EnableAutostart | Define | Undefine  # Answered by None.
 Task = Work | Look | Save | Feed | Inspect | Chore
-Outcome = Finding | Sight | Answer | float | str | None
+Outcome = Finding | DriverListing | InspectionResult | float | str | None

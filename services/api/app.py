@@ -5,7 +5,7 @@ from litestar.config.compression import CompressionConfig
 from litestar.datastructures import MutableScopeHeaders, State
 from litestar.types import Message, Scope
 
-from reberth.services.api import errors, gate, openapi, pages, reading, stream, writing
+from reberth.services.api import errors, guards, openapi, pages, reading, stream, writing
 from reberth.services.api.backend import Backend
 
 _POLICY = (
@@ -23,13 +23,13 @@ _HEADERS = {
 
 
 def application(backend: Backend) -> Litestar:
-    reads = Router("/", route_handlers=[*reading.ROUTES, stream.stream], guards=[gate.reader])
+    reads = Router("/", route_handlers=[*reading.ROUTES, stream.stream], guards=[guards.reader])
     api = Router(
         "/v1",
         route_handlers=[reads, reading.caller, writing.events, writing.outcome],
-        guards=[gate.known],
+        guards=[guards.known],
     )
-    scraping = Router("/", route_handlers=[reading.scrape], guards=[gate.known, gate.reader])
+    scraping = Router("/", route_handlers=[reading.scrape], guards=[guards.known, guards.reader])
     return Litestar(
         [api, scraping, pages.dashboard, pages.asset, pages.alive, pages.ready, openapi.document],
         state=State({"backend": backend}),

@@ -9,10 +9,10 @@ from litestar import Request
 from litestar.connection import ASGIConnection
 
 from reberth.events.client import Client
-from reberth.events.log import Log
-from reberth.services.api.history import History
+from reberth.events.redis.log import Log
 from reberth.services.api.limits import Limit
 from reberth.services.api.options import ServeOptions
+from reberth.services.api.replay_cache import ReplayCache
 from reberth.services.api.roles import Caller
 from reberth.services.api.tokens import Tokens
 
@@ -31,7 +31,7 @@ class Backend:
         self.board = client.board
         self.log = Log(client.link)
         self.tokens = Tokens(client.link)
-        self.history = History(self.log)
+        self.history = ReplayCache(self.log)
         self.requests = Limit(options.request_rate, "requests")
         self.events = Limit(options.event_rate, "events")
         self.streams = 0

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import structlog
 import uvicorn
 
-from reberth.events import logs
 from reberth.events.client import Client
 from reberth.events.errors import BadInput, ReberthError
+from reberth.events.support import daemons
 from reberth.services.api.app import application
 from reberth.services.api.backend import Backend
 from reberth.services.api.options import ServeOptions, is_loopback
@@ -21,7 +21,7 @@ from reberth.services.api.options import ServeOptions, is_loopback
 def run(options: ServeOptions, stop: threading.Event | None = None) -> None:
     """Serve until `stop` is set; without one, until SIGTERM or SIGINT. Redis may come later."""
     with listen(options) as listener:
-        serve(options, listener, stop or logs.stop_on_signals())
+        serve(options, listener, stop or daemons.stop_on_signals())
 
 
 def listen(options: ServeOptions) -> socket.socket:
@@ -61,7 +61,7 @@ def serve(options: ServeOptions, listener: socket.socket, stop: threading.Event)
         structlog.get_logger().info("serving", url=url)
         if not tls and not is_loopback(host):
             structlog.get_logger().warning("tokens cross the network in the clear; give --tls-cert")
-        logs.notify_systemd("READY=1")
+        daemons.notify_systemd("READY=1")
         _Server(config, stop).run([listener])
 
 

@@ -8,7 +8,7 @@ from litestar.params import QueryParameter
 
 from reberth.events import chain
 from reberth.events.facts import Event
-from reberth.events.log import Log
+from reberth.events.redis.log import Log
 from reberth.events.sentences import sentence
 
 LAST_POSITION = 2**53

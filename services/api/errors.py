@@ -12,7 +12,7 @@ from litestar.exceptions import HTTPException, ValidationException
 from msgspec import Struct
 
 from reberth.events.errors import BadInput, ReberthError, Refused
-from reberth.events.server import Unavailable
+from reberth.events.redis.server import Unavailable
 from reberth.events.steps import Refusal
 
 _BY_CODE = {

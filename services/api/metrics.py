@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from reberth.events.client import Client
-from reberth.events.server import Unavailable
+from reberth.events.redis.server import Unavailable
 from reberth.events.spec import Tier
 from reberth.events.views import HostView, ResourceState, ResourceView, Status, Vitals
 from reberth.workers import queues

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from reberth.events.errors import BadInput
-from reberth.events.server import Server
-from reberth.events.units import shown
+from reberth.events.redis.server import Server
+from reberth.events.support.units import shown
 
 LISTEN = "127.0.0.1:8470"
 MAX_BODY_MIB = 8

@@ -17,8 +17,8 @@ from reberth.services.audit import filters, moments
 from reberth.services.planner.effort import FULL
 from reberth.services.planner.place import plan_failure
 from reberth.services.planner.reserve import guarded
-from reberth.services.planner.situation import Situation
-from reberth.services.projector import outlook, views
+from reberth.services.planner.situation import PlannerInput
+from reberth.services.projector import planner_input, views
 
 _MOMENT = "A position in the log, an RFC 3339 time, or an age such as 2h."
 
@@ -113,8 +113,8 @@ def scrape(request: Asking) -> bytes:
     return metrics.scrape(backend_of(request).client)
 
 
-def _situation(backend: Backend) -> Situation:
-    return outlook.situation(backend.history.state())
+def _situation(backend: Backend) -> PlannerInput:
+    return planner_input.situation(backend.history.state())
 
 
 ROUTES = (status, plans, plan, log, replay, failure, drain)

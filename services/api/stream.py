@@ -14,7 +14,7 @@ from litestar.response import Stream
 from reberth.events import chain
 from reberth.events.errors import ReberthError, Refused
 from reberth.events.views import Vitals
-from reberth.services.api import errors, gate
+from reberth.services.api import errors, guards
 from reberth.services.api.backend import MOST_STREAMS, Asking, Backend, backend_of
 from reberth.services.api.entries import LAST_POSITION, Brief, entry_of
 
@@ -91,7 +91,7 @@ async def _messages(request: Asking, follower: _Follower) -> AsyncIterator[bytes
     try:
         while not backend.stop.is_set():
             messages = await to_thread.run_sync(follower.next, limiter=backend.listening)
-            if await gate.identify(request) is None:
+            if await guards.identify(request) is None:
                 raise Refused("unauthorized", "the token was revoked")
             yield messages
             await anyio.sleep(_GATHER_SECONDS)

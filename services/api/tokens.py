@@ -9,10 +9,10 @@ import secrets
 
 import msgspec
 
-from reberth.events.connection import Link
 from reberth.events.errors import BadInput, Refused
-from reberth.events.units import valid_name
-from reberth.events.words import unknown
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.support.text import unknown
+from reberth.events.support.units import valid_name
 from reberth.services.api.roles import Caller, Role
 
 _MARK = "rbt_"  # Lets a scanner find a secret that has leaked.
@@ -34,7 +34,7 @@ _decode = msgspec.json.Decoder(_Stored).decode
 
 
 class Tokens:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: RedisConnection) -> None:
         self._link = link
         self._key = link.keys.tokens
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from reberth.events.commands import Outcome
 from reberth.events.errors import BadInput, Refused, TimedOut
-from reberth.events.server import Unavailable
+from reberth.events.redis.server import Unavailable
 from reberth.services.api.backend import Asking, Backend, backend_of
 from reberth.services.api.bodies import commands_in
 from reberth.services.api.roles import signed

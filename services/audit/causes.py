@@ -12,12 +12,12 @@ from reberth.events import facts
 from reberth.events.chain import decode, decode_all
 from reberth.events.facts import Event
 from reberth.events.sentences import sentence
-from reberth.events.words import printable
+from reberth.events.support.text import printable
 from reberth.services.audit.filters import hosts_of, resources_of
-from reberth.services.audit.history import newest_first
+from reberth.services.audit.sources import newest_first
 
 if TYPE_CHECKING:
-    from reberth.events.log import Log
+    from reberth.events.redis.log import Log
 
 MOST_LINKS = 60
 

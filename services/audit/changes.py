@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from reberth.events.spec import PoolSpec
+from reberth.events.support.text import counted, listing
 from reberth.events.views import HostView, LeaseView, ResourceView, Status
-from reberth.events.words import counted, listing
 from reberth.services.audit import replay
-from reberth.services.audit.history import History
 from reberth.services.audit.moments import Moment
+from reberth.services.audit.sources import Source
 from reberth.services.poolfile.diff import Change, diff
 
 
@@ -33,7 +33,7 @@ class _View(NamedTuple):
     spec: PoolSpec
 
 
-def between(history: History, since: Moment, until: Moment | None) -> Comparison:
+def between(history: Source, since: Moment, until: Moment | None) -> Comparison:
     states = replay.states_at(history, [since, until])
     old, new = (_View(replay.status(state), state.spec) for state in states)
     return Comparison(

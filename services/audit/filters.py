@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from reberth.events import chain, facts
 from reberth.events.facts import Event
-from reberth.events.words import unknown
-from reberth.services.audit.history import newest_first
+from reberth.events.support.text import unknown
 from reberth.services.audit.moments import Moment
+from reberth.services.audit.sources import newest_first
 
 if TYPE_CHECKING:
-    from reberth.events.log import Log
+    from reberth.events.redis.log import Log
 
 TYPES: dict[str, type] = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
 

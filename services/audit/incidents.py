@@ -14,7 +14,7 @@ from reberth.events.chain import Snapshot
 from reberth.events.facts import Event
 from reberth.services.audit import causes, replay
 from reberth.services.audit.filters import Filter, hosts_of, resources_of
-from reberth.services.audit.history import History
+from reberth.services.audit.sources import Source
 from reberth.services.projector.index import home_of
 from reberth.services.projector.state import State
 
@@ -42,7 +42,7 @@ class Incident(Struct):
     timeline: list[causes.Line] = []
 
 
-def incidents(history: History, wanted: Filter) -> Iterator[Incident]:
+def incidents(history: Source, wanted: Filter) -> Iterator[Incident]:
     """Each as it ends, and then those still open. The filter chooses whole incidents."""
     state, watch = State(), _Watch()
     for part in history.read():
@@ -157,7 +157,7 @@ class _Watch:
 
     def _host_case(self, event: facts.HostLost | facts.HostFenced, before: State) -> _Case | None:
         host = before.hosts.get(event.host)
-        if host is None or host.parked or host.state != "up":
+        if host is None or host.drained or host.state != "up":
             return None
         if isinstance(event, facts.HostLost):
             began = event.last_heartbeat or event.at - event.silent_for

@@ -5,8 +5,8 @@ import time
 from typing import NamedTuple
 
 from reberth.events.errors import BadInput
-from reberth.events.units import parse_duration, parse_time, shown
-from reberth.events.words import timestamp
+from reberth.events.support.text import timestamp
+from reberth.events.support.units import parse_duration, parse_time, shown
 
 
 class Moment(NamedTuple):

@@ -9,22 +9,22 @@ from reberth.events.chain import Snapshot
 from reberth.events.errors import BadInput
 from reberth.events.facts import Event
 from reberth.events.views import Status
-from reberth.services.audit.history import Files, History, Stored
 from reberth.services.audit.moments import Moment
+from reberth.services.audit.sources import Files, Source, Stored
 from reberth.services.projector import snapshot, views
 from reberth.services.projector.fold import fold
 from reberth.services.projector.state import State
 
 if TYPE_CHECKING:
-    from reberth.events.log import Log
+    from reberth.events.redis.log import Log
 
 
-def state_at(history: History, moment: Moment | None = None) -> State:
+def state_at(history: Source, moment: Moment | None = None) -> State:
     """After every event up to and including the moment; with None, after the last."""
     return next(states_at(history, [moment]))
 
 
-def states_at(history: History, moments: Sequence[Moment | None]) -> Iterator[State]:
+def states_at(history: Source, moments: Sequence[Moment | None]) -> Iterator[State]:
     """In one pass, so the moments must be in order. Each state is good until the next is taken."""
     state, waiting = State(), list(moments)
     for part in history.read():

@@ -7,7 +7,7 @@ off. The two ends of a migration are the one exception.
 from collections import defaultdict
 
 from reberth.events import facts
-from reberth.events.words import listing
+from reberth.events.support.text import listing
 from reberth.services.projector.state import State
 
 

@@ -11,18 +11,18 @@ from reberth.events import chain
 from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.errors import BadInput, ReberthError
 from reberth.events.facts import Event
-from reberth.events.units import shown
+from reberth.events.support.text import listing, printable
+from reberth.events.support.units import shown
 from reberth.events.views import Status
-from reberth.events.words import listing, printable
 from reberth.services.audit import replay
-from reberth.services.audit.history import History, Page, Stored
 from reberth.services.audit.safety import Holders
+from reberth.services.audit.sources import Page, Source, Stored
 from reberth.services.projector import snapshot
 from reberth.services.projector.state import State
 
 if TYPE_CHECKING:
-    from reberth.events.board import Board
-    from reberth.events.connection import Link
+    from reberth.events.redis.connection import RedisConnection
+    from reberth.events.redis.published import PublishedState
 
 MOST_FAULTS = 100
 _READINGS = 50
@@ -47,7 +47,7 @@ class Report(Struct):
 class Audit:
     """One pass over a history. It ends at the first break in the chain."""
 
-    def __init__(self, history: History, known_head: str | None = None) -> None:
+    def __init__(self, history: Source, known_head: str | None = None) -> None:
         self.state = State()
         self.head = GENESIS
         self.base: Snapshot | None = None
@@ -169,13 +169,13 @@ class Audit:
             check()
 
 
-def server(link: "Link", known_head: str | None = None) -> Report:
+def server(link: "RedisConnection", known_head: str | None = None) -> Report:
     """The log may grow meanwhile, so each thing is compared at the position that it claims."""
-    from reberth.events.board import Board
-    from reberth.events.log import Log
+    from reberth.events.redis.log import Log
+    from reberth.events.redis.published import PublishedState
 
     log = Log(link)
-    saved, published = log.snapshot(), _at_rest(Board(link))
+    saved, published = log.snapshot(), _at_rest(PublishedState(link))
     head = log.head()
     audit = Audit(Stored(log, head.position), known_head)
     if saved:
@@ -194,7 +194,7 @@ def server(link: "Link", known_head: str | None = None) -> Report:
     return audit.report()
 
 
-def _at_rest(board: "Board") -> Status | None:
+def _at_rest(board: "PublishedState") -> Status | None:
     """The board is read in several parts, so a reading counts only if nothing came between."""
     for _ in range(_READINGS):
         status = board.status()

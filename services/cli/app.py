@@ -8,15 +8,16 @@ import typer
 from typer._click import Command, Context, HelpFormatter
 from typer.core import TyperGroup
 
-from reberth.events.words import unknown
-from reberth.services.cli import config, output
-from reberth.services.cli.table import COMMANDS, DAEMONS, SECTIONS
+from reberth.events.support.text import unknown
+from reberth.services.cli import config
+from reberth.services.cli.command_table import COMMANDS, DAEMONS, SECTIONS
+from reberth.services.cli.display import output
 
 
 @cache
 def load(name: str) -> Command:
     module, attribute = COMMANDS[name].target.split(":")
-    target = getattr(import_module(f"{__package__}.{module}"), attribute)
+    target = getattr(import_module(f"{__package__}.commands.{module}"), attribute)
     holder = typer.Typer(rich_markup_mode=None, add_completion=False)
     if isinstance(target, typer.Typer):
         holder.add_typer(target, name=name)

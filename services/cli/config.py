@@ -7,8 +7,8 @@ from typer._click import Command, Context, Parameter
 from typer.core import TyperGroup, TyperOption
 
 from reberth.events.errors import BadInput
-from reberth.events.words import suggestion
-from reberth.services.cli.table import DAEMONS
+from reberth.events.support.text import suggestion
+from reberth.services.cli.command_table import DAEMONS
 
 DEFAULT_PATH = Path("/etc/reberth/reberth.toml")
 SHARED = ("redis", "prefix")

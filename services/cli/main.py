@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import typer
 
 from reberth.events.errors import BadInput, ReberthError
-from reberth.services.cli import output
 from reberth.services.cli.app import parser
+from reberth.services.cli.display import output
 
 INTERRUPTED = 130
 

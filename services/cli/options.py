@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from reberth.events import server
 from reberth.events.errors import BadInput, Refused
-from reberth.events.words import printable
+from reberth.events.redis import server
+from reberth.events.support.text import printable
 
 DEFAULT_PREFIX = server.DEFAULT_PREFIX
 

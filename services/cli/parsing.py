@@ -9,10 +9,10 @@ from typer.core import TyperGroup
 
 from reberth.events.commands import Command
 from reberth.events.errors import BadInput
-from reberth.events.words import listing, unknown
+from reberth.events.support.text import listing, unknown
 from reberth.services.cli.app import load
-from reberth.services.cli.changing import Rehearsal
-from reberth.services.cli.table import COMMANDS, DAEMONS
+from reberth.services.cli.command_table import COMMANDS, DAEMONS
+from reberth.services.cli.pool_command import Rehearsal
 
 # These run outside programs, or need real hosts or a real server.
 _REAL_ONLY = {*DAEMONS, "demo", "adopt", "roll", "post", "restore", "token", "simulate"}

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from reberth.events import commands, programs
+from reberth.events import commands
 from reberth.events.client import Client
 from reberth.events.commands import Command
 from reberth.events.errors import BadInput, ReberthError, Refused
-from reberth.events.words import counted, listing
-from reberth.services.cli import output
-from reberth.services.cli.journal import Journal
-from reberth.services.cli.sending import Manner, send
+from reberth.events.support import programs
+from reberth.events.support.text import counted, listing
+from reberth.services.cli.display import output
+from reberth.services.cli.roll_journal import Journal
+from reberth.services.cli.sending import SendOptions, send
 from reberth.services.cli.waiting import Deadline
 from reberth.services.onboarding import asking
 
@@ -162,7 +163,7 @@ class Roll:
         command = replace(
             command, dry_run=dry_run, force=terms.force, reason=terms.reason or "roll"
         )
-        result = send(self._client, command, Manner(timeout=terms.timeout, json=terms.json))
+        result = send(self._client, command, SendOptions(timeout=terms.timeout, json=terms.json))
         accepted_or_move = not result.outcome.refused or isinstance(command, commands.Migrate)
         if isinstance(result.error, Refused) and may_fall_short and accepted_or_move:
             output.warn(result.error.message)

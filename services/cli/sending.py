@@ -10,11 +10,11 @@ from reberth.events import commands
 from reberth.events.client import Client
 from reberth.events.commands import Command, Outcome
 from reberth.events.errors import BadInput, ReberthError, Refused, TimedOut
-from reberth.events.server import Unavailable
+from reberth.events.redis.server import Unavailable
 from reberth.events.steps import Proposal
-from reberth.events.words import listing
+from reberth.events.support.text import listing
 from reberth.services.actor import signed
-from reberth.services.cli import output, tables
+from reberth.services.cli.display import output, tables
 from reberth.services.cli.options import can_ask, confirm
 from reberth.services.cli.verdict import Standing, judge
 from reberth.services.cli.waiting import POLL, Deadline, wait
@@ -23,7 +23,7 @@ PATIENCE = 60.0  # For a controller's answer, unless --timeout says otherwise.
 
 
 @dataclass(frozen=True)
-class Manner:
+class SendOptions:
     yes: bool = False
     detach: bool = False
     timeout: float | None = None
@@ -37,7 +37,7 @@ class Result:
     error: ReberthError | None = None
 
 
-def carry_out(client: Client, command: Command, manner: Manner) -> int:
+def carry_out(client: Client, command: Command, manner: SendOptions) -> int:
     """The exit code."""
     with client:
         if not (manner.yes or command.dry_run):
@@ -52,7 +52,7 @@ def carry_out(client: Client, command: Command, manner: Manner) -> int:
     return result.error.exit_code if result.error else 0
 
 
-def send(client: Client, command: Command, manner: Manner) -> Result:
+def send(client: Client, command: Command, manner: SendOptions) -> Result:
     """Unless JSON is wanted, this prints all but the error as it goes."""
     deadline = Deadline(manner.timeout)
     try:
@@ -74,7 +74,7 @@ def send(client: Client, command: Command, manner: Manner) -> Result:
     return Result(outcome, standing, judge(command, standing))
 
 
-def _answer(client: Client, command: Command, manner: Manner) -> Outcome:
+def _answer(client: Client, command: Command, manner: SendOptions) -> Outcome:
     patience = Deadline(PATIENCE if manner.timeout is None else manner.timeout)
     led = client.board.led()
     if not led:
@@ -106,7 +106,7 @@ def _refusal(outcome: Outcome) -> ReberthError | None:
     return kind(outcome.refused.code, outcome.refused.message) if outcome.refused else None
 
 
-def _ask_first(client: Client, command: Command, manner: Manner) -> None:
+def _ask_first(client: Client, command: Command, manner: SendOptions) -> None:
     if question := _question(client, command):
         if can_ask():  # Nobody should have to vouch for what would be refused anyway.
             trial = _answer(client, replace(command, dry_run=True), manner)
@@ -139,7 +139,7 @@ def _question(client: Client, command: Command) -> str | None:
     return None
 
 
-def _may_disable_autostart(command: commands.Arm, result: Result, manner: Manner) -> bool:
+def _may_disable_autostart(command: commands.Arm, result: Result, manner: SendOptions) -> bool:
     if not result.error or result.error.code != "autostart":
         return False
     if command.disable_autostart or command.dry_run or not (manner.yes or can_ask()):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from reberth.events.server import locate
+from reberth.events.redis.server import locate
 
 if TYPE_CHECKING:
     from reberth.events.client import Client
@@ -17,7 +17,7 @@ def connect(redis: str | None, prefix: str) -> "Client":
 
 def live_state(client: "Client") -> "State":
     """The latest snapshot and the log after it: more than is published, and needs no leader."""
-    from reberth.events.log import Log
+    from reberth.events.redis.log import Log
     from reberth.services.audit import replay
 
     return replay.state_at(replay.shortcut(Log(client.link), None))

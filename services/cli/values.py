@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import typer
 
-from reberth.events import units
 from reberth.events.errors import BadInput
+from reberth.events.support import units
 
 
 def duration(typed: str) -> float:

@@ -7,9 +7,9 @@ from reberth.events import commands
 from reberth.events.commands import Command
 from reberth.events.errors import ReberthError, Refused
 from reberth.events.facts import DrillEnded
+from reberth.events.support.text import listing
 from reberth.events.views import HostView, PlanView, ResourceView
-from reberth.events.words import listing
-from reberth.services.cli import output, tables
+from reberth.services.cli.display import output, tables
 
 MOST_LISTED = 20
 

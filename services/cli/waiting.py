@@ -5,15 +5,15 @@ import time
 from collections.abc import Callable
 
 from reberth.events import commands
-from reberth.events.board import Board
 from reberth.events.client import Client
 from reberth.events.commands import Command, Outcome
 from reberth.events.errors import ReberthError, TimedOut
 from reberth.events.facts import DrillEnded
-from reberth.events.log import Log
-from reberth.events.server import Unavailable
-from reberth.events.words import listing
-from reberth.services.cli.progress import Progress
+from reberth.events.redis.log import Log
+from reberth.events.redis.published import PublishedState
+from reberth.events.redis.server import Unavailable
+from reberth.events.support.text import listing
+from reberth.services.cli.display.progress import Progress
 from reberth.services.cli.verdict import Standing
 
 POLL = 0.05
@@ -64,7 +64,7 @@ def wait(client: Client, command: Command, outcome: Outcome, deadline: Deadline)
     return standing
 
 
-def _look(board: Board, outcome: Outcome) -> Standing:
+def _look(board: PublishedState, outcome: Outcome) -> Standing:
     """In the order in which things end, so that no later view is older than an earlier one."""
     hosts = {name: host for name in outcome.fences if (host := board.host(name))}
     plan = board.plan(outcome.plan) if outcome.plan else None

@@ -6,11 +6,11 @@ from itertools import count
 from typing import Any, TypeVar
 
 from reberth.events import facts
-from reberth.services.controller.senses import Senses
+from reberth.services.controller.hosts.liveness import Liveness
 from reberth.services.controller.timers import Timers
-from reberth.services.controller.turn import Answer, Now, Question, Turn
-from reberth.services.planner.situation import Situation
-from reberth.services.projector import outlook
+from reberth.services.controller.turn import BackgroundResult, BackgroundWork, Now, Turn
+from reberth.services.planner.situation import PlannerInput
+from reberth.services.projector import planner_input
 from reberth.services.projector.fold import fold
 from reberth.services.projector.index import Index, index_of
 from reberth.services.projector.state import State
@@ -24,14 +24,14 @@ class Context:
         self.token = token
         self.now = Now(0.0, 0.0)
         self.turn = Turn()
-        self.senses = Senses()
+        self.liveness = Liveness()
         self.timers = Timers()
-        self.stirred = False  # Something happened that the decisions have not seen yet.
+        self.dirty = False  # Something happened that the decisions have not seen yet.
         self._cause: int | None = None
         self._actor: str | None = None
         self._memos: dict[type, Any] = {}
         self._numbers = count(1)
-        self._waiting: dict[int, Callable[[Answer], None]] = {}
+        self._waiting: dict[int, Callable[[BackgroundResult], None]] = {}
 
     def record(self, event: facts.Event, cause: int | None = None) -> int:
         """Add an event to this turn and fold it at once. Returns its position."""
@@ -42,7 +42,7 @@ class Context:
         event.actor = self._actor
         fold(self.state, event)
         self.turn.events.append(event)
-        self.stirred = True
+        self.dirty = True
         return event.position
 
     @contextmanager
@@ -69,20 +69,24 @@ class Context:
     def reconsider(self, host: str) -> None:
         """Have a host's decisions run again though the log says nothing new of it."""
         self.index.undecided.hosts[host] = None
-        self.stirred = True
+        self.dirty = True
 
     def think(
-        self, work: Callable[[], Any], then: Callable[[Answer], None], *, urgent: bool = True
+        self,
+        work: Callable[[], Any],
+        then: Callable[[BackgroundResult], None],
+        *,
+        urgent: bool = True,
     ) -> None:
         """Have `work` run beside the control loop. The pool may change before `then` is called."""
         number = next(self._numbers)
         self._waiting[number] = then
-        self.turn.questions.append(Question(number, work, urgent))
+        self.turn.background.append(BackgroundWork(number, work, urgent))
 
-    def answered(self, answer: Answer) -> None:
+    def answered(self, answer: BackgroundResult) -> None:
         if then := self._waiting.pop(answer.id, None):
             then(answer)
-            self.stirred = True
+            self.dirty = True
 
     @property
     def thinking(self) -> bool:
@@ -95,8 +99,8 @@ class Context:
         memo: T = self._memos[kind]
         return memo
 
-    def situation(self, forgive: bool = False) -> Situation:
-        return outlook.situation(self.state, self.senses.silent, forgive)
+    def situation(self, forgive: bool = False) -> PlannerInput:
+        return planner_input.situation(self.state, self.liveness.silent, forgive)
 
     @property
     def index(self) -> Index:
@@ -105,4 +109,4 @@ class Context:
     @property
     def revision(self) -> int:
         """Rises whenever `situation()` may have changed."""
-        return self.index.revision + self.senses.changes
+        return self.index.revision + self.liveness.changes

@@ -2,37 +2,28 @@
 
 from collections.abc import Callable, Iterable
 
-from reberth.events import notes
+from reberth.events import jobs
 from reberth.events.views import Vitals
-from reberth.services.controller import (
-    commands,
-    definitions,
-    device_checks,
-    escalation,
-    fencing,
-    findings,
-    gate,
-    goals,
-    health,
-    hearing,
-    history,
-    interventions,
-    leasing,
-    notifications,
-    orders,
-    placement,
-    review,
-    roster,
-    searches,
-    silence,
-    steps,
-    upkeep,
-)
+from reberth.services.controller import commands
+from reberth.services.controller.alerts import conditions, delivery
+from reberth.services.controller.commands import interventions
+from reberth.services.controller.commands.dispatcher import Dispatcher
 from reberth.services.controller.context import Context
-from reberth.services.controller.desk import Desk
+from reberth.services.controller.execution import orders, steps
+from reberth.services.controller.fencing import attempts, device_checks, escalation
+from reberth.services.controller.guests import definitions, start_gate
+from reberth.services.controller.hosts import (
+    agent_reports,
+    heartbeats,
+    log_loss,
+    membership,
+    probes,
+)
+from reberth.services.controller.resources import locate, reconcile
+from reberth.services.controller.scheduling import leasing, recovery, repair, reserve
 from reberth.services.controller.turn import (
-    Answer,
-    Deafened,
+    BackgroundResult,
+    ContactLost,
     Elected,
     Heard,
     Input,
@@ -52,40 +43,40 @@ def _hosts(ctx: Context) -> None:
     names, undecided.hosts = undecided.hosts, {}
     for name in names:
         if host := ctx.state.hosts.get(name):
-            hearing.review_conflict(ctx, name)
-            silence.welcome_back(ctx, name, host)
+            agent_reports.review_conflict(ctx, name)
+            heartbeats.welcome_back(ctx, name, host)
             device_checks.decide(ctx, name, host)
             escalation.decide(ctx, name, host)
-            fencing.decide(ctx, name, host)
-            health.review_host(ctx, name, host)
-            gate.review_host(ctx, name, host)
+            attempts.decide(ctx, name, host)
+            conditions.review_host(ctx, name, host)
+            start_gate.review_host(ctx, name, host)
             definitions.restore_autostart(ctx, name, host)
 
 
 def _place(ctx: Context) -> None:
     if not leasing.starting(ctx):  # Or an outsider could land on a host that is being leased.
-        placement.decide(ctx)
+        recovery.decide(ctx)
 
 
 # In the order of urgency. They run again and again until none has anything to add.
 DECISIONS: tuple[Callable[[Context], None], ...] = (
-    roster.follow,
+    membership.follow,
     _hosts,
-    silence.judge,
-    fencing.grant_claims,
-    history.decide,
+    heartbeats.judge,
+    attempts.grant_claims,
+    log_loss.decide,
     leasing.decide,
-    goals.decide,
+    reconcile.decide,
     definitions.decide,
-    gate.decide,
-    searches.decide,
+    start_gate.decide,
+    locate.decide,
     _place,
     steps.decide,
-    upkeep.decide,
-    review.decide,
+    repair.decide,
+    reserve.decide,
     orders.review,
-    health.review_pool,
-    notifications.decide,
+    conditions.review_pool,
+    delivery.decide,
 )
 
 
@@ -95,30 +86,30 @@ class Engine:
     def __init__(self, state: State, token: str) -> None:
         self.state = state
         self._ctx = Context(state, token)
-        self._desk = Desk(self._ctx, commands.HANDLERS | interventions.HANDLERS)
+        self._dispatcher = Dispatcher(self._ctx, commands.HANDLERS | interventions.HANDLERS)
         self._leader = ""
 
     def turn(self, now: Now, inputs: Iterable[Input], caught_up: bool = True) -> Turn:
         ctx = self._ctx
         ctx.now, ctx.turn = now, Turn()
-        ctx.stirred |= caught_up and not ctx.senses.caught_up
-        ctx.senses.caught_up = caught_up
+        ctx.dirty |= caught_up and not ctx.liveness.caught_up
+        ctx.liveness.caught_up = caught_up
         self._wake()
         for each in inputs:
             if type(each) is Heard:
-                hearing.hear(ctx, each.host, each.report)
+                agent_reports.hear(ctx, each.host, each.report)
             else:
                 self._take(each)
         if caught_up:
-            silence.notice(ctx)
-        if ctx.stirred:
+            heartbeats.notice(ctx)
+        if ctx.dirty:
             self._decide()
         return ctx.turn
 
     def _wake(self) -> None:
         ctx = self._ctx
         for scope, name, _ in ctx.timers.advance(ctx.now.monotonic):
-            ctx.stirred = True
+            ctx.dirty = True
             if scope == "host":
                 ctx.index.undecided.hosts[name] = None
             elif scope == "resource":
@@ -130,69 +121,71 @@ class Engine:
             case Elected():
                 self._leader = item.leader
                 ctx.index.undecided.hosts = dict.fromkeys(self.state.hosts)
-                ctx.index.undecided.resources = goals.unsettled(self.state)
-                roster.follow(ctx)
-                history.take_over(ctx, item)
-            case Deafened():
-                silence.deafened(ctx)
+                ctx.index.undecided.resources = reconcile.unsettled(self.state)
+                membership.follow(ctx)
+                log_loss.take_over(ctx, item)
+            case ContactLost():
+                heartbeats.contact_lost(ctx)
             case ServerChecked():
-                ctx.senses.server_problems, ctx.stirred = item.problems, True
+                ctx.liveness.server_problems, ctx.dirty = item.problems, True
             case Malformed():
-                ctx.senses.malformed[item.source] += 1
-            case Answer():
+                ctx.liveness.malformed[item.source] += 1
+            case BackgroundResult():
                 ctx.answered(item)
-            case notes.ClaimAsked():
-                fencing.claim_asked(ctx, item)
-            case notes.FenceReported():
-                fencing.reported(ctx, item)
-            case notes.PowerRead() | notes.LibvirtAsked():
-                findings.take(ctx, item)
-            case notes.FenceChecked():
+            case jobs.ClaimAsked():
+                attempts.claim_asked(ctx, item)
+            case jobs.FenceReported():
+                attempts.reported(ctx, item)
+            case jobs.PowerRead() | jobs.LibvirtAsked():
+                probes.take(ctx, item)
+            case jobs.FenceChecked():
                 device_checks.checked(ctx, item)
-            case notes.Notified():
-                notifications.notified(ctx, item)
+            case jobs.Notified():
+                delivery.notified(ctx, item)
             case _ if not isinstance(item, Heard):
-                self._desk.receive(item)
-                ctx.stirred = True
+                self._dispatcher.receive(item)
+                ctx.dirty = True
 
     def _decide(self) -> None:
         ctx = self._ctx
         for _ in range(MOST_PASSES):
-            ctx.stirred = False
-            self._desk.serve()
+            ctx.dirty = False
+            self._dispatcher.serve()
             for decide in DECISIONS:
                 decide(ctx)
-            if not ctx.stirred:
+            if not ctx.dirty:
                 break
         orders.dispatch(ctx)
 
     def next_wake(self) -> float:
         """When to take the next turn if no input comes first."""
         ctx = self._ctx
-        if ctx.stirred:
+        if ctx.dirty:
             return ctx.now.monotonic
-        return min(ctx.timers.next_deadline, silence.next_silence(ctx))
+        return min(ctx.timers.next_deadline, heartbeats.next_silence(ctx))
 
     @property
     def idle(self) -> bool:
         ctx = self._ctx
-        return ctx.timers.idle and self._desk.idle and not ctx.thinking and not ctx.stirred
+        return ctx.timers.idle and self._dispatcher.idle and not ctx.thinking and not ctx.dirty
 
     def vitals(self, now: Now) -> Vitals:
-        senses = self._ctx.senses
-        senses.undeclared = {
+        liveness = self._ctx.liveness
+        liveness.undeclared = {
             name: heard
-            for name, heard in senses.undeclared.items()
+            for name, heard in liveness.undeclared.items()
             if now.monotonic - heard < UNDECLARED_FOR
         }
         return Vitals(
             leader=self._leader,
             at=now.wall,
-            tolerance=senses.tolerance,
+            tolerance=liveness.tolerance,
             progress={
-                name: done for ear in senses.beating.values() for name, done in ear.progress.items()
+                name: done
+                for signs in liveness.beating.values()
+                for name, done in signs.progress.items()
             },
-            worst_gaps={name: round(gap, 2) for name, gap in senses.worst_gaps.items()},
-            malformed=dict(senses.malformed),
-            undeclared=tuple(senses.undeclared),
+            worst_gaps={name: round(gap, 2) for name, gap in liveness.worst_gaps.items()},
+            malformed=dict(liveness.malformed),
+            undeclared=tuple(liveness.undeclared),
         )

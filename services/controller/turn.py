@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from reberth.events.commands import Command, Outcome
 from reberth.events.facts import Event
-from reberth.events.notes import Job, Note
+from reberth.events.jobs import Job, Note
 from reberth.events.orders import ToAgent
 from reberth.events.reports import Report
 
@@ -24,7 +24,7 @@ class Elected(NamedTuple):
     intact: bool = False  # This controller found its own last confirmed position in the log.
 
 
-class Deafened(NamedTuple):
+class ContactLost(NamedTuple):
     """The controller reconnected or was paused, so silence up to now says nothing."""
 
 
@@ -43,7 +43,7 @@ class Malformed(NamedTuple):
     source: str  # A host's name, "commands" or "notes".
 
 
-class Question(NamedTuple):
+class BackgroundWork(NamedTuple):
     """Slow thinking, to be run beside the control loop. `work` is pure and reads only copies."""
 
     id: int
@@ -51,13 +51,15 @@ class Question(NamedTuple):
     urgent: bool  # Somebody is waiting; the rest may queue behind one another.
 
 
-class Answer(NamedTuple):
+class BackgroundResult(NamedTuple):
     id: int
     value: Any
     error: Exception | None = None
 
 
-Input = Elected | Deafened | ServerChecked | Heard | Malformed | Answer | Command | Note
+Input = (
+    Elected | ContactLost | ServerChecked | Heard | Malformed | BackgroundResult | Command | Note
+)
 
 
 @dataclass(slots=True)
@@ -68,4 +70,4 @@ class Turn:
     outcomes: list[Outcome] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     notices: list[tuple[str, ToAgent]] = field(default_factory=list)
-    questions: list[Question] = field(default_factory=list)
+    background: list[BackgroundWork] = field(default_factory=list)

@@ -16,7 +16,7 @@ import fakeredis
 import hiredis
 from redis.exceptions import NoScriptError, ResponseError
 
-from reberth.events.server import private_url, socket_path
+from reberth.events.redis.server import private_url, socket_path
 
 _INFO = {
     "redis_version": "7.0.0",

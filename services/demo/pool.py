@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from reberth.events.client import Client
-from reberth.events.server import Server
+from reberth.events.redis.server import Server
 from reberth.events.spec import (
     FenceLevel,
     HostSpec,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, canonicalize
 
 from reberth.events.errors import BadInput
-from reberth.events.units import MOST_MIB, shown
+from reberth.events.support.units import MOST_MIB, shown
 
 # Unlike sizes in a pool file, libvirt's KB and MB are decimal.
 _BYTES = {"b": 1, "byte": 1, "bytes": 1} | {

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from reberth.events.errors import BadInput
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
-from reberth.events.words import printable
+from reberth.events.support.text import printable
 from reberth.services.poolfile import validate
 from reberth.services.poolfile.problems import InvalidPool
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from reberth.events import inboxes
 from reberth.events.client import Client
 from reberth.events.commands import Inspect
 from reberth.events.errors import BadInput, ReberthError
+from reberth.events.redis import inboxes
 from reberth.events.reports import Inspected, Machine
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
-from reberth.events.words import listing, printable, unknown
+from reberth.events.support.text import listing, printable, unknown
 from reberth.services.domains.description import describe
 from reberth.services.domains.passwords import HIDDEN
 from reberth.services.onboarding import asking

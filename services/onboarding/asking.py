@@ -1,9 +1,9 @@
 """Questions for the agents. They go through the controller, as only it may address them."""
 
-from reberth.events import inboxes
 from reberth.events.client import Client
 from reberth.events.commands import Command, Inspect, Outcome
 from reberth.events.errors import ReberthError, Refused
+from reberth.events.redis import inboxes
 from reberth.events.reports import Inspected
 from reberth.services.actor import signed
 

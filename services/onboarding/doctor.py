@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from reberth.events.client import Client
-from reberth.events.words import counted, listing
+from reberth.events.support.text import counted, listing
 from reberth.services.onboarding import fences, reach
 from reberth.services.onboarding.findings import HAZARDS, Finding, or_else
 from reberth.services.planner.reserve.tolerance import tolerance
 from reberth.services.projector.index import index_of
-from reberth.services.projector.outlook import situation
+from reberth.services.projector.planner_input import situation
 from reberth.services.projector.state import Host, State
 from reberth.workers.queues import live_workers
 
@@ -86,7 +86,7 @@ def agents(state: State) -> Iterator[Finding]:
             remedy = f"Check that {name} is on and runs `reberth agent --host {name}`."
             message = f"the agent of {name} {how}"
             yield Finding(
-                "warning" if host.parked else "problem", "no-agent", message, remedy, name
+                "warning" if host.drained else "problem", "no-agent", message, remedy, name
             )
     ours = version("reberth")
     for theirs, names in versions.items():

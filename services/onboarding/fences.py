@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from reberth.events.devices import key_of
 from reberth.events.errors import BadInput
 from reberth.events.spec import Device
-from reberth.events.words import listing
+from reberth.events.support.text import listing
 from reberth.services.onboarding.findings import Finding
 from reberth.services.projector.devices import fit_devices
 from reberth.services.projector.index import index_of
 from reberth.services.projector.state import State
-from reberth.workers import devices, secrets
-from reberth.workers.requests import CallDevice
+from reberth.workers import fence_agents, secrets
+from reberth.workers.jobs.requests import CallDevice
 
 AT_ONCE = 32
 
@@ -55,7 +55,7 @@ def _check(state: State, host: str, device: Device) -> Finding | None:
             message = f"{which} was not checked: {value} cannot be read here"
             remedy = "Run `reberth doctor` as a worker runs, with its environment."
             return Finding("warning", "fence-unchecked", message, remedy, host)
-    reading = devices.call(CallDevice(device, "status", state.spec.settings.fence_timeout))
+    reading = fence_agents.call(CallDevice(device, "status", state.spec.settings.fence_timeout))
     if reading.problem:
         remedy = "Check its params, and that this machine has the agent and reaches the device."
         return Finding("problem", "fence-broken", f"{which}: {reading.problem}", remedy, host)

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from reberth.events.client import Client
 from reberth.events.commands import Inspect, SetReach
-from reberth.events.log import Log
+from reberth.events.redis.log import Log
 from reberth.events.reports import Inspected
-from reberth.events.words import counted, listing
+from reberth.events.support.text import counted, listing
 from reberth.services.onboarding import asking
 from reberth.services.onboarding.findings import SHARE_STATE, Finding, or_else
 from reberth.services.projector.definitions import current_spec

@@ -6,10 +6,10 @@ from itertools import chain
 from reberth.services.planner.clauses import Limit
 from reberth.services.planner.hosts import condition_of
 from reberth.services.planner.model import Model, model_of
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.situation import PlannerInput
 
 
-def breaches(situation: Situation) -> list[str]:
+def breaches(situation: PlannerInput) -> list[str]:
     """Resources that break a strict rule or a lease where they are, or are going."""
     model = model_of(situation.spec, situation.leases)
     up = {name: n for name, n in model.index.items() if condition_of(situation, name).up}

@@ -6,9 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from reberth.events.spec import PoolSpec
-from reberth.events.words import listing
-from reberth.services.planner import wishes
-from reberth.services.planner.clauses import Bond, Liking, Separation
+from reberth.events.support.text import listing
+from reberth.services.planner import preferences
+from reberth.services.planner.clauses import Colocation, Preference, Separation
 from reberth.services.planner.conflicts import Conflict
 from reberth.services.planner.model import Leases, Model, model_of
 
@@ -65,16 +65,16 @@ def _warnings(model: Model) -> Iterator[str]:
 def canonical(spec: PoolSpec, leases: Leases) -> list[str]:
     """The rules in force once groups are merged and have inherited their members' rules."""
     model = model_of(spec, leases)
-    about: dict[tuple[str, ...], list[Bond | Liking]] = {}
+    about: dict[tuple[str, ...], list[Colocation | Preference]] = {}
     for clause in model.clauses:
         for group in dict.fromkeys(map(model.groups.of, clause.resources)):
             found = about.setdefault(group, [])
-            if isinstance(clause, Bond | Liking):
+            if isinstance(clause, Colocation | Preference):
                 found.append(clause)
     lines = [line for group in sorted(about) for line in _group_lines(model, group, about[group])]
     for clause in model.clauses:
-        if isinstance(clause, Separation) or (isinstance(clause, Bond) and not clause.strict):
-            kind = "together" if isinstance(clause, Bond) else "apart"
+        if isinstance(clause, Separation) or (isinstance(clause, Colocation) and not clause.strict):
+            kind = "together" if isinstance(clause, Colocation) else "apart"
             by = f" by {clause.by}" if isinstance(clause, Separation) and clause.by else ""
             groups = dict.fromkeys(map(model.groups.of, clause.resources))
             names = listing(map(_label, groups), _ALL)
@@ -94,18 +94,18 @@ def _label(group: tuple[str, ...]) -> str:
 
 
 def _group_lines(
-    model: Model, group: tuple[str, ...], clauses: list[Bond | Liking]
+    model: Model, group: tuple[str, ...], clauses: list[Colocation | Preference]
 ) -> Iterator[str]:
     def line(text: str, rules: Iterator[str]) -> str:
         return f"{_label(group)}: {text} ({', '.join(dict.fromkeys(rules))})"
 
     traits = model.traits[group[0]]
     if len(group) > 1:
-        yield line("together", (c.rule for c in clauses if isinstance(c, Bond) and c.strict))
+        yield line("together", (c.rule for c in clauses if isinstance(c, Colocation) and c.strict))
     if traits.limits:
         hosts = listing(model.names(traits.allowed), _ALL) or "no host"
         yield line(f"only on {hosts}", (limit.rule for limit in traits.limits))
-    tiers = wishes.tiers(traits.likes, traits.allowed)
-    if len(tiers) > 1 and any(isinstance(clause, Liking) for clause in clauses):
+    tiers = preferences.tiers(traits.likes, traits.allowed)
+    if len(tiers) > 1 and any(isinstance(clause, Preference) for clause in clauses):
         order = ", then ".join(listing(model.names(tier), _ALL) for tier in tiers[:-1])
-        yield line(f"prefers {order}", (c.rule for c in clauses if isinstance(c, Liking)))
+        yield line(f"prefers {order}", (c.rule for c in clauses if isinstance(c, Preference)))

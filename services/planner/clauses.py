@@ -21,7 +21,7 @@ class Limit(Clause, frozen=True):
     hosts: int
 
 
-class Liking(Clause, frozen=True):
+class Preference(Clause, frozen=True):
     hosts: int
     score: int
 
@@ -32,7 +32,7 @@ class Liking(Clause, frozen=True):
         return f"has priority {self.score} in rule {self.rule}"
 
 
-class Bond(Clause, frozen=True):
+class Colocation(Clause, frozen=True):
     pass
 
 
@@ -41,7 +41,7 @@ class Separation(Clause, frozen=True):
     domains: tuple[int, ...]  # For each host, the hosts that count as the same place.
 
 
-class Roster:
+class HostIndex:
     """The hosts of a pool, numbered in the order of their names."""
 
     def __init__(self, spec: PoolSpec) -> None:
@@ -79,22 +79,22 @@ class Roster:
             case Apart(by=by):
                 yield Separation(rule, resources, strict, by, self.domains(by))
             case Together():
-                yield Bond(rule, resources, strict)
+                yield Colocation(rule, resources, strict)
             case Allow(hosts=hosts) if strict:
                 yield Limit(rule, resources, True, self.mask(hosts))
             case Allow(hosts=hosts):
-                yield Liking(rule, resources, False, self.mask(hosts), WISH)
+                yield Preference(rule, resources, False, self.mask(hosts), WISH)
             case Prefer(priorities=priorities):
                 for score in sorted(set(priorities.values()) - {0}):
                     alike = self.mask(host for host in priorities if priorities[host] == score)
-                    yield Liking(rule, resources, False, alike, score)
+                    yield Preference(rule, resources, False, alike, score)
 
 
 class Groups:
     """Resources merged by together rules, and the rules that merged them."""
 
-    def __init__(self, bonds: Iterable[Bond]) -> None:
-        touching: dict[str, list[Bond]] = {}
+    def __init__(self, bonds: Iterable[Colocation]) -> None:
+        touching: dict[str, list[Colocation]] = {}
         for bond in bonds:
             for resource in bond.resources:
                 touching.setdefault(resource, []).append(bond)
@@ -105,7 +105,7 @@ class Groups:
                 group = tuple(sorted(self._reach(root, touching)))
                 self.members.update(dict.fromkeys(group, group))
 
-    def _reach(self, root: str, touching: dict[str, list[Bond]]) -> list[str]:
+    def _reach(self, root: str, touching: dict[str, list[Colocation]]) -> list[str]:
         found, crossed = [root], set()
         for resource in found:
             for bond in touching[resource]:

@@ -12,11 +12,18 @@ from operator import or_
 from msgspec import Struct
 from msgspec.structs import replace
 
-from reberth.events.words import listing
-from reberth.services.planner.clauses import Bond, Clause, Groups, Limit, Roster, Separation
+from reberth.events.support.text import listing
+from reberth.services.planner.clauses import (
+    Clause,
+    Colocation,
+    Groups,
+    HostIndex,
+    Limit,
+    Separation,
+)
 from reberth.services.planner.effort import Budget, Effort
 from reberth.services.planner.masks import bits
-from reberth.services.planner.packing import Puzzle, Rivals, solve
+from reberth.services.planner.packing import PackingProblem, Rivals, solve
 from reberth.services.planner.packing.bounds import crowded, overcrowded_clique
 from reberth.services.planner.packing.greedy import first_fit
 from reberth.services.planner.tenancy import Tenancy
@@ -38,7 +45,7 @@ class _Suspect(Struct, frozen=True):
 
 
 def find_conflicts(
-    roster: Roster, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]
+    roster: HostIndex, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]
 ) -> tuple[list[Conflict], bool]:
     """The conflicts, and whether that is proven. The rules in none of them can all hold."""
     judge = _Judge(roster, tenancy, compiled)
@@ -57,7 +64,7 @@ def find_conflicts(
 
 
 class _Judge:
-    def __init__(self, roster: Roster, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]):
+    def __init__(self, roster: HostIndex, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]):
         self.roster, self.tenancy, self.compiled = roster, tenancy, compiled
         self.budget = Budget(EFFORT)
         self.proven = True
@@ -123,7 +130,7 @@ class _Pass:
     def __init__(self, judge: _Judge, rules: Iterable[str]) -> None:
         self.judge = judge
         self.clauses = [c for rule in rules for c in judge.compiled[rule] if c.strict]
-        self.groups = Groups(c for c in self.clauses if isinstance(c, Bond))
+        self.groups = Groups(c for c in self.clauses if isinstance(c, Colocation))
         named = dict.fromkeys(name for clause in self.clauses for name in clause.resources)
         self.leader = {name: self.groups.of(name)[0] for name in named}
         self.options = dict.fromkeys(self.leader.values(), judge.roster.everywhere)
@@ -251,17 +258,19 @@ class _Pass:
     def _tangles(self, separations: list[Separation]) -> Iterable[list[Separation]]:
         """Separations that share no group can be judged one lot at a time."""
         leaders = {s: tuple(self.leader[name] for name in s.resources) for s in separations}
-        linked = Groups(Bond(s.rule, names, True) for s, names in leaders.items())
+        linked = Groups(Colocation(s.rule, names, True) for s, names in leaders.items())
         tangles: dict[str, list[Separation]] = {}
         for separation, names in leaders.items():
             tangles.setdefault(linked.of(names[0])[0], []).append(separation)
         return tangles.values()
 
-    def _puzzle(self, separations: list[Separation]) -> Puzzle:
+    def _puzzle(self, separations: list[Separation]) -> PackingProblem:
         item: dict[str, int] = {}
         apart = [
             Rivals([item.setdefault(self.leader[n], len(item)) for n in s.resources], s.domains)
             for s in separations
         ]
         nothing = [()] * len(self.judge.roster.hosts)
-        return Puzzle([()] * len(item), [self.options[group] for group in item], nothing, apart)
+        return PackingProblem(
+            [()] * len(item), [self.options[group] for group in item], nothing, apart
+        )

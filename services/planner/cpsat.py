@@ -10,7 +10,7 @@ from reberth.services.planner.effort import Budget
 MAX_CHOICES = 4_000  # Building and presolving a larger model would take the whole budget.
 
 
-class Answer(Struct, frozen=True):
+class Solution(Struct, frozen=True):
     value: Callable[[Any], int] | None  # Reads the solution, if there is one.
     proven: bool
 
@@ -21,7 +21,7 @@ def new_model() -> Any:
     return cp_model.CpModel()
 
 
-def run(model: Any, budget: Budget, share: float = 1.0) -> Answer:
+def run(model: Any, budget: Budget, share: float = 1.0) -> Solution:
     from ortools.sat.python import cp_model
 
     solver = cp_model.CpSolver()
@@ -32,4 +32,4 @@ def run(model: Any, budget: Budget, share: float = 1.0) -> Answer:
     budget.solver -= max(solver.deterministic_time, 0.001)
     solved = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)
     proven = status in (cp_model.OPTIMAL, cp_model.INFEASIBLE)
-    return Answer(solver.value if solved else None, proven)
+    return Solution(solver.value if solved else None, proven)

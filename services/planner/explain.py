@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from reberth.events.steps import Refusal, Unplaced
-from reberth.events.words import counted, listing, size, unknown
-from reberth.services.planner.clauses import Bond, Liking
+from reberth.events.support.text import counted, listing, size, unknown
+from reberth.services.planner.clauses import Colocation, Preference
 from reberth.services.planner.hosts import runs, why_closed
 from reberth.services.planner.layout import Layout, Unit
 from reberth.services.planner.masks import bits, mask_of
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.vectors import UNLIMITED, Vector
 
 _SHOWN = 3  # Hosts that one reason speaks of; `why` has them all.
@@ -109,7 +109,7 @@ def obstacle(layout: Layout, unit: Unit, hosts: int) -> Refusal:
     return Refusal(code, group + "; ".join(facts))
 
 
-def explain(situation: Situation, resource: str) -> dict[str, str]:
+def explain(situation: PlannerInput, resource: str) -> dict[str, str]:
     """For each host, the rest of a sentence about it, such as "holds it"."""
     if resource not in situation.spec.resources:
         raise unknown("resource", resource, situation.spec.resources)
@@ -139,11 +139,11 @@ def _wishes(layout: Layout, unit: Unit) -> dict[int, list[str]]:
     own = unit.traits.group or unit.members
     found: dict[int, list[str]] = {}
     for clause in layout.model.clauses:
-        if isinstance(clause, Liking) and any(name in own for name in clause.resources):
+        if isinstance(clause, Preference) and any(name in own for name in clause.resources):
             for host in bits(clause.hosts):
                 found.setdefault(host, []).append(clause.phrase)
     for soft in (*unit.traits.spread, *unit.traits.near):
-        wanted = "beside" if isinstance(soft, Bond) else "apart from"
+        wanted = "beside" if isinstance(soft, Colocation) else "apart from"
         for name in soft.resources:
             if name in layout.host and name not in own:
                 text = f"holds {name}, which rule {soft.rule} would like {wanted} it"

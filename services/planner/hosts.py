@@ -1,12 +1,12 @@
 """What one host offers, from its declaration and its condition."""
 
-from reberth.services.planner.situation import HostCondition, Situation
+from reberth.services.planner.situation import HostCondition, PlannerInput
 from reberth.services.planner.vectors import UNLIMITED, Vector
 
 _UNHEARD = HostCondition(up=False)
 
 
-def condition_of(situation: Situation, host: str) -> HostCondition:
+def condition_of(situation: PlannerInput, host: str) -> HostCondition:
     return situation.hosts.get(host, _UNHEARD)
 
 
@@ -20,7 +20,7 @@ def runs(condition: HostCondition, driver: str) -> bool:
     return condition.drivers is None or driver in condition.drivers
 
 
-def capacity_of(situation: Situation, host: str, dimensions: tuple[str, ...]) -> Vector:
+def capacity_of(situation: PlannerInput, host: str, dimensions: tuple[str, ...]) -> Vector:
     declared, reported = situation.spec.hosts[host], condition_of(situation, host)
     memory = reported.memory if declared.memory is None else declared.memory
     cpus = reported.cpus if declared.cpus is None else declared.cpus

@@ -13,7 +13,7 @@ from reberth.services.planner.clauses import Separation
 from reberth.services.planner.hosts import capacity_of, condition_of, runs, unmanaged, why_closed
 from reberth.services.planner.masks import mask_of
 from reberth.services.planner.model import Traits, model_of
-from reberth.services.planner.situation import HostCondition, Situation
+from reberth.services.planner.situation import HostCondition, PlannerInput
 from reberth.services.planner.vectors import (
     Vector,
     clamped,
@@ -34,7 +34,7 @@ class Unit(Struct, frozen=True, eq=False, gc=False):
 
 
 class Layout:
-    def __init__(self, situation: Situation) -> None:
+    def __init__(self, situation: PlannerInput) -> None:
         self.situation = situation
         self.spec = situation.spec
         self.model = model = model_of(situation.spec, situation.leases)

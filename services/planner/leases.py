@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from reberth.events.spec import LeaseSpec
 from reberth.events.steps import Refusal
-from reberth.events.words import counted, listing
+from reberth.events.support.text import counted, listing
 from reberth.services.planner.effort import QUICK
 from reberth.services.planner.hosts import capacity_of, condition_of, why_closed
 from reberth.services.planner.model import model_of
 from reberth.services.planner.moves import repair
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.tenancy import lineage
 
 _TRIALS = 16
@@ -34,7 +34,7 @@ def overlap(a: LeaseSpec, b: LeaseSpec) -> bool:
 
 
 def choose_hosts(
-    situation: Situation, name: str, lease: LeaseSpec, keep: tuple[str | None, ...] = ()
+    situation: PlannerInput, name: str, lease: LeaseSpec, keep: tuple[str | None, ...] = ()
 ) -> tuple[str, ...] | Refusal:
     """The hosts of its reservations. Those in `keep` stay; None there asks for another host."""
     taken = {
@@ -65,7 +65,7 @@ def choose_hosts(
 
 
 def _too_few(
-    situation: Situation,
+    situation: PlannerInput,
     name: str,
     wanted: int,
     matching: list[str],
@@ -89,7 +89,7 @@ def _seated(slots: tuple[str | None, ...], hosts: Iterable[str]) -> tuple[str, .
 
 
 def _choices(
-    situation: Situation, lease: LeaseSpec, hosts: list[str], count: int
+    situation: PlannerInput, lease: LeaseSpec, hosts: list[str], count: int
 ) -> Iterator[list[str]]:
     """The cheapest sets of hosts in turn and, as a last resort, the largest hosts."""
     resources = situation.spec.resources
@@ -121,7 +121,7 @@ def _cheapest_first(costs: list[int], count: int) -> Iterator[tuple[int, ...]]:
 
 
 def _first_that_works(
-    situation: Situation, name: str, lease: LeaseSpec, choices: list[tuple[str, ...]]
+    situation: PlannerInput, name: str, lease: LeaseSpec, choices: list[tuple[str, ...]]
 ) -> tuple[str, ...]:
     """If none does, the cheapest, so that the caller's refusal can speak of real hosts."""
     spec = situation.spec

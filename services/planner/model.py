@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from reberth.events.spec import PoolSpec
 from reberth.services.planner.clauses import (
     WISH,
-    Bond,
     Clause,
+    Colocation,
     Groups,
-    Liking,
+    HostIndex,
     Limit,
-    Roster,
+    Preference,
     Separation,
 )
 from reberth.services.planner.conflicts import find_conflicts
@@ -34,10 +34,10 @@ class Traits(Struct, frozen=True, eq=False, gc=False):
     limits: tuple[Limit, ...] = ()
     apart: tuple[Separation, ...] = ()
     spread: tuple[Separation, ...] = ()  # Soft `apart`.
-    near: tuple[Bond, ...] = ()  # Soft `together`.
+    near: tuple[Colocation, ...] = ()  # Soft `together`.
 
 
-class Model(Roster):
+class Model(HostIndex):
     def __init__(self, spec: PoolSpec, leases: Leases) -> None:
         super().__init__(spec)
         self.tenancy = Tenancy(self, leases)
@@ -50,7 +50,7 @@ class Model(Roster):
         self.unsure = {name: rule for rule in self.unusable for name in spec.rules[rule].resources}
 
         clauses = [c for rule in compiled if rule not in self.set_aside for c in compiled[rule]]
-        self.groups = Groups(c for c in clauses if c.strict and isinstance(c, Bond))
+        self.groups = Groups(c for c in clauses if c.strict and isinstance(c, Colocation))
         self.clauses = [self._widened(c) if isinstance(c, Separation) else c for c in clauses]
         self.apart = [c for c in self.clauses if c.strict and isinstance(c, Separation)]
         self.traits = self._gather_traits()
@@ -131,16 +131,16 @@ def _merged(group: tuple[str, ...], leased: list[Traits], clauses: Iterable[Clau
     limits: list[Limit] = []
     apart: list[Separation] = []
     spread: list[Separation] = []
-    near: list[Bond] = []
+    near: list[Colocation] = []
     for clause in clauses:
         if isinstance(clause, Separation):
             (apart if clause.strict else spread).append(clause)
         elif isinstance(clause, Limit):
             allowed &= clause.hosts
             limits.append(clause)
-        elif isinstance(clause, Liking):
+        elif isinstance(clause, Preference):
             likes.append((clause.hosts, clause.score))
-        elif isinstance(clause, Bond) and not clause.strict:
+        elif isinstance(clause, Colocation) and not clause.strict:
             near.append(clause)
     mates = group if len(group) > 1 else ()
     return Traits(

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from reberth.events.steps import Proposal, Refusal
-from reberth.events.words import listing, unknown
-from reberth.services.planner import wishes
+from reberth.events.support.text import listing, unknown
+from reberth.services.planner import preferences
 from reberth.services.planner.breaches import breaches
 from reberth.services.planner.effort import Budget, Effort
 from reberth.services.planner.explain import objections
@@ -19,11 +19,11 @@ from reberth.services.planner.search import plan, search
 from reberth.services.planner.search.draft import Draft
 from reberth.services.planner.search.report import proposal
 from reberth.services.planner.search.task import Task
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.situation import PlannerInput
 
 
 def drain(
-    situation: Situation,
+    situation: PlannerInput,
     hosts: Collection[str],
     effort: Effort,
     allow_restart: bool = False,
@@ -49,7 +49,11 @@ def drain(
 
 
 def migrate(
-    situation: Situation, resource: str, to: str | None, effort: Effort, allow_restart: bool = False
+    situation: PlannerInput,
+    resource: str,
+    to: str | None,
+    effort: Effort,
+    allow_restart: bool = False,
 ) -> Proposal:
     """Move a resource and its together group to a host, or to the best other one."""
     if resource not in situation.spec.resources:
@@ -93,15 +97,15 @@ def _worse_for_failback(layout: Layout, unit: Unit, here: int) -> int:
     if not (layout.open & unit.allowed) >> here & 1:
         return 0
     likes = unit.traits.likes
-    now = wishes.worth(likes, here)
+    now = preferences.worth(likes, here)
     return mask_of(
-        host for host in bits(layout.model.everywhere) if wishes.worth(likes, host) < now
+        host for host in bits(layout.model.everywhere) if preferences.worth(likes, host) < now
     )
 
 
-def repair(situation: Situation, effort: Effort) -> Proposal:
+def repair(situation: PlannerInput, effort: Effort) -> Proposal:
     """The fewest migrations that bring strict rules, leases and `failback` into line."""
-    broken, homesick = breaches(situation), _homesick(situation)
+    broken, homesick = breaches(situation), _failback_due(situation)
     if not broken and not homesick:
         return Proposal()
     layout = Layout(situation)
@@ -117,7 +121,7 @@ def repair(situation: Situation, effort: Effort) -> Proposal:
     return replace(planned, unplaced=left)
 
 
-def _homesick(situation: Situation) -> list[str]:
+def _failback_due(situation: PlannerInput) -> list[str]:
     """Resources with `failback` that prefer some open host to their own."""
     model = model_of(situation.spec, situation.leases)
     placed = [name for name in model.failback if situation.homes.get(name) in model.index]
@@ -127,7 +131,7 @@ def _homesick(situation: Situation) -> list[str]:
     found = []
     for name in placed:
         traits, here = model.traits[name], 1 << model.index[situation.homes[name]]
-        if not wishes.tiers(traits.likes, traits.allowed & open_hosts | here)[0] & here:
+        if not preferences.tiers(traits.likes, traits.allowed & open_hosts | here)[0] & here:
             found.append(name)
     return found
 
@@ -138,7 +142,7 @@ def _fail_back(draft: Draft, resource: str) -> bool:
     if any(n in draft.moves or n in model.unsure or draft.task.why_stuck(n) for n in unit.members):
         return False
     here = 1 << layout.host[resource]
-    for tier in wishes.tiers(unit.traits.likes, layout.open | here):
+    for tier in preferences.tiers(unit.traits.likes, layout.open | here):
         if tier & here:
             break
         if (host := draft.best_host(unit, tier)) is not None:
@@ -147,7 +151,7 @@ def _fail_back(draft: Draft, resource: str) -> bool:
     return False
 
 
-def go_home(situation: Situation, homes: Mapping[str, str], effort: Effort) -> Proposal:
+def go_home(situation: PlannerInput, homes: Mapping[str, str], effort: Effort) -> Proposal:
     """Bring running resources back to their hosts, each with its together group."""
     layout = Layout(situation)
     model = layout.model

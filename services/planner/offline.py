@@ -10,14 +10,14 @@ from reberth.services.planner.leases import choose_hosts
 from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.search import plan
 from reberth.services.planner.search.task import Task
-from reberth.services.planner.situation import HostCondition, Situation
+from reberth.services.planner.situation import HostCondition, PlannerInput
 
 
 def leases_at(spec: PoolSpec, at: float) -> dict[str, tuple[str, ...]]:
     return _with_leases(_as_declared(spec), at).leases
 
 
-def situation_of(spec: PoolSpec, at: float) -> Situation:
+def situation_of(spec: PoolSpec, at: float) -> PlannerInput:
     """Started resources with no `host` are placed first, without moving the others."""
     situation, resources = _with_leases(_as_declared(spec), at), spec.resources.items()
     homeless = [name for name, r in resources if not r.host and r.state in (None, "started")]
@@ -28,10 +28,10 @@ def situation_of(spec: PoolSpec, at: float) -> Situation:
     return situation_after(situation, plan(task, FULL).steps)
 
 
-def _as_declared(spec: PoolSpec) -> Situation:
+def _as_declared(spec: PoolSpec) -> PlannerInput:
     resources = spec.resources.items()
     ignored = [name for name, each in resources if each.state == "ignored"]
-    return Situation(
+    return PlannerInput(
         spec,
         dict.fromkeys(spec.hosts, HostCondition()),
         homes={name: r.host for name, r in resources if r.host and r.state != "stopped"},
@@ -40,7 +40,7 @@ def _as_declared(spec: PoolSpec) -> Situation:
     )
 
 
-def _with_leases(situation: Situation, at: float) -> Situation:
+def _with_leases(situation: PlannerInput, at: float) -> PlannerInput:
     """A `count` lease that cannot get its hosts waits, as it would in a live pool."""
     due = {
         name: lease

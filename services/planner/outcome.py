@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from reberth.events.steps import Step
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.situation import PlannerInput
 
 
-def situation_after(situation: Situation, steps: Iterable[Step]) -> Situation:
+def situation_after(situation: PlannerInput, steps: Iterable[Step]) -> PlannerInput:
     homes, arrivals = dict(situation.homes), dict(situation.arrivals)
     for step in steps:
         arrivals.pop(step.resource, None)

@@ -5,16 +5,19 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from reberth.events.steps import Proposal
-from reberth.events.words import unknown
+from reberth.events.support.text import unknown
 from reberth.services.planner.effort import Effort
 from reberth.services.planner.layout import Layout
 from reberth.services.planner.search import plan
 from reberth.services.planner.search.task import Task
-from reberth.services.planner.situation import HostCondition, Situation
+from reberth.services.planner.situation import HostCondition, PlannerInput
 
 
 def place(
-    situation: Situation, resources: Sequence[str], effort: Effort, prefer: Mapping[str, str] = {}
+    situation: PlannerInput,
+    resources: Sequence[str],
+    effort: Effort,
+    prefer: Mapping[str, str] = {},
 ) -> Proposal:
     """`prefer` is where each last ran or should first start. Rules and the reserve outrank it."""
     layout = Layout(situation)
@@ -23,7 +26,7 @@ def place(
     return plan(task, effort)
 
 
-def plan_failure(situation: Situation, hosts: Collection[str], effort: Effort) -> Proposal:
+def plan_failure(situation: PlannerInput, hosts: Collection[str], effort: Effort) -> Proposal:
     """The recovery that would follow if these hosts failed at once."""
     failed = known_hosts(situation, hosts)
     homes = {name: at for name, at in situation.homes.items() if at not in failed}
@@ -44,7 +47,7 @@ def plan_failure(situation: Situation, hosts: Collection[str], effort: Effort) -
     return place(after, wanted, effort)
 
 
-def known_hosts(situation: Situation, hosts: Collection[str]) -> frozenset[str]:
+def known_hosts(situation: PlannerInput, hosts: Collection[str]) -> frozenset[str]:
     for host in sorted(hosts):
         if host not in situation.spec.hosts:
             raise unknown("host", host, situation.spec.hosts)

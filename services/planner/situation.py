@@ -16,7 +16,7 @@ class HostCondition(Struct, frozen=True, gc=False):
     drivers: frozenset[str] | None = None  # Those that work now. None: all of them.
 
 
-class Situation(Struct, frozen=True):
+class PlannerInput(Struct, frozen=True):
     spec: PoolSpec
     hosts: dict[str, HostCondition]
     # The host that holds each resource. A resource that is in neither mapping uses no room.

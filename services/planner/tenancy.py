@@ -6,8 +6,8 @@ from itertools import accumulate
 from msgspec import Struct
 
 from reberth.events.spec import ResourceSpec
-from reberth.events.words import listing
-from reberth.services.planner.clauses import Roster
+from reberth.events.support.text import listing
+from reberth.services.planner.clauses import HostIndex
 from reberth.services.planner.masks import bits
 
 
@@ -23,7 +23,7 @@ class Access(Struct, frozen=True):
 
 
 class Tenancy:
-    def __init__(self, roster: Roster, leases: Mapping[str, tuple[str, ...]]) -> None:
+    def __init__(self, roster: HostIndex, leases: Mapping[str, tuple[str, ...]]) -> None:
         self._roster = roster
         self._specs = roster.spec.leases
         self._hosts = {name: leases[name] for name in sorted(leases) if name in self._specs}

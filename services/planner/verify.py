@@ -4,15 +4,15 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 
 from reberth.events.steps import Refusal, Step
-from reberth.events.words import listing
+from reberth.events.support.text import listing
 from reberth.services.planner.explain import shortage
 from reberth.services.planner.hosts import capacity_of, condition_of, runs, unmanaged, why_closed
 from reberth.services.planner.model import model_of
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.vectors import clamped, minus, plus
 
 
-def verify(situation: Situation, steps: Sequence[Step]) -> Refusal | None:
+def verify(situation: PlannerInput, steps: Sequence[Step]) -> Refusal | None:
     """Why these steps cannot be run one after another, if they cannot."""
     pool = _Pool(situation, steps, situation.homes, situation.arrivals)
     for number, step in enumerate(steps):
@@ -25,7 +25,7 @@ def verify(situation: Situation, steps: Sequence[Step]) -> Refusal | None:
 
 
 def recheck(
-    situation: Situation, steps: Sequence[Step], under_way: Mapping[str, str] | None = None
+    situation: PlannerInput, steps: Sequence[Step], under_way: Mapping[str, str] | None = None
 ) -> dict[int, Refusal]:
     """Which of these ready steps, by their place in `steps`, may no longer be taken.
 
@@ -49,7 +49,7 @@ class _Pool:
 
     def __init__(
         self,
-        situation: Situation,
+        situation: PlannerInput,
         steps: Iterable[Step],
         homes: dict[str, str],
         arrivals: Mapping[str, str],

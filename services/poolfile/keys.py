@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from reberth.events import spec
 from reberth.events.errors import BadInput
-from reberth.events.units import parse_duration
+from reberth.events.support.units import parse_duration
 from reberth.services.planner.rules import registry
 from reberth.services.poolfile import values
 from reberth.services.poolfile.problems import Findings, Place

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 
 from reberth.events.spec import LeaseSpec, PoolSpec, ResourceSpec
-from reberth.events.words import counted, listing, printable
+from reberth.events.support.text import counted, listing, printable
 from reberth.services.poolfile.problems import Findings, Place
 
 

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from reberth.events.errors import BadInput
 from reberth.events.spec import PoolSpec, ResourceSpec, Settings
-from reberth.events.words import listing, printable
+from reberth.events.support.text import listing, printable
 from reberth.services.domains.description import describe
 from reberth.services.poolfile import keys, power, source, validate, values
 from reberth.services.poolfile.problems import Findings, InvalidPool, Problem

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from reberth.events.devices import name_of
 from reberth.events.spec import Device, HostSpec
-from reberth.events.words import listing, printable
+from reberth.events.support.text import listing, printable
 from reberth.services.poolfile.problems import Findings, Place, Problem
 
 _CUTS_NO_POWER = re.compile(

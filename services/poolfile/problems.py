@@ -6,7 +6,7 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from reberth.events.errors import BadInput
-from reberth.events.words import counted, printable, suggestion
+from reberth.events.support.text import counted, printable, suggestion
 
 MOST_PROBLEMS = 200
 BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")

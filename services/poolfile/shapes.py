@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import NODEFAULT, Struct, structs
 
 from reberth.events.errors import BadInput
-from reberth.events.words import listing
-from reberth.services.poolfile import legacy
+from reberth.events.support.text import listing
+from reberth.services.poolfile import pacemaker_hints
 from reberth.services.poolfile.problems import Findings, Place
 from reberth.services.poolfile.values import NAME, Kind, Scalar, Schema
 
@@ -130,7 +130,7 @@ class Record(Kind):
 
     def refuse_key(self, key: str, value: Any, place: Place, found: Findings) -> None:
         word, known = dashed(field_name(key)), [dashed(key) for key in self.kinds]
-        if advice := legacy.advice(word, value):
+        if advice := pacemaker_hints.advice(word, value):
             found.add((*place, key), "pacemaker-key", advice)
             return
         hint = found.hint(word, known)

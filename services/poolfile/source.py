@@ -9,8 +9,8 @@ from typing import Any
 import tomli
 
 from reberth.events.errors import BadInput
-from reberth.events.units import shown
-from reberth.events.words import printable
+from reberth.events.support.text import printable
+from reberth.events.support.units import shown
 
 MOST_FILE_MIB = 128
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from reberth.events.errors import BadInput
 from reberth.events.spec import Device, HostSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
-from reberth.events.words import duration, listing, printable
+from reberth.events.support.text import duration, listing, printable
 from reberth.services.domains.description import describe
 from reberth.services.planner.rules import registry
 from reberth.services.poolfile import keys, leases, write

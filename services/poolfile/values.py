@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, get_args
 
-from reberth.events import units
 from reberth.events.errors import BadInput
-from reberth.events.units import shown
-from reberth.events.words import suggestion, timestamp
+from reberth.events.support import units
+from reberth.events.support.text import suggestion, timestamp
+from reberth.events.support.units import shown
 from reberth.services.poolfile.problems import Findings, Place
 
 Schema = dict[str, Any]

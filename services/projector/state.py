@@ -23,7 +23,7 @@ from reberth.events.facts import (
     StepOutcome,
     WatchdogRevoked,
 )
-from reberth.events.notes import Claimant
+from reberth.events.jobs import Claimant
 from reberth.events.reports import Domain, Machine, Presence
 from reberth.events.spec import Mode, Op, PoolSpec, Wanted
 from reberth.events.steps import Refusal, Step, Unplaced
@@ -184,7 +184,7 @@ class Host(Struct, omit_defaults=True):
         return self.state in ("up", "lost")
 
     @property
-    def parked(self) -> bool:
+    def drained(self) -> bool:
         """Emptied for maintenance: it may go silent."""
         return self.service == "maintenance" and not self.holds
 

@@ -18,8 +18,8 @@ from reberth.events.views import (
 from reberth.services.domains.passwords import hidden
 from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.index import destination, home_of, index_of
-from reberth.services.projector.outlook import unmanaged, why_closed
-from reberth.services.projector.standing import standing
+from reberth.services.projector.planner_input import unmanaged, why_closed
+from reberth.services.projector.resource_status import status_of
 from reberth.services.projector.state import Host, Plan, State
 
 _PROOFS = {
@@ -106,14 +106,14 @@ def _host_reason(state: State, name: str, host: Host) -> str | None:
     if host.state == "fenced":
         return host.proof and _PROOFS[host.proof]
     if host.state == "lost":
-        return "silent, as a host in maintenance may be" if host.parked else "not proven off"
+        return "silent, as a host in maintenance may be" if host.drained else "not proven off"
     closed = why_closed(state, name)
     return closed and closed.removeprefix("is ") + (host.service_why and f": {host.service_why}")
 
 
 def resource_view(state: State, name: str) -> ResourceView:
     resource, spec = state.resources[name], state.spec.resources[name]
-    now = standing(state, resource)
+    now = status_of(state, resource)
     return ResourceView(
         state=now.state,
         host=home_of(resource),

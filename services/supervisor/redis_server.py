@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from reberth.events.connection import Link
 from reberth.events.errors import BadInput, ReberthError
-from reberth.events.server import Server, Unavailable, private_url, socket_path
-from reberth.events.words import printable
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.server import Server, Unavailable, private_url, socket_path
+from reberth.events.support.text import printable
 from reberth.services.supervisor.children import Child, Supervisor
 
 _SETTINGS = {
@@ -77,7 +77,7 @@ def _claimed(data: Path) -> Iterator[None]:
 
 def _await(child: Child, data: Path) -> None:
     """Loading a long history takes time, so only the server's own end is a failure."""
-    with Link(Server(private_url(data))) as link:
+    with RedisConnection(Server(private_url(data))) as link:
         while not child.restarts:
             with suppress(Unavailable):
                 link.call("DBSIZE")

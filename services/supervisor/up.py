@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import structlog
 
-from reberth.events.connection import Link
-from reberth.events.logs import notify_systemd, stop_on_signals
-from reberth.events.server import Server, Unavailable, data_directory, locate
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.server import Server, Unavailable, data_directory, locate
+from reberth.events.support.daemons import notify_systemd, stop_on_signals
 from reberth.services.supervisor import redis_server
 from reberth.services.supervisor.children import Supervisor, reberth
 
@@ -50,7 +50,7 @@ def up(options: UpOptions, stop: threading.Event | None = None) -> None:
 
 def _greet(server: Server) -> None:
     """A wrong password is worth stopping for. An absent server is waited for by each daemon."""
-    with Link(server) as link:
+    with RedisConnection(server) as link:
         try:
             link.call("PING")
         except Unavailable as error:

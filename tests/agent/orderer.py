@@ -2,10 +2,10 @@
 
 from itertools import count
 
-from reberth.events import streams
-from reberth.events.board import Board
-from reberth.events.inboxes import parse_report
 from reberth.events.orders import Order, Survey
+from reberth.events.redis import streams
+from reberth.events.redis.inboxes import parse_report
+from reberth.events.redis.published import PublishedState
 from reberth.events.reports import Heartbeat, Inventory, Update
 from tests.waiting import until
 
@@ -64,7 +64,7 @@ class Orderer:
         return self.until(latest, f"{resource} to have {fields}")
 
     def send(self, message):
-        Board(self._link).send([(self.host, message)])
+        PublishedState(self._link).send([(self.host, message)])
 
     def order(self, op, resource, spec, **fields):
         inventory, generation = self.await_inventory(), next(_generations)

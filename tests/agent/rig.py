@@ -9,11 +9,11 @@ from reberth.services.agent.core import Core
 from reberth.services.agent.ledger import Ledger, begin
 from reberth.services.agent.tasks import (
     RUNNING,
+    DriverListing,
     Feed,
     Finding,
     Look,
     Save,
-    Sight,
     Work,
     unreachable,
 )
@@ -77,14 +77,14 @@ class Rig:
             case Feed():
                 return 10.0
             case Look(driver="libvirt") if self.blind:
-                return Sight(blind="frozen")
+                return DriverListing(blind="frozen")
             case Look(driver="libvirt"):
                 found = {name: self.here[name] for name in self.domains & self.here.keys()}
                 active = {name: f for name, f in found.items() if f.state != "stopped"}
                 domains = {name: Domain(32, 1, f.state == "incoming") for name, f in active.items()}
-                return Sight(domains=domains, findings=found)
+                return DriverListing(domains=domains, findings=found)
             case Look():
-                return Sight()
+                return DriverListing()
             case Work():
                 return self._work(task)
         return None

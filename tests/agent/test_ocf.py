@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from reberth.events.spec import OpSpec, ResourceSpec
-from reberth.services.agent.drivers.errands import Errands
 from reberth.services.agent.drivers.ocf import Ocf
+from reberth.services.agent.drivers.tracked_commands import TrackedCommands
 from reberth.services.agent.tasks import RUNNING, STOPPED, Finding, Work
 from tests import needs
 
@@ -17,7 +17,7 @@ PATIENT = {"monitor": OpSpec(timeout=120)}
 @pytest.fixture
 def do(tmp_path):
     def call(op, spec, **fields):
-        return Ocf("h1", Errands(tmp_path)).work(Work(1, op, "thing", spec, **fields))
+        return Ocf("h1", TrackedCommands(tmp_path)).work(Work(1, op, "thing", spec, **fields))
 
     return call
 

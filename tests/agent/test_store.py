@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from reberth.events.errors import BadInput, ReberthError
+from reberth.events.redis.server import Server
 from reberth.events.reports import Seen
-from reberth.events.server import Server
 from reberth.services.agent import daemon
 from reberth.services.agent.ledger import Record
 from reberth.services.agent.options import AgentOptions

@@ -7,11 +7,12 @@ import httpx
 import msgspec
 from msgspec.structs import replace
 
-from reberth.events import chain, facts, streams
-from reberth.events.board import publishing
+from reberth.events import chain, facts
 from reberth.events.commands import Command
-from reberth.events.connection import Link
-from reberth.events.log import Log, appending
+from reberth.events.redis import streams
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.log import Log, appending
+from reberth.events.redis.published import publishing
 from reberth.events.reports import Machine
 from reberth.events.spec import HostSpec, ResourceSpec
 from reberth.events.views import Vitals
@@ -58,7 +59,7 @@ def waiting(link):
 
 
 class Story:
-    def __init__(self, link: Link):
+    def __init__(self, link: RedisConnection):
         self.link = link
         self.state = State()
         self.head = chain.GENESIS

@@ -8,7 +8,7 @@ import pytest
 
 from reberth.events import commands
 from reberth.events.errors import BadInput, Refused
-from reberth.events.server import Server
+from reberth.events.redis.server import Server
 from reberth.events.spec import PoolSpec
 from reberth.services.access import users
 from reberth.services.api.errors import TooFast

@@ -18,12 +18,12 @@ import pytest
 import yaml
 
 from reberth.events.errors import BadInput, ReberthError
-from reberth.events.server import Server
+from reberth.events.redis.server import Server
 from reberth.events.steps import Tolerance
 from reberth.services.api import daemon as api
 from reberth.services.api.options import ServeOptions
 from reberth.services.cli.app import parser
-from reberth.services.cli.table import DAEMONS
+from reberth.services.cli.command_table import DAEMONS
 from reberth.services.poolfile.load import load
 from reberth.services.supervisor.children import reberth
 from tests import needs

@@ -6,12 +6,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from reberth.events import chain, facts
-from reberth.events.log import Log
+from reberth.events.redis.log import Log
 from reberth.events.spec import ResourceSpec
 from reberth.events.steps import Step, Tolerance
-from reberth.events.words import timestamp
+from reberth.events.support.text import timestamp
 from reberth.services.api import entries, stream
-from reberth.services.api.history import History
+from reberth.services.api.replay_cache import ReplayCache
 from reberth.services.audit.moments import Moment
 from reberth.services.projector import fold, snapshot
 from tests.api.support import EPOCH, Story, bearer, error_of
@@ -117,7 +117,7 @@ def test_replay_by_position_and_by_time(http, story):
 
 def test_checkpoints_save_work_and_never_outlive_their_history(story, link, monkeypatch):
     log = Log(link)
-    history = History(log, least_stride=2000)
+    history = ReplayCache(log, least_stride=2000)
     head = story.record(*[LOST, BACK] * 2500)
     history.state()
     folded, decode_all = [], chain.decode_all

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from reberth.events.log import Log
+from reberth.events.redis.log import Log
 from tests.audit import stories
 from tests.cli.conftest import cli, named
 

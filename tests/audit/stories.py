@@ -5,8 +5,8 @@ from unittest.mock import patch
 from reberth.events import chain
 from reberth.events.chain import GENESIS
 from reberth.services.cli import parsing
-from reberth.services.simulator import play, script
-from reberth.services.simulator.world import World
+from reberth.services.simulator.scenarios import play, script
+from reberth.services.simulator.world.simulation import World
 
 COMMANDS = script.Commands(parsing.commands_of, parsing.COMMAND_NAMES)
 

@@ -6,7 +6,7 @@ import pytest
 
 from reberth.events import chain, facts
 from reberth.events.chain import Head, Snapshot
-from reberth.events.log import Log, appending
+from reberth.events.redis.log import Log, appending
 from reberth.services.audit import causes
 from reberth.services.projector import snapshot
 from reberth.services.projector.fold import replay

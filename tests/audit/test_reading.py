@@ -4,9 +4,9 @@ import msgspec
 import pytest
 
 from reberth.events import chain, facts
-from reberth.events.words import timestamp
+from reberth.events.support.text import timestamp
 from reberth.services.audit import causes, moments, replay
-from reberth.services.audit.history import Files
+from reberth.services.audit.sources import Files
 from tests.audit.stories import played, saved, sealed
 
 

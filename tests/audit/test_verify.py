@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from reberth.events import chain, facts
 from reberth.events.spec import HostSpec, ResourceSpec
-from reberth.services.audit.history import Files
 from reberth.services.audit.safety import Holders
+from reberth.services.audit.sources import Files
 from reberth.services.audit.verify import Audit
 from tests.audit.stories import saved, sealed
 

@@ -5,12 +5,12 @@ from msgspec.structs import replace
 from reberth.events.commands import Apply, ConfirmOff, Cordon, Remove, Undrain
 from reberth.events.orders import Order
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
-from reberth.services.controller import placement
-from reberth.services.simulator.clock import Weather
-from reberth.services.simulator.world import World
+from reberth.services.controller.scheduling import recovery
+from reberth.services.simulator.world.clock import FaultTiming
+from reberth.services.simulator.world.simulation import World
 
 
-class Ponderous(Weather):
+class Ponderous(FaultTiming):
     thought = 0.001
 
     def takes(self, activity):
@@ -18,8 +18,8 @@ class Ponderous(Weather):
 
 
 def test_room_that_appears_while_the_solver_runs_is_used(monkeypatch):
-    place = placement.place
-    monkeypatch.setattr(placement, "place", lambda *args: replace(place(*args), proven=False))
+    place = recovery.place
+    monkeypatch.setattr(recovery, "place", lambda *args: replace(place(*args), proven=False))
     world = World(Ponderous())
     resources = {"db": ResourceSpec(memory=8, host="h1")}
     world.boot(PoolSpec(hosts={"h1": HostSpec(8), "h2": HostSpec(8)}, resources=resources))
@@ -28,11 +28,11 @@ def test_room_that_appears_while_the_solver_runs_is_used(monkeypatch):
     world.settle()
     world.site.hosts["h1"].power_off()
     world.settle()
-    world.weather.thought = 10
+    world.timing.thought = 10
     world.post(ConfirmOff(host="h1"))
-    assert world.run_until(lambda: world.witness.state.hosts["h1"].state == "fenced", 60)
+    assert world.run_until(lambda: world.recorder.state.hosts["h1"].state == "fenced", 60)
     world.clock.run(2)
-    world.weather.thought = 0.001
+    world.timing.thought = 0.001
     world.post(Undrain(host="h2"))
     world.settle()
     assert world.site.hosts["h2"].runs("db")
@@ -44,7 +44,7 @@ def test_a_process_that_its_agent_was_twice_told_to_forget_is_found_again():
     world.settle()
     world.post(Remove(resources=("web",)))
     world.settle()
-    host, position = world.witness.state.hosts["h2"], world.witness.state.position
+    host, position = world.recorder.state.hosts["h2"], world.recorder.state.position
     address = {"identity": host.identity, "boot": host.boot, "incarnation": host.incarnation}
     intent = {"op": "forget", "resource": "web", "generation": 99, "position": position}
     world.server.send("h2", Order(host="h2", spec=ResourceSpec(), **address, **intent))
@@ -52,4 +52,4 @@ def test_a_process_that_its_agent_was_twice_told_to_forget_is_found_again():
     world.post(Apply(pool=PoolSpec(resources={"web": replace(web, host="h1")})))
     world.settle()
     assert world.status().resources["web"].host == "h2"
-    assert world.witness.actions == []
+    assert world.recorder.actions == []

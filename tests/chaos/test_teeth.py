@@ -12,31 +12,25 @@ from msgspec.structs import replace
 
 from reberth.events import facts
 from reberth.services.agent import ledger
-from reberth.services.agent.charge import Charge
-from reberth.services.agent.intake import Intake
-from reberth.services.agent.roster import Roster
-from reberth.services.controller import (
-    definitions,
-    fencing,
-    history,
-    migrations,
-    orders,
-    readiness,
-    searches,
-    silence,
-    watchdog,
-)
+from reberth.services.agent.managed_resource import ManagedResource
+from reberth.services.agent.order_queue import OrderQueue
+from reberth.services.agent.resource_table import ResourceTable
 from reberth.services.controller.context import Context
+from reberth.services.controller.execution import orders, readiness
+from reberth.services.controller.fencing import attempts, watchdog
+from reberth.services.controller.guests import definitions
+from reberth.services.controller.hosts import heartbeats, log_loss
+from reberth.services.controller.resources import locate, migrations
 from reberth.services.controller.runtime.controller import Controller
-from reberth.services.projector import devices, outlook, publication
-from reberth.services.simulator import play, script
+from reberth.services.projector import devices, planner_input, publication
 from reberth.services.simulator.chaos import aftermath, trial
 from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.chaos.faults import Faults as F
-from reberth.services.simulator.store import MemoryStore
-from reberth.services.simulator.witness import Violation
-from reberth.services.simulator.world import World
-from reberth.workers import fencing as fence_job
+from reberth.services.simulator.scenarios import play, script
+from reberth.services.simulator.world.recorder import Violation
+from reberth.services.simulator.world.simulation import World
+from reberth.services.simulator.world.store import MemoryStore
+from reberth.workers.jobs import fencing as fence_job
 from tests.scenarios.test_scenarios import COMMANDS
 
 SEEDS = range(400)
@@ -92,27 +86,27 @@ def rule_2_orders_go_out_before_they_are_logged(patch):
 @storm("double-run", F.migrate, F.migrate, F.guest_ends, F.command)
 def rule_3_an_agent_obeys_an_older_generation(patch):
     def offer(self, order):
-        charge = self._roster.charges.get(order.resource)
-        if charge is None or charge.seen.generation != order.generation:
+        entry = self._table.resources.get(order.resource)
+        if entry is None or entry.seen.generation != order.generation:
             self.offered[order.resource] = order
 
-    patch(Intake, "offer", offer)
+    patch(OrderQueue, "offer", offer)
 
 
 @storm("double-run", F.libvirt_down, F.partition)
 def rule_3_an_unreachable_driver_means_stopped(patch):
-    shown = Charge.shown
+    shown = ManagedResource.shown
     patch(
-        Charge,
+        ManagedResource,
         "shown",
         lambda self, blind: replace(self.seen, state="stopped") if blind else shown(self, blind),
     )
-    patch(searches, "is_awaited", lambda host, ear, search: False)
+    patch(locate, "is_awaited", lambda host, signs, search: False)
 
 
 @storm("double-run", F.partition)
 def rule_4_silence_is_proof(patch):
-    patch(fencing, "order", lambda ctx, name, *_: fencing.prove(ctx, name, "power-off", ""))
+    patch(attempts, "order", lambda ctx, name, *_: attempts.prove(ctx, name, "power-off", ""))
 
 
 @story("double-run", "miswire-fence h1", "isolate h1", fence=BMC)
@@ -143,24 +137,24 @@ def rule_5_a_job_needs_no_claim(patch):
 
 @storm("late-fence", F.power_cut, F.partition, F.fence_trouble, F.worker_trouble, F.migrate)
 def rule_5_an_open_claim_keeps_no_host_out(patch):
-    why_closed = outlook.why_closed
+    why_closed = planner_input.why_closed
 
     def heedless(state, name, silent=False):
         return None if state.hosts[name].claims else why_closed(state, name, silent)
 
-    patch(outlook, "why_closed", heedless)
+    patch(planner_input, "why_closed", heedless)
     patch(readiness, "why_closed", heedless)
 
 
 @story("healthy-host-fenced", *(f"freeze-redis 10.{n}" for n in range(0, 10, 2)), fence=BMC)
 def rule_6_silence_counts_while_we_were_deaf(patch):
-    patch(silence, "deafened", lambda ctx: None)
-    patch(silence, "too_many", lambda *_: False)  # The brake is the second line of defence.
+    patch(heartbeats, "deafened", lambda ctx: None)
+    patch(heartbeats, "too_many", lambda *_: False)  # The brake is the second line of defence.
 
 
 @storm("mass-fence", F.switch_failure)
 def rule_7_there_is_no_brake(patch):
-    patch(silence, "too_many", lambda *_: False)
+    patch(heartbeats, "too_many", lambda *_: False)
 
 
 @story(
@@ -173,8 +167,8 @@ def rule_7_there_is_no_brake(patch):
     "start db",
 )
 def rule_8_history_is_always_trusted(patch):
-    patch(history, "may_be_lost", lambda *_: False)
-    patch(history, "check_position", lambda *_: None)
+    patch(log_loss, "may_be_lost", lambda *_: False)
+    patch(log_loss, "check_position", lambda *_: None)
 
 
 @story("double-run", "migrate db h2 &", "wait 4700ms &", "isolate h2")
@@ -192,12 +186,12 @@ def rule_9_the_source_says_where_the_guest_is(patch):
 
 @story("double-run", "stop-agent h2", "move-by-hand db to h2")
 def rule_10_nobody_is_asked(patch):
-    patch(searches, "is_awaited", lambda *_: False)
+    patch(locate, "is_awaited", lambda *_: False)
 
 
 @story("healthy-host-fenced", "stop-agent h1", "wait 1m", fence=BMC)
 def rule_11_an_agent_that_is_stopped_on_purpose_has_no_grace(patch):
-    patch(silence, "_excused_until", lambda *_: None)
+    patch(heartbeats, "_excused_until", lambda *_: None)
 
 
 @storm("bad-placement", F.power_cut, F.command)
@@ -208,13 +202,13 @@ def the_planner_is_told_of_no_guests(patch):
 
 @storm("replay-differs", F.power_cut)
 def the_engine_changes_the_state_without_an_event(patch):
-    prove = fencing.prove
+    prove = attempts.prove
 
     def and_forget(ctx, name, *args, **kwargs):
         prove(ctx, name, *args, **kwargs)
         ctx.state.hosts[name].losses = []
 
-    patch(fencing, "prove", and_forget)
+    patch(attempts, "prove", and_forget)
 
 
 @storm("not-recovered", F.power_cut, F.migrate, F.worker_trouble)
@@ -224,9 +218,11 @@ def a_lost_job_is_never_issued_again(patch):
 
 @storm("double-run", F.started_by_hand, F.migrate, F.command)
 def rule_12_a_permit_is_never_taken_back(patch):
-    patch(Charge, "_permitted_by", lambda self, order: order.op == "start" or self.permitted)
-    patch(Charge, "_set", lambda self, seen: setattr(self, "seen", seen))
-    patch(Roster, "close_gate", lambda *_: False)
+    patch(
+        ManagedResource, "_permitted_by", lambda self, order: order.op == "start" or self.permitted
+    )
+    patch(ManagedResource, "_set", lambda self, seen: setattr(self, "seen", seen))
+    patch(ResourceTable, "close_gate", lambda *_: False)
 
 
 @storm("old-image", F.changed_by_hand, F.changed_by_hand, F.partition)
@@ -264,9 +260,9 @@ def harm_in(path, steps, fence, stalls):
     world = World()
     played = play.play(script.load(path, COMMANDS), world)
     next(played)
-    world.witness.followers.append(Checker(world).saw)
+    world.recorder.followers.append(Checker(world).saw)
     mishaps = (("pause", seconds) for seconds in stalls)
-    world.weather.mishap = lambda: next(mishaps, None)
+    world.timing.mishap = lambda: next(mishaps, None)
     for step in played:
         if step.failure:
             return step.failure.code

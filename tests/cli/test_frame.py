@@ -10,7 +10,7 @@ import pytest
 from typer.core import TyperGroup
 
 from reberth.services.cli.app import load
-from reberth.services.cli.table import COMMANDS
+from reberth.services.cli.command_table import COMMANDS
 from reberth.services.supervisor.children import reberth
 
 ROOT = Path(__file__).parents[2]
@@ -120,7 +120,7 @@ def agent_options(cli, monkeypatch):
     """What `reberth agent` would run with."""
     seen = []
     monkeypatch.setattr("reberth.services.agent.daemon.run", seen.append)
-    monkeypatch.setattr("reberth.events.logs.configure", lambda: None)
+    monkeypatch.setattr("reberth.events.support.daemons.configure", lambda: None)
     return lambda *flags: (cli("agent", *flags), seen.pop() if seen else None)
 
 

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from reberth.events import facts
 from reberth.events.commands import Apply, Arm, Disarm
-from reberth.events.inboxes import AgentLine
 from reberth.events.orders import DisableAutostart
+from reberth.events.redis.inboxes import AgentStreams
 from reberth.events.reports import Inventory, Machine
 from reberth.events.spec import HostSpec, OpSpec, PoolSpec, ResourceSpec, Settings
 from reberth.services.supervisor.children import reberth
@@ -153,8 +153,8 @@ def test_a_roll_stops_at_a_failure_resumes_and_ends_where_it_began(pool, cli, tm
     pool.do(Arm())
     ran = cli(*line, "--json")
     assert (ran.code, ran.json["error"]["code"]) == (1, "exec-failed")
-    parked = pool.status().hosts["h2"]
-    assert (parked.maintenance, parked.resources) == (True, 0)
+    drained = pool.status().hosts["h2"]
+    assert (drained.maintenance, drained.resources) == (True, 0)
     mended.touch()
     assert cli(*line).code == 0
     assert serviced.read_text().split() == ["h1", "h2", "h2", "h3"]
@@ -177,7 +177,7 @@ def test_arming_offers_to_turn_autostart_off(cluster, named, cli):
     cluster.add_controller()
     settings = Settings(mode="observe", host_timeout=3600)
     cluster.do(Apply(pool=PoolSpec(settings, {"h1": HostSpec()}, {"db": ResourceSpec()})))
-    agent = AgentLine(cluster.client.link, "h1")
+    agent = AgentStreams(cluster.client.link, "h1")
     agent.attach()
     machine = Machine(drivers=("libvirt",), hazards={"db": ("autostart",)})
     stamp = dict.fromkeys(("boot", "incarnation", "seq", "revision"), 1)

@@ -3,7 +3,7 @@ import sys
 
 from reberth.events.steps import Step
 from reberth.events.views import Vitals
-from reberth.services.cli.progress import Progress
+from reberth.services.cli.display.progress import Progress
 from reberth.services.cli.verdict import Standing
 from tests.cli.views import plan
 

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 from reberth.events.steps import Step, Tolerance
 from reberth.events.views import AlertView, LeaseView, Vitals
 from reberth.services.audit.causes import Line
-from reberth.services.cli import timeline
-from reberth.services.cli.status import lines
+from reberth.services.cli.commands.status import lines
+from reberth.services.cli.display import timeline
 from tests.cli.views import host, plan, resource, status
 
 HOSTILE = "[red]x[/red] \x1b]0;title\x07\n\u202e"

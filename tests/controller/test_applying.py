@@ -11,10 +11,10 @@ from reberth.events.commands import AddRule, Apply, Command
 from reberth.events.reports import Seen
 from reberth.events.spec import DEFAULTS, HostSpec, Notifier, PoolSpec, RuleSpec, Settings
 from reberth.services.cli import server
+from reberth.services.cli.commands.pool import export
 from reberth.services.cli.parsing import commands_of
-from reberth.services.cli.pool import export
 from reberth.services.poolfile.problems import InvalidPool
-from tests.reserve.test_commands import Console
+from tests.controller.test_guarded_commands import Console
 
 LIVE = Settings(
     tolerate=1,

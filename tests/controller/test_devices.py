@@ -5,20 +5,20 @@ import pytest
 from reberth.events import facts
 from reberth.events.commands import Cordon, Fence
 from reberth.events.devices import key_of
-from reberth.events.notes import Claimant, ClaimAsked, FenceChecked, FenceReported
+from reberth.events.jobs import Claimant, ClaimAsked, FenceChecked, FenceReported
 from reberth.events.spec import Device, FenceLevel, HostSpec
-from reberth.services.controller import proof
+from reberth.services.controller.fencing import device_proof
 from reberth.services.controller.turn import Elected
 from reberth.services.onboarding import fences
 from reberth.services.projector.fold import fold
 from reberth.services.projector.publication import publication
-from tests.controller.bench import Bench, Voice, device_of
+from tests.controller.rig import Rig, Voice, device_of
 
 KEY = key_of(device_of("h1"))
 
 
 def pool():
-    return Bench(Voice("h1"), Voice("h2"), Voice("h3"), resources=())
+    return Rig(Voice("h1"), Voice("h2"), Voice("h3"), resources=())
 
 
 def check(bench, **readings):
@@ -108,4 +108,4 @@ def test_a_pool_stored_with_an_unfit_device_goes_on_without_it(device):
 def test_a_report_is_judged_as_things_stand(declared, trusted, read_on, running, flaw):
     level = {"devices": ("a",), "read_on": tuple(read_on)}
     report = FenceReported(host="h1", claim="c", off=True, message="", **level)
-    assert proof.flaw_in(report, set(declared), set(trusted), running) == flaw
+    assert device_proof.flaw_in(report, set(declared), set(trusted), running) == flaw

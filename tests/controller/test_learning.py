@@ -4,7 +4,7 @@ import pytest
 
 from reberth.events.definitions import Summary, digest
 from reberth.events.spec import ResourceSpec
-from reberth.services.controller.learning import Copy, news_in
+from reberth.services.controller.guests.learning import Copy, news_in
 from reberth.services.projector.state import Resource, StoredDefinition
 
 POOL = ResourceSpec(xml="<domain/>")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from reberth.events.sentences import sentence
-from reberth.services.audit import filters, history, replay
+from reberth.services.audit import filters, replay, sources
 from reberth.services.audit.verify import Audit
 from reberth.services.projector import snapshot
 from tests.formats.samples import EVERY_EVENT, MID_FLIGHT, lost
@@ -14,7 +14,7 @@ each_sample = pytest.mark.parametrize("sample", [EVERY_EVENT, MID_FLIGHT], ids=l
 
 
 def log_of(sample):
-    return history.Files([sample / "log.jsonl"])
+    return sources.Files([sample / "log.jsonl"])
 
 
 def lines_of(sample):
@@ -40,7 +40,7 @@ def test_every_event_type_of_version_1_is_still_known():
 
 @each_sample
 def test_no_key_of_an_event_has_been_dropped_or_renamed(sample):
-    for stored, event in zip(lines_of(sample), history.events(log_of(sample)), strict=True):
+    for stored, event in zip(lines_of(sample), sources.events(log_of(sample)), strict=True):
         del stored["hash"]
         assert (event.v, lost(stored, event)) == (1, [])
 
@@ -57,14 +57,14 @@ def test_no_key_of_the_snapshot_has_been_dropped_or_renamed(sample):
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_it_verifies_and_replays_to_its_snapshot(path):
-    log = history.Files([path])
+    log = sources.Files([path])
     assert Audit(log).run().faults == []
     assert replay.state_at(log) == snapshot.decode(path.with_name("snapshot.json").read_bytes())
 
 
 @each_sample
 def test_every_event_is_a_sentence_that_names_its_subject(sample):
-    for event in history.events(log_of(sample)):
+    for event in sources.events(log_of(sample)):
         words = sentence(event)
         subjects = [getattr(event, key, None) for key in ("resource", "host", "lease")]
         assert next(filter(None, subjects), " ") in words

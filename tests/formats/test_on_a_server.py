@@ -5,7 +5,7 @@ import pytest
 from reberth.events import chain, facts
 from reberth.events.chain import Head, Snapshot
 from reberth.events.commands import Disarm
-from reberth.events.log import Log
+from reberth.events.redis.log import Log
 from tests.formats.samples import MID_FLIGHT
 
 pytestmark = pytest.mark.live

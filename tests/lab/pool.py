@@ -5,10 +5,10 @@ import time
 from contextlib import contextmanager, suppress
 
 from reberth.events.client import Client
-from reberth.events.connection import Link
 from reberth.events.facts import HostInventoried
-from reberth.events.log import Log
-from reberth.events.server import Server, Unavailable
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.log import Log
+from reberth.events.redis.server import Server, Unavailable
 from reberth.services.supervisor.children import reberth
 from tests import needs
 from tests.lab.lab import PATIENCE, Lab
@@ -28,7 +28,7 @@ def start_redis(lab):
     server = Server(f"unix://{socket}")
 
     def answers():
-        with suppress(Unavailable), Link(server) as link:
+        with suppress(Unavailable), RedisConnection(server) as link:
             return link.call("PING")
 
     until(answers, "Redis", PATIENCE)

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from reberth.events.connection import Link
 from reberth.events.orders import Describe, DisableAutostart, Inspection
+from reberth.events.redis.connection import RedisConnection
 from reberth.events.reports import Described, Domain, Heartbeat, Inspected, Redefined
 from reberth.events.spec import OpSpec, ResourceSpec
 from reberth.services.agent.drivers.sessions import Session
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.lab
 
 @pytest.fixture(scope="module")
 def rig():
-    with Lab(hosts=2) as lab, Link(start_redis(lab), timeout=60) as link:
+    with Lab(hosts=2) as lab, RedisConnection(start_redis(lab), timeout=60) as link:
         for host in lab.hosts:
             start_agent(host)
         agents = [Orderer(link, host.name) for host in lab.hosts]

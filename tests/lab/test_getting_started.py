@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from reberth.events.inboxes import agents
+from reberth.events.redis.inboxes import agents
 from tests.lab.pool import bmc_of, running_pool
 
 pytestmark = pytest.mark.lab

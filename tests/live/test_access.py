@@ -7,17 +7,17 @@ from contextlib import ExitStack
 import pytest
 from msgspec.structs import replace
 
-from reberth.events import streams
 from reberth.events.client import Client
 from reberth.events.commands import Arm
-from reberth.events.connection import Link
 from reberth.events.facts import HostJoined, HostLost
-from reberth.events.server import Server, Unavailable
+from reberth.events.redis import streams
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.server import Server, Unavailable
 from reberth.services.supervisor.children import reberth
 from tests import needs
 from tests.cluster import Cluster
+from tests.events.samples import beat
 from tests.servers import listening
-from tests.transport.samples import beat
 
 pytestmark = pytest.mark.live
 
@@ -87,7 +87,7 @@ def test_each_user_is_denied_what_its_role_does_not_need(users):
         "admin": [queue],
     }
     for role, requests in denied.items():
-        with Link(users[role], 30) as link:
+        with RedisConnection(users[role], 30) as link:
             link.call("PING")
             for request in (*requests, *nobodys):
                 with pytest.raises(Unavailable) as caught:
@@ -105,7 +105,7 @@ def test_a_pool_runs_under_those_users_while_an_agent_ruins_its_own_inbox(users,
         inbox = users["h1"].keys.inbox("h1")
         identity = next(each.identity for each in cluster.events(HostJoined) if each.host == "h1")
         flood = [streams.append(inbox, replace(beat(), identity=identity), 10**6)] * 10_000
-        with Link(users["h1"], 30) as link:
+        with RedisConnection(users["h1"], 30) as link:
             link.run(flood)
             link.call("XADD", inbox, "MAXLEN", 0, f"{2**64 - 1}-{2**64 - 1}", "e", "")
             cluster.until(lambda: link.run(flood[:1]), "the inbox to be made afresh")
@@ -125,7 +125,7 @@ def test_tls_needs_no_password(tls):
     with ExitStack() as stack:
         redis = listening(stack, *settings, by="tls-port")
         for _ in range(20):  # Each new connection races with the server's session tickets.
-            with Link(Server(f"rediss://127.0.0.1:{redis.port}?{trust}"), 30) as link:
+            with RedisConnection(Server(f"rediss://127.0.0.1:{redis.port}?{trust}"), 30) as link:
                 assert link.call("PING") == b"PONG"
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from reberth.events.commands import Arm, ConfirmOff, Restart
 from reberth.events.facts import FenceClaimed, HostFenced, HostLost, Ordered, Withheld
-from reberth.events.notes import Job
+from reberth.events.jobs import Job
 from reberth.events.sentences import sentence
 from reberth.events.spec import HostSpec
 from reberth.workers import queues

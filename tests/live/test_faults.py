@@ -8,7 +8,7 @@ import pytest
 
 from reberth.events.commands import Cordon, Drain, Stop, Undrain
 from reberth.events.facts import CommandAccepted, HostFenced, HostLost, Ordered
-from reberth.events.server import Unavailable
+from reberth.events.redis.server import Unavailable
 
 pytestmark = pytest.mark.live
 

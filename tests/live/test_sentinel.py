@@ -9,7 +9,7 @@ import pytest
 
 from reberth.events.commands import Cleanup
 from reberth.events.facts import CommandAccepted, HostFenced, LeaderElected
-from reberth.events.server import Server
+from reberth.events.redis.server import Server
 from tests.cluster import Cluster
 from tests.servers import watched
 

@@ -7,7 +7,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from reberth.events.server import socket_path
+from reberth.events.redis.server import socket_path
 from reberth.services.supervisor.children import reberth
 from tests import needs
 from tests.cluster import PATIENCE

@@ -6,7 +6,7 @@ from random import Random
 from msgspec.structs import replace
 
 from reberth.events.spec import HostSpec, LeaseSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
-from reberth.services.planner.situation import HostCondition, Situation
+from reberth.services.planner.situation import HostCondition, PlannerInput
 
 TIERS = ["restart", "best-effort", "none"]
 
@@ -203,4 +203,4 @@ def random_situation(seed, lawful=True, **shape):
             homes[name] = random.choice(hosts)
     up = dict.fromkeys(spec.hosts, HostCondition())
     pinned = {name: "is blocked" for name in homes if random.random() < 0.04}
-    return law, Situation(spec, up, homes, pinned=pinned, leases=leases_of(spec))
+    return law, PlannerInput(spec, up, homes, pinned=pinned, leases=leases_of(spec))

@@ -11,7 +11,7 @@ from reberth.services.planner import moves
 from reberth.services.planner.check import check
 from reberth.services.planner.effort import FULL, QUICK, Budget, Effort
 from reberth.services.planner.outcome import situation_after
-from reberth.services.planner.packing import Puzzle, Rivals, solve
+from reberth.services.planner.packing import PackingProblem, Rivals, solve
 from reberth.services.planner.packing.backtrack import backtrack
 from reberth.services.planner.packing.local import local_search
 from reberth.services.planner.place import place, plan_failure
@@ -193,7 +193,7 @@ def random_puzzle(seed):
     random = Random(seed)
     hosts, items = random.randint(2, 4), random.randint(3, 7)
     racks = (0b0011, 0b0011, 0b1100, 0b1100) if seed % 3 == 0 else (1, 2, 4, 8)
-    return Puzzle(
+    return PackingProblem(
         [(random.randint(1, 4), random.randint(0, 2)) for _ in range(items)],
         [random.choice([(1 << hosts) - 1, random.randrange(1, 1 << hosts)]) for _ in range(items)],
         [(random.choice([5, 5, 7]), 3) for _ in range(hosts)] + [(0, 0)] * (4 - hosts),

@@ -11,7 +11,7 @@ from reberth.services.planner.effort import QUICK, Effort
 from reberth.services.planner.explain import explain
 from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.place import place
-from reberth.services.planner.situation import HostCondition, Situation
+from reberth.services.planner.situation import HostCondition, PlannerInput
 from reberth.services.planner.verify import recheck, verify
 from tests.planner.oracle import TIERS, leases_of, random_rules
 from tests.planner.pools import spec
@@ -68,7 +68,7 @@ def messy(random):
     def some(share, value):
         return {name: value() for name in names if random.random() < share}
 
-    return Situation(
+    return PlannerInput(
         pool,
         {host: random.choice(CONDITIONS) for host in hosts},
         homes=some(0.75, lambda: random.choice(hosts)),

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reberth.events.errors import BadInput
-from reberth.events.units import parse_duration, parse_size, parse_time, valid_name
-from reberth.events.words import timestamp
+from reberth.events.support.text import timestamp
+from reberth.events.support.units import parse_duration, parse_size, parse_time, valid_name
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 NEW_YEAR = datetime(2030, 1, 1, tzinfo=UTC)

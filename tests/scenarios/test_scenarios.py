@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from reberth.services.cli import parsing
-from reberth.services.simulator import play, script
+from reberth.services.simulator.scenarios import play, script
 
 HERE = Path(__file__).parent
 COMMANDS = script.Commands(parsing.commands_of, parsing.COMMAND_NAMES)

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from reberth.services.cli.main import run
-from reberth.services.simulator.clock import EPOCH
-from reberth.services.simulator.expectations import EXPECTATIONS
-from reberth.services.simulator.happenings import HAPPENINGS
+from reberth.services.simulator.scenarios.expectations import EXPECTATIONS
+from reberth.services.simulator.scenarios.fault_steps import FAULT_STEPS
+from reberth.services.simulator.world.clock import EPOCH
 
 POOL = """
 [hosts]
@@ -160,7 +160,7 @@ def test_the_timeline_tells_the_story(simulate):
 
 def test_the_manual_has_every_step():
     manual = (Path(__file__).parents[2] / "docs/simulator.md").read_text()
-    usages = [form.usage for form in (*HAPPENINGS, *EXPECTATIONS)]
+    usages = [form.usage for form in (*FAULT_STEPS, *EXPECTATIONS)]
     plural = [re.sub(r" (failure|event)\b", r" \1s", usage) for usage in usages]
     assert [usage for usage in plural if f"`{usage}`" not in manual] == []
 

@@ -10,7 +10,7 @@ import pytest
 import rq
 from rq.job import Callback
 
-from reberth.events.notes import (
+from reberth.events.jobs import (
     ClaimAsked,
     FenceReported,
     Job,

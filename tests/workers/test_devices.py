@@ -7,16 +7,16 @@ import sys
 import msgspec
 import pytest
 
-from reberth.events.notes import Claimant
+from reberth.events.jobs import Claimant
 from reberth.events.spec import Device
-from reberth.workers import claimants, devices
-from reberth.workers.requests import CallDevice, Reading
+from reberth.workers import claimants, fence_agents
+from reberth.workers.jobs.requests import CallDevice, Reading
 from tests import needs
 from tests.waiting import until
 
 
 def call(agent, action, /, timeout=60, claim=None, **params):
-    return devices.call(CallDevice(Device(str(agent), params), action, timeout, claim))
+    return fence_agents.call(CallDevice(Device(str(agent), params), action, timeout, claim))
 
 
 def script(folder, text):

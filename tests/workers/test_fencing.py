@@ -3,12 +3,12 @@
 import pytest
 
 from reberth.events.devices import key_of
-from reberth.events.notes import Claimant, ClaimAsked, FenceReported, Job
+from reberth.events.jobs import Claimant, ClaimAsked, FenceReported, Job
 from reberth.events.orders import Order
 from reberth.events.spec import Device, FenceLevel, ResourceSpec
 from reberth.events.views import Target
-from reberth.workers import jobs
-from reberth.workers import requests as ask
+from reberth.workers.jobs import requests as ask
+from reberth.workers.jobs import table
 
 ME = Claimant("w1", "boot", "ns", 1, 1)
 LEVELS = (
@@ -33,7 +33,7 @@ class Desk:
         self.target = {"fence": LEVELS, "trusted": keys("bmc", "pdu1", "pdu2")} | target
 
     def run(self, kind, id="h1"):
-        work, resume, value = jobs.begin(Job(kind, id)), "send", None
+        work, resume, value = table.begin(Job(kind, id)), "send", None
         while True:
             try:
                 request = getattr(work, resume)(value)

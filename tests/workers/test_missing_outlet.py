@@ -1,8 +1,8 @@
 """The real `fence_apc_snmp` says "off" for an outlet that does not exist."""
 
 from reberth.events.spec import Device, FenceLevel
-from reberth.workers import devices
-from reberth.workers.requests import CallDevice, Reading
+from reberth.workers import fence_agents
+from reberth.workers.jobs.requests import CallDevice, Reading
 from tests import needs
 from tests.workers.test_devices import script
 from tests.workers.test_fencing import Desk
@@ -21,10 +21,10 @@ def test_an_outlet_that_does_not_exist_is_no_proof(tmp_path):
     params = {f"snmp{tool}_path": snmp for tool in ("get", "set", "walk")}
     params |= {"ip": "127.0.0.1", "community": "private"}
     there, missing = (Device(agent, params | {"plug": plug}) for plug in ("1", "44"))
-    assert devices.call(CallDevice(there, "status", 60)) == Reading("on")
-    assert devices.call(CallDevice(missing, "off", 60)) == Reading("off")
+    assert fence_agents.call(CallDevice(there, "status", 60)) == Reading("on")
+    assert fence_agents.call(CallDevice(missing, "off", 60)) == Reading("off")
 
     desk = Desk(fence=(FenceLevel((missing,)),))
-    desk.call = lambda _, action: devices.call(CallDevice(missing, action, 60))
+    desk.call = lambda _, action: fence_agents.call(CallDevice(missing, action, 60))
     [note] = desk.run("fence").notes
     assert not note.off

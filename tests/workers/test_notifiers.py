@@ -6,8 +6,8 @@ import pytest
 
 from reberth.events.spec import Notifier
 from reberth.events.views import AlertView, Message
+from reberth.workers.jobs.requests import Deliver
 from reberth.workers.notifiers import deliver
-from reberth.workers.requests import Deliver
 
 MESSAGE = Message(AlertView("fence-failed", "h1 is not off", "h1", 1893456000), True, 4, ())
 

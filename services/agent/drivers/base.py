@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from reberth.services.agent.tasks import Finding, Look, Sight, Work
+from reberth.services.agent.tasks import DriverListing, Finding, Look, Work
 
 Notice = Callable[[str, str | None], None]  # A driver, and the resource if it is known.
 Progress = Callable[[str, float], None]
@@ -19,7 +19,7 @@ class Unreachable(Exception):
 class Driver(Protocol):
     def work(self, work: Work) -> Finding: ...
 
-    def look(self, look: Look) -> Sight: ...
+    def look(self, look: Look) -> DriverListing: ...
 
     def close(self) -> None: ...
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from reberth.events import programs
 from reberth.events.errors import BadInput
 from reberth.events.reports import Severity
 from reberth.events.spec import Op
-from reberth.events.words import duration, printable
+from reberth.events.support import programs
+from reberth.events.support.text import duration, printable
 from reberth.services.agent.drivers.base import environment
-from reberth.services.agent.drivers.errands import Errands
-from reberth.services.agent.tasks import RUNNING, Finding, Look, Sight, Work
+from reberth.services.agent.drivers.tracked_commands import TrackedCommands
+from reberth.services.agent.tasks import RUNNING, DriverListing, Finding, Look, Work
 from reberth.workers import secrets
 
 _SUCCESS = (0, 190, 191)  # The last two: degraded, but running.
@@ -48,8 +48,8 @@ class _Exit(NamedTuple):
 
 
 class Ocf:
-    def __init__(self, host: str, errands: Errands) -> None:
-        self._host, self._errands = host, errands
+    def __init__(self, host: str, commands: TrackedCommands) -> None:
+        self._host, self._commands = host, commands
         self._root = os.environ.get("OCF_ROOT") or "/usr/lib/ocf"
         with suppress(OSError):
             _SCRATCH.mkdir(mode=0o1755, exist_ok=True)
@@ -57,11 +57,11 @@ class Ocf:
     def close(self) -> None:
         """Nothing runs between calls."""
 
-    def look(self, look: Look) -> Sight:
-        return Sight()
+    def look(self, look: Look) -> DriverListing:
+        return DriverListing()
 
     def work(self, work: Work) -> Finding:
-        self._errands.outlast(work.resource)
+        self._commands.outlast(work.resource)
         match work.op:
             case "start":
                 return self._start(work)
@@ -158,7 +158,7 @@ class Ocf:
         if op == "monitor":
             ran = programs.run([path, action], timeout=timeout, env=env)
         else:
-            ran = self._errands.run(work.resource, [path, action], timeout, env)
+            ran = self._commands.run(work.resource, [path, action], timeout, env)
         return _judge(ran, action, timeout, hidden)
 
 

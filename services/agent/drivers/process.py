@@ -9,11 +9,11 @@ import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from reberth.events.words import printable
+from reberth.events.support.text import printable
 from reberth.services.agent.drivers.base import Notice, environment
 from reberth.services.agent.drivers.sessions import GO, Session, file_of, gated
 from reberth.services.agent.store import BOOTS
-from reberth.services.agent.tasks import RUNNING, STOPPED, Finding, Look, Sight, Work
+from reberth.services.agent.tasks import RUNNING, STOPPED, DriverListing, Finding, Look, Work
 
 LOG_LIMIT = 8 * 2**20
 _GRACE = 0.8  # The part of the stop timeout that SIGTERM gets.
@@ -38,8 +38,8 @@ class Processes:
     def close(self) -> None:
         self._closed.set()
 
-    def look(self, look: Look) -> Sight:
-        return Sight()
+    def look(self, look: Look) -> DriverListing:
+        return DriverListing()
 
     def work(self, work: Work) -> Finding:
         found = self._probe(work.resource)

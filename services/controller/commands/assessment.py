@@ -8,25 +8,25 @@ from msgspec.structs import replace
 from reberth.events.errors import Refused
 from reberth.events.spec import LeaseSpec, PoolSpec
 from reberth.events.steps import Proposal, Refusal
-from reberth.events.words import counted, listing
+from reberth.events.support.text import counted, listing
 from reberth.services.planner.check import check
 from reberth.services.planner.leases import overlap
 from reberth.services.planner.model import model_of
 from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.reserve import guarded
-from reberth.services.planner.reserve.flight import moved_once, one_after_another
-from reberth.services.planner.reserve.leaseholds import Bookings, choose, honour
+from reberth.services.planner.reserve.lease_hosts import Bookings, choose, honour
+from reberth.services.planner.reserve.moves_under_way import moved_once, one_after_another
 from reberth.services.planner.reserve.tolerance import tolerance
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.situation import PlannerInput
 from reberth.services.poolfile import power, validate
 from reberth.services.poolfile.problems import InvalidPool
 
 
 @dataclass(frozen=True)
 class Case:
-    before: Situation
-    after: Situation  # With the new spec, and without the leases that are new or changed.
-    expected: Situation  # The same, to choose hosts in.
+    before: PlannerInput
+    after: PlannerInput  # With the new spec, and without the leases that are new or changed.
+    expected: PlannerInput  # The same, to choose hosts in.
     now: float
     force: bool
     rules: Collection[str]  # Those that the operator has just written.
@@ -65,7 +65,7 @@ def assess(case: Case) -> Assessment:
     return found
 
 
-def _out_of_reach(before: Situation, after: Situation) -> list[str]:
+def _out_of_reach(before: PlannerInput, after: PlannerInput) -> list[str]:
     """A higher `tolerate` lowers no tolerance, so the guard passes it even when it is not met."""
     tolerate = after.spec.settings.tolerate
     if tolerate <= before.spec.settings.tolerate or not before.homes:
@@ -140,7 +140,7 @@ def _cannot_honour(case: Case, found: Assessment, name: str, why: Refusal) -> No
     found.warnings.append(f"{message}; it waits until it can be")
 
 
-def _with_leases(case: Case, found: Assessment) -> Situation:
+def _with_leases(case: Case, found: Assessment) -> PlannerInput:
     """The pool with those of the new leases in force that are due and can be honoured."""
     after, specs = case.after, case.after.spec.leases
     due = {name: hosts for name, hosts in found.booked.items() if _is_due(specs[name], case.now)}
@@ -175,7 +175,7 @@ def _rehearse(case: Case, found: Assessment, name: str) -> None:
     found.rehearsal = guarded.repair(replace(then, leases=beside | lease), then, case.force)
 
 
-def _refuse_contradictions(case: Case, after: Situation, found: Assessment) -> None:
+def _refuse_contradictions(case: Case, after: PlannerInput, found: Assessment) -> None:
     old, verdict = case.before.spec, check(after.spec, after.leases)
     aside = model_of(old, case.before.leases).set_aside
     for conflict in verdict.conflicts:

@@ -9,9 +9,10 @@ from reberth.events import commands, facts
 from reberth.events.commands import Outcome
 from reberth.events.errors import BadInput, Refused
 from reberth.events.steps import Proposal, Refusal
-from reberth.events.words import listing
-from reberth.services.controller import emptying, leasing, plans
-from reberth.services.controller.commands.vetting import (
+from reberth.events.support.text import listing
+from reberth.services.controller.background import settling
+from reberth.services.controller.commands.dispatcher import Decision, Deliberation
+from reberth.services.controller.commands.preconditions import (
     deliberate,
     known,
     nothing_to_do,
@@ -20,39 +21,39 @@ from reberth.services.controller.commands.vetting import (
     still_valid,
 )
 from reberth.services.controller.context import Context
-from reberth.services.controller.desk import Deliberation, Ruling
-from reberth.services.controller.routine import settling
+from reberth.services.controller.execution import plans
+from reberth.services.controller.scheduling import drain, leasing
 from reberth.services.planner import moves
 from reberth.services.planner.effort import FULL
 from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.reserve import guarded
-from reberth.services.planner.reserve.flight import settled
 from reberth.services.planner.reserve.guard import guard
 from reberth.services.planner.reserve.guarded import Evacuation
-from reberth.services.planner.reserve.leaseholds import Bookings
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.reserve.lease_hosts import Bookings
+from reberth.services.planner.reserve.moves_under_way import settled
+from reberth.services.planner.situation import PlannerInput
 from reberth.services.projector.state import Plan
 
 # Whatever else is cancelled would be planned again at once.
 _CANCELLABLE = ("drain", "undrain", "migrate", "rebalance")
 
 
-def cordon(ctx: Context, command: commands.Cordon) -> Deliberation[Ruling]:
+def cordon(ctx: Context, command: commands.Cordon) -> Deliberation[Decision]:
     name = command.host
     if (service := known("host", name, ctx.state.hosts).service) != "open":
         return nothing_to_do(f"{name} takes no new work already: its service is {service}")
 
-    def prepare(before: Situation) -> Callable[[], Refusal | None]:
+    def prepare(before: PlannerInput) -> Callable[[], Refusal | None]:
         closed = replace(before.hosts[name], closed="is cordoned")
         return partial(guard, before, replace(before, hosts=before.hosts | {name: closed}))
 
     if not command.force and (refusal := (yield from deliberate(ctx, prepare, lambda *_: True))):
-        return Ruling(Outcome(refused=refusal))
+        return Decision(Outcome(refused=refusal))
     act = partial(_set_service, ctx, [name], "cordoned", command.reason)
-    return Ruling(Outcome(message=f"{name} takes no new work"), act)
+    return Decision(Outcome(message=f"{name} takes no new work"), act)
 
 
-def drain(ctx: Context, command: commands.Drain) -> Deliberation[Ruling]:
+def begin_drain(ctx: Context, command: commands.Drain) -> Deliberation[Decision]:
     state, hosts = ctx.state, tuple(dict.fromkeys(command.hosts))
     if not hosts:
         raise BadInput("no-host", "name a host to drain")
@@ -61,19 +62,19 @@ def drain(ctx: Context, command: commands.Drain) -> Deliberation[Ruling]:
     under_way = [plan for plan in _drains(ctx) if not set(hosts).isdisjoint(plan.hosts)]
     if len(under_way) == 1 and set(hosts) <= set(under_way[0].hosts):
         plan = under_way[0]
-        return Ruling(Outcome(message=f"plan {plan.id} is draining it already", plan=plan.id))
+        return Decision(Outcome(message=f"plan {plan.id} is draining it already", plan=plan.id))
     if under_way:
         busy = under_way[0]
         raise Refused("already-draining", f"plan {busy.id} is draining {listing(busy.hosts)}")
 
-    def prepare(before: Situation) -> Callable[[], Evacuation]:
+    def prepare(before: PlannerInput) -> Callable[[], Evacuation]:
         if any(state.hosts[name].holds for name in hosts):
             require_armed(ctx, command.dry_run)
-        before = emptying.in_service(before, [h for h in hosts if state.hosts[h].holds])
+        before = drain.in_service(before, [h for h in hosts if state.hosts[h].holds])
         return partial(_evacuation, before, command, leasing.bookings(state), settling(ctx))
 
-    def holds(now: Situation, found: Evacuation) -> bool:
-        return bool(found.proposal.refused) or emptying.holds(now, hosts, found)
+    def holds(now: PlannerInput, found: Evacuation) -> bool:
+        return bool(found.proposal.refused) or drain.holds(now, hosts, found)
 
     proposal, leases = yield from deliberate(ctx, prepare, holds)
     if proposal.refused:
@@ -96,17 +97,17 @@ def drain(ctx: Context, command: commands.Drain) -> Deliberation[Ruling]:
         )
 
     changes = tuple(f"~ lease {name}: hosts {listing(new)}" for name, new in leases.items())
-    return Ruling(
+    return Decision(
         Outcome(message=f"draining {listing(hosts)}", proposal=proposal, changes=changes), act
     )
 
 
 def _evacuation(
-    situation: Situation, command: commands.Drain, booked: Bookings, busy: frozenset[str]
+    situation: PlannerInput, command: commands.Drain, booked: Bookings, busy: frozenset[str]
 ) -> Evacuation:
     """What is starting or moving there is moved when it has settled, but must fit as well."""
 
-    def plan(view: Situation, force: bool) -> Evacuation:
+    def plan(view: PlannerInput, force: bool) -> Evacuation:
         return guarded.evacuation(view, command.hosts, booked, command.allow_restart, force)
 
     ends = (situation.homes, situation.arrivals)
@@ -127,13 +128,13 @@ def _incomplete(hosts: Collection[str], proposal: Proposal) -> Refusal:
     )
 
 
-def undrain(ctx: Context, command: commands.Undrain) -> Deliberation[Ruling]:
+def undrain(ctx: Context, command: commands.Undrain) -> Deliberation[Decision]:
     name, state = command.host, ctx.state
     host = known("host", name, state.hosts)
     if host.service == "open":
         return nothing_to_do(f"{name} is open already")
 
-    def prepare(before: Situation) -> Callable[[], Proposal]:
+    def prepare(before: PlannerInput) -> Callable[[], Proposal]:
         away = [] if command.stay else [n for n in host.away if before.homes.get(n, name) != name]
         if away:
             require_armed(ctx, command.dry_run)
@@ -148,7 +149,7 @@ def undrain(ctx: Context, command: commands.Undrain) -> Deliberation[Ruling]:
         return refused(replace(proposal.refused, message=message), proposal)
 
     def act() -> int | None:
-        for plan in emptying.plans_for(state, name):
+        for plan in drain.plans_for(state, name):
             if plan.kind != "escalation" and not plan.cancelled:
                 ctx.record(facts.PlanCancelled(plan=plan.id, why=f"{name} was undrained"))
         _set_service(ctx, [name], "open")
@@ -161,10 +162,10 @@ def undrain(ctx: Context, command: commands.Undrain) -> Deliberation[Ruling]:
         proposal=replace(proposal, unplaced=()),
         warnings=tuple(f"{each.resource} stays away: {each.reason}" for each in proposal.unplaced),
     )
-    return Ruling(outcome, act)
+    return Decision(outcome, act)
 
 
-def _homecoming(before: Situation, host: str, away: list[str], force: bool) -> Proposal:
+def _homecoming(before: PlannerInput, host: str, away: list[str], force: bool) -> Proposal:
     if not away:
         return Proposal()
     opened = _open(before, host)
@@ -173,12 +174,12 @@ def _homecoming(before: Situation, host: str, away: list[str], force: bool) -> P
     return replace(proposal, refused=refusal)
 
 
-def _open(situation: Situation, host: str) -> Situation:
+def _open(situation: PlannerInput, host: str) -> PlannerInput:
     opened = replace(situation.hosts[host], closed=None, maintenance=False)
     return replace(situation, hosts=situation.hosts | {host: opened})
 
 
-def cancel(ctx: Context, command: commands.Cancel) -> Ruling:
+def cancel(ctx: Context, command: commands.Cancel) -> Decision:
     """A host whose drain is cancelled stays closed to new work until it is undrained."""
     state, number = ctx.state, command.plan
     if not 0 < number <= state.last_plan:
@@ -199,7 +200,9 @@ def cancel(ctx: Context, command: commands.Cancel) -> Ruling:
             draining = [name for name in plan.hosts if state.hosts[name].service == "draining"]
             _set_service(ctx, draining, "cordoned", "its drain was cancelled")
 
-    return Ruling(Outcome(message=f"plan {number} is cancelled; moves under way will finish"), act)
+    return Decision(
+        Outcome(message=f"plan {number} is cancelled; moves under way will finish"), act
+    )
 
 
 def _drains(ctx: Context) -> list[Plan]:

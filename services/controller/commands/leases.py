@@ -5,14 +5,14 @@ from msgspec.structs import replace
 from reberth.events import commands, facts
 from reberth.events.errors import BadInput, Refused
 from reberth.events.spec import LeaseSpec
-from reberth.events.words import timestamp
-from reberth.services.controller.commands.amending import Amendment, amend
-from reberth.services.controller.commands.vetting import known, nothing_to_do
+from reberth.events.support.text import timestamp
+from reberth.services.controller.commands.dispatcher import Decision, Deliberation
+from reberth.services.controller.commands.pool_change import PoolChange, amend
+from reberth.services.controller.commands.preconditions import known, nothing_to_do
 from reberth.services.controller.context import Context
-from reberth.services.controller.desk import Deliberation, Ruling
 
 
-def add(ctx: Context, command: commands.AddLease) -> Deliberation[Ruling]:
+def add(ctx: Context, command: commands.AddLease) -> Deliberation[Decision]:
     name, old = command.name, ctx.state.leases.get(command.name)
     if old and old.state != "ended":
         raise BadInput("lease-exists", f"there is a lease {name} already; extend or release it")
@@ -20,8 +20,8 @@ def add(ctx: Context, command: commands.AddLease) -> Deliberation[Ruling]:
     return amend(ctx, command, lambda: _declared(name, command.lease, insist=True))
 
 
-def extend(ctx: Context, command: commands.ExtendLease) -> Deliberation[Ruling]:
-    def draft() -> Amendment:
+def extend(ctx: Context, command: commands.ExtendLease) -> Deliberation[Decision]:
+    def draft() -> PoolChange:
         name = command.name
         if known("lease", name, ctx.state.leases).state == "ended":
             raise Refused("lease-ended", f"lease {name} has ended; add it again")
@@ -32,15 +32,15 @@ def extend(ctx: Context, command: commands.ExtendLease) -> Deliberation[Ruling]:
     return amend(ctx, command, draft)
 
 
-def release(ctx: Context, command: commands.ReleaseLease) -> Ruling | Deliberation[Ruling]:
+def release(ctx: Context, command: commands.ReleaseLease) -> Decision | Deliberation[Decision]:
     name = command.name
     if known("lease", name, ctx.state.leases).state == "ended":
         return nothing_to_do(f"lease {name} has ended already")
-    return amend(ctx, command, lambda: Amendment(released=(name,)))
+    return amend(ctx, command, lambda: PoolChange(released=(name,)))
 
 
-def _declared(name: str, lease: LeaseSpec, insist: bool = False) -> Amendment:
-    return Amendment(facts.PoolChanged(leases={name: lease}), insist=insist)
+def _declared(name: str, lease: LeaseSpec, insist: bool = False) -> PoolChange:
+    return PoolChange(facts.PoolChanged(leases={name: lease}), insist=insist)
 
 
 def _require_future_end(ctx: Context, lease: LeaseSpec) -> None:

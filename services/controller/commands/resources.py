@@ -9,9 +9,9 @@ from reberth.events import commands, facts
 from reberth.events.commands import Outcome
 from reberth.events.errors import Refused
 from reberth.events.steps import Proposal
-from reberth.events.words import counted
-from reberth.services.controller import plans
-from reberth.services.controller.commands.vetting import (
+from reberth.events.support.text import counted
+from reberth.services.controller.commands.dispatcher import Decision, Deliberation
+from reberth.services.controller.commands.preconditions import (
     deliberate,
     known,
     movers,
@@ -21,19 +21,19 @@ from reberth.services.controller.commands.vetting import (
     still_valid,
 )
 from reberth.services.controller.context import Context
-from reberth.services.controller.desk import Deliberation, Ruling
+from reberth.services.controller.execution import plans
 from reberth.services.planner.reserve import guarded
 from reberth.services.planner.reserve import rebalance as balancing
 from reberth.services.planner.reserve.guard import applies
-from reberth.services.planner.situation import Situation
-from reberth.services.projector.standing import standing
+from reberth.services.planner.situation import PlannerInput
+from reberth.services.projector.resource_status import status_of
 
 
-def start(ctx: Context, command: commands.Start) -> Deliberation[Ruling]:
+def start(ctx: Context, command: commands.Start) -> Deliberation[Decision]:
     """Without room it is accepted all the same, and starts when there is some."""
     name, state = command.resource, ctx.state
 
-    def prepare(before: Situation) -> Callable[[], Proposal]:
+    def prepare(before: PlannerInput) -> Callable[[], Proposal]:
         resource = known("resource", name, state.resources)
         require_armed(ctx, command.dry_run)
         wanted = replace(before, unprotected=before.unprotected - {name})
@@ -60,10 +60,10 @@ def start(ctx: Context, command: commands.Start) -> Deliberation[Ruling]:
 
     running = resource.should_run and name in ctx.index.homes
     message = f"{name} is already started" if running else f"{name} is to be started"
-    return Ruling(Outcome(message=message, proposal=proposal, resources=(name,)), act)
+    return Decision(Outcome(message=message, proposal=proposal, resources=(name,)), act)
 
 
-def stop(ctx: Context, command: commands.Stop) -> Ruling:
+def stop(ctx: Context, command: commands.Stop) -> Decision:
     name = command.resource
     resource = known("resource", name, ctx.state.resources)
     if not ctx.state.doubt:  # A stop gives nothing a new holder.
@@ -73,14 +73,14 @@ def stop(ctx: Context, command: commands.Stop) -> Ruling:
         if resource.wanted != "stopped":
             ctx.record(facts.ResourceWanted(resource=name, state="stopped", why=command.reason))
 
-    return Ruling(Outcome(message=f"{name} is to be stopped", resources=(name,)), act)
+    return Decision(Outcome(message=f"{name} is to be stopped", resources=(name,)), act)
 
 
-def restart(ctx: Context, command: commands.Restart) -> Ruling:
+def restart(ctx: Context, command: commands.Restart) -> Decision:
     name = command.resource
     resource = known("resource", name, ctx.state.resources)
     require_armed(ctx, command.dry_run)
-    now = standing(ctx.state, resource)
+    now = status_of(ctx.state, resource)
     if resource.wanted == "ignored":
         raise Refused("ignored", f"{name} is ignored; `reberth start {name}` manages it again")
     if now.state != "running":
@@ -90,13 +90,13 @@ def restart(ctx: Context, command: commands.Restart) -> Ruling:
     def act() -> None:
         ctx.record(facts.RestartDue(resource=name))
 
-    return Ruling(Outcome(message=f"{name} is to be restarted", resources=(name,)), act)
+    return Decision(Outcome(message=f"{name} is to be restarted", resources=(name,)), act)
 
 
-def migrate(ctx: Context, command: commands.Migrate) -> Deliberation[Ruling]:
+def migrate(ctx: Context, command: commands.Migrate) -> Deliberation[Decision]:
     name, allow_restart, force = command.resource, command.allow_restart, command.force
 
-    def prepare(before: Situation) -> Callable[[], Proposal]:
+    def prepare(before: PlannerInput) -> Callable[[], Proposal]:
         known("resource", name, ctx.state.resources)
         if command.host is not None:
             known("host", command.host, ctx.state.hosts)
@@ -120,17 +120,17 @@ def migrate(ctx: Context, command: commands.Migrate) -> Deliberation[Ruling]:
         allow_restart=allow_restart,
         forced=force,
     )
-    return Ruling(Outcome(message=message, proposal=proposal, resources=movers(proposal)), act)
+    return Decision(Outcome(message=message, proposal=proposal, resources=movers(proposal)), act)
 
 
-def rebalance(ctx: Context, command: commands.Rebalance) -> Deliberation[Ruling]:
-    def prepare(before: Situation) -> Callable[[], Proposal]:
+def rebalance(ctx: Context, command: commands.Rebalance) -> Deliberation[Decision]:
+    def prepare(before: PlannerInput) -> Callable[[], Proposal]:
         require_armed(ctx, command.dry_run)
         return partial(balancing.rebalance, before)
 
     proposal = yield from deliberate(ctx, prepare, still_valid)
     if not proposal.steps:
-        return Ruling(Outcome(message="no move would improve the pool", proposal=proposal))
+        return Decision(Outcome(message="no move would improve the pool", proposal=proposal))
     message = f"rebalancing takes {counted(len(proposal.steps), 'migration')}"
     act = partial(plans.make, ctx, "rebalance", message, proposal)
-    return Ruling(Outcome(message=message, proposal=proposal, resources=movers(proposal)), act)
+    return Decision(Outcome(message=message, proposal=proposal, resources=movers(proposal)), act)

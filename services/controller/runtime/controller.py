@@ -13,25 +13,25 @@ from reberth.events.chain import GENESIS, Head
 from reberth.events.errors import ReberthError
 from reberth.events.facts import Event
 from reberth.events.orders import Renewal
-from reberth.events.server import Unavailable
+from reberth.events.redis.server import Unavailable
 from reberth.events.spec import Settings
 from reberth.services.controller.engine import Engine
-from reberth.services.controller.runtime.docket import Docket, Suspects
-from reberth.services.controller.runtime.history import History, includes, load
+from reberth.services.controller.runtime.pending_commands import PendingCommands, Suspects
+from reberth.services.controller.runtime.replica import Replica, includes, load
 from reberth.services.controller.runtime.store import Batch, Deposed, Mail, Store
 from reberth.services.controller.turn import (
-    Answer,
-    Deafened,
+    BackgroundResult,
+    BackgroundWork,
+    ContactLost,
     Elected,
     Input,
     Now,
-    Question,
     ServerChecked,
     Turn,
 )
 from reberth.services.projector.publication import assume_published, publication
 
-Ask = Callable[[Question, Callable[[Answer], None]], None]
+Ask = Callable[[BackgroundWork, Callable[[BackgroundResult], None]], None]
 
 _ANNOUNCE_EVERY = 1.0
 _CHECK_SERVER_EVERY = 10.0
@@ -47,9 +47,9 @@ class _Term:
 
     token: str
     server: str
-    history: History
+    history: Replica
     engine: Engine
-    docket: Docket
+    pending: PendingCommands
     whole: bool  # The board does not show the state that this term began with.
     inputs: deque[Input] = field(default_factory=deque)  # Other threads append answers.
     problems: tuple[str, ...] | None = None
@@ -77,7 +77,7 @@ class Controller:
         self._worked = worked
         self._trial = trial
         self._tell = tell
-        self._history: History | None = None
+        self._history: Replica | None = None
         self._term: _Term | None = None
         self._terms = 0
         self._suspects = Suspects()
@@ -110,14 +110,14 @@ class Controller:
         except Deposed:
             self._step_down("the token or the end of the log has changed")
         except Unavailable as error:
-            self.deafen(error)
+            self.lose_contact(error)
         except ReberthError as error:  # The log cannot be read, and each try replays it.
             self._note(error)
             due = self._clock().monotonic + _REREAD_AFTER
         self._idle_until = idle + max(due - began, 0.0)
         return due
 
-    def deafen(self, trouble: ReberthError | None = None) -> None:
+    def lose_contact(self, trouble: ReberthError | None = None) -> None:
         """Reports may have been missed, as when the connection broke between two steps."""
         self._deaf = True
         if trouble:
@@ -152,19 +152,21 @@ class Controller:
     def _stand(self) -> _Term | None:
         self._follow()  # First, so that a log we cannot read is left to a controller that can.
         token = f"{self.name}/{self._terms + 1}"
-        seat = self._store.claim(self.name, token, self.token)
-        anothers = seat.previous is not None and seat.previous.rpartition("/")[0] != self.name
-        if anothers and (self.token or not seat.granted):
-            if self._alone and not seat.granted:
-                log.info("standing by", leader=seat.previous)
+        election = self._store.claim(self.name, token, self.token)
+        anothers = (
+            election.previous is not None and election.previous.rpartition("/")[0] != self.name
+        )
+        if anothers and (self.token or not election.granted):
+            if self._alone and not election.granted:
+                log.info("standing by", leader=election.previous)
             self._alone = False
-        if not seat.granted:
+        if not election.granted:
             return None
         self._terms += 1
         self.token = token
-        return self._take_office(token, seat.server)
+        return self._take_office(token, election.server)
 
-    def _follow(self) -> History:
+    def _follow(self) -> Replica:
         history, self._history = self._history, None
         try:
             if history and not history.catch_up(self._store):
@@ -189,7 +191,7 @@ class Controller:
         whole = history.head == GENESIS or self._store.published() != history.head
         self._store.listen(history.state.spec.hosts)
         engine = Engine(history.state, token)
-        self._term = _Term(token, server, history, engine, Docket(self._suspects), whole)
+        self._term = _Term(token, server, history, engine, PendingCommands(self._suspects), whole)
         self._term.inputs.append(Elected(self.name, server, intact))
         self._deaf = False
         log.info("leading", token=token, position=history.head.position)
@@ -218,7 +220,7 @@ class Controller:
             term.announce_at = now.monotonic + _ANNOUNCE_EVERY
         if saved := term.history.snapshot_if_due(now.monotonic):
             self._store.save(term.token, saved)
-        if term.inputs or term.docket.ready or not mail.caught_up:
+        if term.inputs or term.pending.ready or not mail.caught_up:
             return now.monotonic
         return min(
             term.engine.next_wake(), term.announce_at, now.monotonic + self._settings().heartbeat
@@ -235,12 +237,12 @@ class Controller:
     def _inputs(self, term: _Term, mail: Mail) -> list[Input]:
         inputs = [term.inputs.popleft() for _ in range(len(term.inputs))]
         if self._deaf or mail.refusing or mail.stalled > self._longest_pause():
-            inputs.append(Deafened())
+            inputs.append(ContactLost())
             self._deaf = False
         inputs += mail.reports
         inputs += (note for _, note in mail.notes if note)
-        term.docket.receive(mail.commands, stale_after=self._settings().host_timeout)
-        return [*inputs, *term.docket.hand_over()]
+        term.pending.receive(mail.commands, stale_after=self._settings().host_timeout)
+        return [*inputs, *term.pending.hand_over()]
 
     def _take_turn(self, term: _Term, now: Now, mail: Mail) -> None:
         inputs = self._inputs(term, mail)
@@ -257,7 +259,7 @@ class Controller:
         if turn.events:
             self._publish(term)
             self._tell(turn.events)
-        for question in turn.questions:
+        for question in turn.background:
             self._ask(question, term.inputs.append)
         if turn.jobs:
             self._store.enqueue(turn.jobs)
@@ -268,11 +270,11 @@ class Controller:
         try:
             return term.engine.turn(now, inputs, caught_up)
         except Exception:
-            self._suspects.blame(list(term.docket.in_hand))
+            self._suspects.blame(list(term.pending.in_hand))
             raise
 
     def _record(self, term: _Term, turn: Turn, notes: list[str]) -> None:
-        outcomes, commands = term.docket.settle(turn.outcomes)
+        outcomes, commands = term.pending.settle(turn.outcomes)
         # A renewal promises that nobody has revoked the watchdog, which only a leader can know.
         promises = any(isinstance(notice, Renewal) for _, notice in turn.notices)
         if not (turn.events or outcomes or commands or notes or promises):

@@ -14,15 +14,15 @@ from typing import NamedTuple
 
 import structlog
 
-from reberth.events.connection import Link
 from reberth.events.facts import AlertRaised, Event, HostLost
-from reberth.events.logs import notify_systemd, stop_on_signals
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.server import Server, Unavailable
 from reberth.events.sentences import sentence
-from reberth.events.server import Server, Unavailable
+from reberth.events.support.daemons import notify_systemd, stop_on_signals
 from reberth.services.controller.runtime.controller import Controller
 from reberth.services.controller.runtime.redis_store import RedisStore
 from reberth.services.controller.runtime.store import LEASE, Deposed
-from reberth.services.controller.turn import Answer, Now, Question
+from reberth.services.controller.turn import BackgroundResult, BackgroundWork, Now
 
 _LONGEST_STEP = 60.0  # Past it the loop is taken to be stuck, and the lease is let go.
 _AFTER_A_CRASH = 1.0
@@ -30,7 +30,7 @@ _MOST_TOLD = 30  # Of one turn's events.
 
 log = structlog.get_logger()
 
-_Errand = tuple[Question, Callable[[Answer], None]]
+_Errand = tuple[BackgroundWork, Callable[[BackgroundResult], None]]
 
 
 class ControllerOptions(NamedTuple):
@@ -49,16 +49,16 @@ class _Lane:
     def _serve(self) -> None:
         for question, deliver in iter(self.errands.get, None):
             try:
-                answer = Answer(question.id, question.work())
+                answer = BackgroundResult(question.id, question.work())
             except Exception as error:
                 log.exception("a question could not be answered")
-                answer = Answer(question.id, None, error)
+                answer = BackgroundResult(question.id, None, error)
             deliver(answer)
             self._wake()
 
 
 class _Daemon:
-    def __init__(self, link: Link, trial: bool, stop: threading.Event) -> None:
+    def __init__(self, link: RedisConnection, trial: bool, stop: threading.Event) -> None:
         name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
         self._store = RedisStore(link)
         self._controller = Controller(self._store, name, _clock, self._ask, trial=trial, tell=_tell)
@@ -106,7 +106,7 @@ class _Daemon:
         try:
             self._store.wait(seconds)
         except Unavailable as error:
-            self._controller.deafen(error)
+            self._controller.lose_contact(error)
 
     def _keep_lease(self) -> None:
         """The loop renews the lease between turns. This does it during a long one."""
@@ -116,7 +116,7 @@ class _Daemon:
                 with suppress(Deposed, Unavailable):
                     self._store.renew(token)
 
-    def _ask(self, question: Question, deliver: Callable[[Answer], None]) -> None:
+    def _ask(self, question: BackgroundWork, deliver: Callable[[BackgroundResult], None]) -> None:
         lane = self._urgent if question.urgent else self._background
         lane.errands.put((question, deliver))
 
@@ -141,6 +141,6 @@ def run(options: ControllerOptions, stop: threading.Event | None = None) -> None
     """Lead or stand by until `stop` is set, or else until SIGTERM or SIGINT."""
     gc.set_threshold(100_000)  # The state is large, long-lived and free of cycles.
     sys.setswitchinterval(0.001)  # While a question runs, each call to Redis waits this long.
-    with Link(options.server) as link:
+    with RedisConnection(options.server) as link:
         log.info("controller starting", redis=options.server.shown, prefix=options.server.prefix)
         _Daemon(link, options.trial, stop or stop_on_signals()).run()

@@ -8,26 +8,33 @@ from importlib.metadata import version
 import msgspec
 from msgspec.structs import replace
 
-from reberth.events import board, streams
 from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.client import MAX_STORED_BYTES, REMEMBERED
 from reberth.events.commands import Command
-from reberth.events.connection import (
+from reberth.events.jobs import Job, Note
+from reberth.events.orders import ToAgent
+from reberth.events.redis import published, streams
+from reberth.events.redis.connection import (
     ASK_RUN_ID,
-    Link,
+    RedisConnection,
     Request,
     parse_info,
     run_id_in,
     seconds_in,
 )
-from reberth.events.inboxes import MAX_BYTES
-from reberth.events.log import Log, appending, packed
-from reberth.events.notes import Job, Note
-from reberth.events.orders import ToAgent
-from reberth.events.server import Unavailable
+from reberth.events.redis.inboxes import MAX_BYTES
+from reberth.events.redis.log import Log, appending, packed
+from reberth.events.redis.server import Unavailable
 from reberth.events.views import Publication, Vitals
-from reberth.services.controller.runtime.mailroom import PAGE, Mailroom
-from reberth.services.controller.runtime.store import LEASE, Batch, Deposed, Mail, Posted, Seat
+from reberth.services.controller.runtime.inbox_reader import PAGE, InboxReader
+from reberth.services.controller.runtime.store import (
+    LEASE,
+    Batch,
+    Deposed,
+    ElectionResult,
+    Mail,
+    Posted,
+)
 from reberth.services.controller.turn import Malformed
 from reberth.workers import queues
 
@@ -70,25 +77,25 @@ _decode_note = msgspec.json.Decoder(Note).decode
 
 
 class RedisStore:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: RedisConnection) -> None:
         self._link = link
         self._keys = link.keys
         self._log = Log(link)
-        self._mailroom = Mailroom(link)
+        self._inboxes = InboxReader(link)
         self._cursors: dict[str, bytes] = {}
         self._refusals: list[str | None] | None = None
         self._behind_since: float | None = None
 
-    def claim(self, name: str, token: str, own: str | None) -> Seat:
+    def claim(self, name: str, token: str, own: str | None) -> ElectionResult:
         keys = (self._keys.token, self._keys.lease, self._keys.standby)
         claim = ("EVAL", _CLAIM, len(keys), *keys, name, token, own or "", _LEASE_MS)
         try:
             (granted, previous), info = self._link.run([claim, ASK_RUN_ID])
         except Unavailable as error:
             if error.code == "redis-full":
-                self._mailroom.shed()
+                self._inboxes.shed()
             raise
-        return Seat(bool(granted), run_id_in(parse_info(info)), _text(previous))
+        return ElectionResult(bool(granted), run_id_in(parse_info(info)), _text(previous))
 
     def renew(self, token: str) -> None:
         self._guarded(token, [self._renewal(token)])
@@ -119,8 +126,8 @@ class RedisStore:
         return self._link.problems()
 
     def listen(self, hosts: Collection[str]) -> None:
-        self._mailroom = Mailroom(self._link)
-        self._mailroom.open(hosts)
+        self._inboxes = InboxReader(self._link)
+        self._inboxes.open(hosts)
         own = (self._keys.commands, self._keys.notes, self._keys.wake)
         self._cursors = dict.fromkeys(own, streams.START)
         self._refusals = self._behind_since = None
@@ -128,10 +135,10 @@ class RedisStore:
     def wait(self, seconds: float) -> None:
         """Return once there may be something to read."""
         # A read costs by the inbox, so in a large pool each should find many heartbeats.
-        gathering = min(seconds, _GATHER_PER_INBOX * len(self._mailroom))
+        gathering = min(seconds, _GATHER_PER_INBOX * len(self._inboxes))
         time.sleep(gathering)
-        if (left := min(seconds - gathering, self._mailroom.patience())) > 0:
-            request = streams.read(self._cursors | self._mailroom.cursors(), 1, left)
+        if (left := min(seconds - gathering, self._inboxes.patience())) > 0:
+            request = streams.read(self._cursors | self._inboxes.cursors(), 1, left)
             self._link.attempt([request], blocks=left)
 
     def wake(self) -> None:
@@ -140,8 +147,8 @@ class RedisStore:
 
     def read(self, hosts: Collection[str]) -> Mail:
         keys = self._keys
-        self._mailroom.keep_up(hosts)
-        pages = self._mailroom.fetch(self._cursors)
+        self._inboxes.keep_up(hosts)
+        pages = self._inboxes.fetch(self._cursors)
         (token, standby), now, about = self._link.run(
             [("MGET", keys.token, keys.standby), ("TIME",), (*ASK_RUN_ID, "errorstats")]
         )
@@ -156,7 +163,7 @@ class RedisStore:
             mail.notes.append((id.decode(), note))
             if note is None:
                 mail.reports.append(Malformed("notes"))
-        mail.reports += self._mailroom.take(pages)
+        mail.reports += self._inboxes.take(pages)
         mail.caught_up = self._caught_up(all(len(entries) < PAGE for entries in own.values()))
         refusals = [info.get(name) for name in _REFUSALS]
         mail.refusing = self._refusals not in (None, refusals)
@@ -205,7 +212,7 @@ class RedisStore:
     def publish(self, token: str, publication: Publication, head: Head) -> None:
         keys = self._keys
         stale = set(self._link.scan(keys.board("*"))) - {keys.vitals} if publication.whole else ()
-        writes = (("SET", keys.release, _RELEASE), *board.publishing(keys, publication, head))
+        writes = (("SET", keys.release, _RELEASE), *published.publishing(keys, publication, head))
         self._guarded(token, [*_in_parts(("UNLINK",), list(stale)), *writes])
 
     def announce(self, token: str, vitals: Vitals) -> None:
@@ -220,7 +227,7 @@ class RedisStore:
             queues.enqueue(self._link.redis, self._keys.prefix, jobs)
 
     def send(self, notices: Sequence[tuple[str, ToAgent]]) -> None:
-        board.Board(self._link).send(notices)
+        published.PublishedState(self._link).send(notices)
 
     def _renewal(self, token: str) -> Request:
         return ("SET", self._keys.lease, token, "PX", _LEASE_MS)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from reberth.events.chain import Head, Snapshot
 from reberth.events.commands import Command, Outcome
-from reberth.events.notes import Job, Note
+from reberth.events.jobs import Job, Note
 from reberth.events.orders import ToAgent
 from reberth.events.views import Publication, Vitals
 from reberth.services.controller.turn import Heard, Malformed
@@ -18,7 +18,7 @@ class Deposed(Exception):
     """Nothing was written: the token is another's, or the log does not end where expected."""
 
 
-class Seat(NamedTuple):
+class ElectionResult(NamedTuple):
     granted: bool
     server: str  # The run id.
     previous: str | None  # The token that was there before this claim.
@@ -65,7 +65,7 @@ class Store(Protocol):
     outlives its lease: it changes only when a claim is granted.
     """
 
-    def claim(self, name: str, token: str, own: str | None) -> Seat:
+    def claim(self, name: str, token: str, own: str | None) -> ElectionResult:
         """Take the token if the lease has run out or the token is `own`. Else note a standby."""
 
     def release(self, token: str) -> None:

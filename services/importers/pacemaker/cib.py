@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.parsers import expat
 
 from reberth.events.errors import BadInput
-from reberth.events.units import shown
+from reberth.events.support.units import shown
 from reberth.services.importers.draft import malformed
 from reberth.services.poolfile.source import read_text
 

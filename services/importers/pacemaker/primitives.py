@@ -9,7 +9,7 @@ from reberth.events.spec import Op, OpSpec, PoolSpec, ResourceSpec
 from reberth.services.domains.description import describe
 from reberth.services.importers.pacemaker.cib import Element
 from reberth.services.importers.pacemaker.reading import Reading, truth
-from reberth.services.poolfile import legacy, validate
+from reberth.services.poolfile import pacemaker_hints, validate
 from reberth.services.poolfile.load import MOST_XML_MIB
 from reberth.services.poolfile.source import read_text
 from reberth.workers.secrets import is_reference
@@ -148,11 +148,11 @@ def _ladder(
         return {}
     if on_fail == "ignore":
         return {"max_fail_ignore": "infinity"}
-    if on_fail in legacy.ESCALATIONS:
+    if on_fail in pacemaker_hints.ESCALATIONS:
         return {"max_fail_restart": 0, "fail_escalation": on_fail}
     if on_fail not in ("", "restart"):
         reading.leave_out(element.id, [f"on-fail={on_fail}"])
-    restarts = legacy.restarts(threshold)
+    restarts = pacemaker_hints.restarts(threshold)
     if op == "monitor" and restarts != "infinity":
         return {"max_fail_restart": restarts}
     if op == "start" and not truth(reading.properties.get("start-failure-is-fatal"), True):

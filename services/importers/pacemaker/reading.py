@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from reberth.events.errors import BadInput
-from reberth.events.units import parse_duration, shown
+from reberth.events.support.units import parse_duration, shown
 from reberth.services.importers.draft import Draft
 from reberth.services.importers.pacemaker.cib import Cib, Element
 

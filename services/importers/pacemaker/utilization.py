@@ -4,7 +4,7 @@ import re
 
 from msgspec import structs
 
-from reberth.events.units import MOST_MIB
+from reberth.events.support.units import MOST_MIB
 from reberth.services.importers.pacemaker.cib import Element
 from reberth.services.importers.pacemaker.reading import Reading
 

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from reberth.events.errors import BadInput
 from reberth.events.spec import HostSpec, OpSpec, ResourceSpec, RuleSpec, Settings, Wanted
-from reberth.events.units import shown, valid_name
-from reberth.events.words import printable
+from reberth.events.support.text import printable
+from reberth.events.support.units import shown, valid_name
 from reberth.services.importers.draft import Draft, Imported
 from reberth.services.importers.proxmox import inventory, sections
 from reberth.services.importers.proxmox.inventory import Entry

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from reberth.events.errors import BadInput
-from reberth.events.units import MOST_MIB, shown
-from reberth.events.words import printable
+from reberth.events.support.text import printable
+from reberth.events.support.units import MOST_MIB, shown
 from reberth.services.importers.draft import malformed
 
 _GUEST_TYPES = {"qemu": "vm", "lxc": "ct", "openvz": "ct"}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from reberth.events.errors import BadInput
-from reberth.events.units import shown, valid_name
-from reberth.events.words import suggestion
+from reberth.events.support.text import suggestion
+from reberth.events.support.units import shown, valid_name
 from reberth.services.importers.draft import malformed
 from reberth.services.poolfile import values
 

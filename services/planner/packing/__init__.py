@@ -10,12 +10,12 @@ from reberth.services.planner.packing.bounds import hopeless, narrowed
 from reberth.services.planner.packing.exact import solve_exactly
 from reberth.services.planner.packing.greedy import first_fit
 from reberth.services.planner.packing.local import local_search
-from reberth.services.planner.packing.puzzle import NO, Packing, Puzzle, Rivals
+from reberth.services.planner.packing.problem import NO, Packing, PackingProblem, Rivals
 
 if TYPE_CHECKING:
     from reberth.services.planner.layout import Layout, Unit
 
-__all__ = ["Packing", "Puzzle", "Rivals", "pack", "puzzle_of", "solve"]
+__all__ = ["Packing", "PackingProblem", "Rivals", "pack", "puzzle_of", "solve"]
 
 
 def pack(layout: "Layout", units: Sequence["Unit"], hosts: int, budget: Budget) -> Packing:
@@ -23,12 +23,12 @@ def pack(layout: "Layout", units: Sequence["Unit"], hosts: int, budget: Budget) 
     return solve(puzzle_of(layout, units, hosts), budget)
 
 
-def puzzle_of(layout: "Layout", units: Sequence["Unit"], hosts: int) -> Puzzle:
+def puzzle_of(layout: "Layout", units: Sequence["Unit"], hosts: int) -> PackingProblem:
     rivals: dict[Separation, list[int]] = {}
     for item, unit in enumerate(units):
         for separation in unit.traits.apart:
             rivals.setdefault(separation, []).append(item)
-    return Puzzle(
+    return PackingProblem(
         [unit.need for unit in units],
         [layout.options(unit) & hosts for unit in units],
         layout.room,
@@ -36,7 +36,7 @@ def puzzle_of(layout: "Layout", units: Sequence["Unit"], hosts: int) -> Puzzle:
     )
 
 
-def solve(puzzle: Puzzle, budget: Budget) -> Packing:
+def solve(puzzle: PackingProblem, budget: Budget) -> Packing:
     if not all(puzzle.options):
         return NO
     if (packing := first_fit(puzzle)).fits:

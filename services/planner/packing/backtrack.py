@@ -4,11 +4,17 @@ from collections.abc import Iterator
 
 from reberth.services.planner.effort import Budget
 from reberth.services.planner.masks import bits
-from reberth.services.planner.packing.puzzle import NO, NOT_KNOWN, Board, Packing, Puzzle
+from reberth.services.planner.packing.problem import (
+    NO,
+    NOT_KNOWN,
+    Packing,
+    PackingProblem,
+    PartialPacking,
+)
 from reberth.services.planner.vectors import Vector, minus, within
 
 
-def backtrack(puzzle: Puzzle, budget: Budget) -> Packing:
+def backtrack(puzzle: PackingProblem, budget: Budget) -> Packing:
     search = _Search(puzzle)
     stack = [search.tries(0)]
     while stack:
@@ -24,9 +30,9 @@ def backtrack(puzzle: Puzzle, budget: Budget) -> Packing:
 
 
 class _Search:
-    def __init__(self, puzzle: Puzzle) -> None:
+    def __init__(self, puzzle: PackingProblem) -> None:
         self.puzzle = puzzle
-        self.board = Board(puzzle)
+        self.board = PartialPacking(puzzle)
         self.order = list(puzzle.hardest_first)
         # Where nothing has a size, the hardest item is whichever has the fewest hosts left.
         self.reorders = not puzzle.demand
@@ -74,7 +80,7 @@ class _Search:
         return all(fact[a] == fact[b] for fact in facts)
 
 
-def _kinds(puzzle: Puzzle) -> dict[int, int]:
+def _kinds(puzzle: PackingProblem) -> dict[int, int]:
     """Hosts are of one kind when no item's options and no domain tell them apart."""
     tables = {id(rivals.domains): rivals.domains for rivals in puzzle.apart}
     telling = {*puzzle.options, *(d for t in tables.values() for d in t if d.bit_count() > 1)}

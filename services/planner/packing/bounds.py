@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from reberth.services.planner.masks import bits, first, mask_of
-from reberth.services.planner.packing.puzzle import Puzzle
+from reberth.services.planner.packing.problem import PackingProblem
 from reberth.services.planner.vectors import within
 
 
-def narrowed(puzzle: Puzzle) -> Puzzle:
+def narrowed(puzzle: PackingProblem) -> PackingProblem:
     """The same puzzle, without the options that are too small even for the item alone."""
     roomy = {
         need: mask_of(host for host in puzzle.hosts if within(need, puzzle.room[host]))
         for need in set(puzzle.needs)
     }
     options = [mask & roomy[need] for need, mask in zip(puzzle.needs, puzzle.options, strict=True)]
-    return Puzzle(puzzle.needs, options, puzzle.room, puzzle.apart)
+    return PackingProblem(puzzle.needs, options, puzzle.room, puzzle.apart)
 
 
-def hopeless(puzzle: Puzzle) -> bool:
+def hopeless(puzzle: PackingProblem) -> bool:
     return (
         not all(puzzle.options)
         or any(_too_many(puzzle, dimension) for dimension in range(len(puzzle.demand)))
@@ -29,7 +29,7 @@ def hopeless(puzzle: Puzzle) -> bool:
     )
 
 
-def _too_many(puzzle: Puzzle, dimension: int) -> bool:
+def _too_many(puzzle: PackingProblem, dimension: int) -> bool:
     """Whether the largest few items exceed, in sum or in number, what their hosts can hold."""
     ranked = sorted(zip((need[dimension] for need in puzzle.needs), puzzle.options, strict=True))
     ranked.reverse()
@@ -46,7 +46,7 @@ def _too_many(puzzle: Puzzle, dimension: int) -> bool:
     return False
 
 
-def overcrowded_clique(puzzle: Puzzle) -> list[int]:
+def overcrowded_clique(puzzle: PackingProblem) -> list[int]:
     """Items that are all each other's rivals and have too few hosts, if a quick look finds any."""
     rivals = [0] * len(puzzle.needs)
     for each in puzzle.apart:

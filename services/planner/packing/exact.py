@@ -6,10 +6,10 @@ from typing import Any
 from reberth.services.planner import cpsat
 from reberth.services.planner.effort import Budget
 from reberth.services.planner.masks import bits
-from reberth.services.planner.packing.puzzle import NO, NOT_KNOWN, Packing, Puzzle
+from reberth.services.planner.packing.problem import NO, NOT_KNOWN, Packing, PackingProblem
 
 
-def solve_exactly(puzzle: Puzzle, budget: Budget) -> Packing:
+def solve_exactly(puzzle: PackingProblem, budget: Budget) -> Packing:
     if budget.solver <= 0 or sum(map(int.bit_count, puzzle.options)) > cpsat.MAX_CHOICES:
         return NOT_KNOWN
     model = cpsat.new_model()

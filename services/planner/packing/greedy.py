@@ -1,12 +1,17 @@
 """One pass, hardest item first. It settles nearly every case."""
 
 from reberth.services.planner.masks import bits
-from reberth.services.planner.packing.puzzle import NOT_KNOWN, Board, Packing, Puzzle
+from reberth.services.planner.packing.problem import (
+    NOT_KNOWN,
+    Packing,
+    PackingProblem,
+    PartialPacking,
+)
 from reberth.services.planner.vectors import minus, within
 
 
-def first_fit(puzzle: Puzzle) -> Packing:
-    board = Board(puzzle)
+def first_fit(puzzle: PackingProblem) -> Packing:
+    board = PartialPacking(puzzle)
     too_full: dict[tuple[int, ...], int] = {}  # Room only shrinks, so a host is tried once a size.
     for item in puzzle.hardest_first:
         need = puzzle.needs[item]

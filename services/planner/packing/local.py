@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from reberth.services.planner.effort import Budget
 from reberth.services.planner.masks import bits
-from reberth.services.planner.packing.puzzle import NOT_KNOWN, Packing, Puzzle
+from reberth.services.planner.packing.problem import NOT_KNOWN, Packing, PackingProblem
 from reberth.services.planner.vectors import minus, plus
 
 _PARTNERS = 24  # Hosts looked at in one round.
@@ -29,7 +29,7 @@ class _Lots(Struct):
     ruled: list[int]  # The lots that have rivals, or that some host may not take.
 
 
-def local_search(puzzle: Puzzle, budget: Budget) -> Packing:
+def local_search(puzzle: PackingProblem, budget: Budget) -> Packing:
     setting_up = len(puzzle.needs) * min(len(puzzle.hosts), _PARTNERS) * 2
     if setting_up > budget.steps:
         return NOT_KNOWN
@@ -43,7 +43,7 @@ def local_search(puzzle: Puzzle, budget: Budget) -> Packing:
 
 
 class _Search:
-    def __init__(self, puzzle: Puzzle, budget: Budget) -> None:
+    def __init__(self, puzzle: PackingProblem, budget: Budget) -> None:
         self.puzzle, self.budget, self.random = puzzle, budget, Random(0)
         self.price = [_UNIT * len(puzzle.needs) // (demand or 1) + 1 for demand in puzzle.demand]
         self.overflow_cost = {host: list(self.price) for host in puzzle.hosts}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from reberth.services.planner.effort import Budget, Effort
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.situation import PlannerInput
 
 _STEPS = 2_000_000
 _FEWEST_TRIALS = 8
@@ -13,7 +13,7 @@ _FEWEST_TRIALS = 8
 class Allowance:
     """A trial costs a pass over the pool, and whatever thought it then needs."""
 
-    def __init__(self, situation: Situation, steps: int = _STEPS) -> None:
+    def __init__(self, situation: PlannerInput, steps: int = _STEPS) -> None:
         self._pass = 10 * (len(situation.homes) + 4 * len(situation.hosts) + 60)
         self._whole = self._left = max(steps, _FEWEST_TRIALS * self._pass)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from reberth.services.planner.effort import QUICK, Budget, Effort
 from reberth.services.planner.packing import pack
+from reberth.services.planner.reserve.failure_model import FailureModel
 from reberth.services.planner.reserve.losses import Losses, suspects
 from reberth.services.planner.reserve.margins import Margin, margins
-from reberth.services.planner.reserve.stakes import Stakes
 
 STEPS_PER_UNIT = 25  # To lift a unit, try it and put it back.
 _SHARES = 4  # One hard failure may take this part of the budget, and leave the rest to others.
@@ -20,7 +20,7 @@ class Bounds(NamedTuple):
     witness: tuple[int, ...] | None = None  # One more host than `at_most`.
 
 
-def bounds(stakes: Stakes, budget: Budget, enough: int | None = None) -> Bounds:
+def bounds(stakes: FailureModel, budget: Budget, enough: int | None = None) -> Bounds:
     """With `enough`, they are bounds on the smaller of that and the tolerance."""
     most = max(len(stakes.counted) - 1, 0)
     most = most if enough is None else min(most, enough)
@@ -35,7 +35,7 @@ def bounds(stakes: Stakes, budget: Budget, enough: int | None = None) -> Bounds:
 
 
 class _Search:
-    def __init__(self, stakes: Stakes, budget: Budget, found: Bounds) -> None:
+    def __init__(self, stakes: FailureModel, budget: Budget, found: Bounds) -> None:
         self._stakes = stakes
         self._budget = budget
         self.found = found

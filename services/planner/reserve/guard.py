@@ -5,23 +5,23 @@ from typing import NamedTuple
 
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
-from reberth.events.words import counted, listing
+from reberth.events.support.text import counted, listing
 from reberth.services.planner.effort import Budget, Effort
 from reberth.services.planner.masks import mask_of
 from reberth.services.planner.reserve.bounds import Bounds, bounds
-from reberth.services.planner.reserve.flight import has_moves, landed, turned_back
-from reberth.services.planner.reserve.stakes import Stakes
+from reberth.services.planner.reserve.failure_model import FailureModel
+from reberth.services.planner.reserve.moves_under_way import has_moves, landed, turned_back
 from reberth.services.planner.reserve.tolerance import stranded
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.situation import PlannerInput
 
 BREAKS = "would-break-failover"
 UNPROVEN = "reserve-unproven"
 
 _EFFORT = Effort(steps=3_000_000, solver=1.0)
-_Outlook = Callable[[Situation], Situation]
+_Outlook = Callable[[PlannerInput], PlannerInput]
 
 
-def guard(before: Situation, after: Situation) -> Refusal | None:
+def guard(before: PlannerInput, after: PlannerInput) -> Refusal | None:
     return Guard(before).refusal(after)
 
 
@@ -30,7 +30,7 @@ def applies(spec: PoolSpec) -> bool:
 
 
 class Shortfall(NamedTuple):
-    stakes: Stakes
+    stakes: FailureModel
     owed: Bounds  # The smaller of `tolerate` and the tolerance before the change.
     left: Bounds
 
@@ -51,12 +51,12 @@ class Shortfall(NamedTuple):
 class Guard:
     """Judges any number of changes to one situation."""
 
-    def __init__(self, before: Situation, effort: Effort = _EFFORT) -> None:
+    def __init__(self, before: PlannerInput, effort: Effort = _EFFORT) -> None:
         self._before = before
         self._effort = effort
         self._owed: dict[tuple[_Outlook, int], Bounds] = {}
 
-    def refusal(self, after: Situation) -> Refusal | None:
+    def refusal(self, after: PlannerInput) -> Refusal | None:
         if (short := self.shortfall(after)) is None:
             return None
         owed = counted(short.owed.at_most, "host failure")
@@ -71,7 +71,7 @@ class Guard:
         message = f"the pool would no longer survive {owed}: {short.harm()}"
         return Refusal(BREAKS, f"{message}; {remedy}, lower tolerate, or use --force")
 
-    def shortfall(self, after: Situation, budget: Budget | None = None) -> Shortfall | None:
+    def shortfall(self, after: PlannerInput, budget: Budget | None = None) -> Shortfall | None:
         """A move in flight may arrive or fail, so the room at neither end can be spent again."""
         if not applies(after.spec):
             return None
@@ -80,15 +80,15 @@ class Guard:
         return max(found, key=lambda short: short.proven, default=None)
 
     def _judge(
-        self, outlook: _Outlook, after: Situation, budget: Budget | None
+        self, outlook: _Outlook, after: PlannerInput, budget: Budget | None
     ) -> Shortfall | None:
         tolerate = after.spec.settings.tolerate
         owed = self._owed.get((outlook, tolerate))
-        stakes = Stakes(outlook(after))
+        stakes = FailureModel(outlook(after))
         left = bounds(stakes, budget or Budget(self._effort), owed.at_most if owed else tolerate)
         if left.at_least >= tolerate:
             return None
         if owed is None:
-            owed = bounds(Stakes(outlook(self._before)), Budget(self._effort), tolerate)
+            owed = bounds(FailureModel(outlook(self._before)), Budget(self._effort), tolerate)
             self._owed[outlook, tolerate] = owed
         return None if left.at_least >= owed.at_most else Shortfall(stakes, owed, left)

@@ -13,11 +13,11 @@ from reberth.services.planner.layout import Unit
 from reberth.services.planner.model import model_of
 from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.place import known_hosts, place
-from reberth.services.planner.reserve.flight import moved_once, one_after_another
+from reberth.services.planner.reserve.destination_search import DestinationSearch, Seats, steered
 from reberth.services.planner.reserve.guard import BREAKS, UNPROVEN, Guard
-from reberth.services.planner.reserve.leaseholds import Bookings, takeover
-from reberth.services.planner.reserve.seating import Seating, Seats, steered
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.reserve.lease_hosts import Bookings, takeover
+from reberth.services.planner.reserve.moves_under_way import moved_once, one_after_another
+from reberth.services.planner.situation import PlannerInput
 
 
 class Evacuation(NamedTuple):
@@ -26,14 +26,17 @@ class Evacuation(NamedTuple):
 
 
 def drain(
-    situation: Situation, hosts: Collection[str], allow_restart: bool = False, force: bool = False
+    situation: PlannerInput,
+    hosts: Collection[str],
+    allow_restart: bool = False,
+    force: bool = False,
 ) -> Proposal:
     booked = {n: situation.leases.get(n, each.hosts) for n, each in situation.spec.leases.items()}
     return evacuation(situation, hosts, booked, allow_restart, force).proposal
 
 
 def evacuation(
-    situation: Situation,
+    situation: PlannerInput,
     hosts: Collection[str],
     bookings: Bookings,
     allow_restart: bool = False,
@@ -52,7 +55,7 @@ def evacuation(
     return Evacuation(replace(proposal, steps=one_after_another(clearing, proposal.steps)), leases)
 
 
-def out_of_service(situation: Situation, hosts: Collection[str]) -> Situation:
+def out_of_service(situation: PlannerInput, hosts: Collection[str]) -> PlannerInput:
     closed = {
         host: replace(condition_of(situation, host), closed="is being drained", maintenance=True)
         for host in hosts
@@ -61,57 +64,59 @@ def out_of_service(situation: Situation, hosts: Collection[str]) -> Situation:
 
 
 def migrate(
-    situation: Situation,
+    situation: PlannerInput,
     resource: str,
     host: str | None = None,
     allow_restart: bool = False,
     force: bool = False,
 ) -> Proposal:
-    def plan(view: Situation) -> Proposal:
+    def plan(view: PlannerInput) -> Proposal:
         return moves.migrate(view, resource, host, FULL, allow_restart)
 
     group = model_of(situation.spec, situation.leases).groups.of(resource)
     guard = None if force else Guard(situation)
-    return _Seeker(guard, situation, plan).seek(group if host is None else ())
+    return _ReserveSearch(guard, situation, plan).seek(group if host is None else ())
 
 
 def start(
-    situation: Situation,
+    situation: PlannerInput,
     resources: Sequence[str],
     force: bool = False,
     prefer: Mapping[str, str] = {},
-    before: Situation | None = None,
+    before: PlannerInput | None = None,
 ) -> Proposal:
     """`before` is the pool as it was, when the starts are part of a larger change."""
 
-    def plan(view: Situation) -> Proposal:
+    def plan(view: PlannerInput) -> Proposal:
         return place(view, resources, FULL, prefer) if resources else Proposal()
 
     guard = None if force else Guard(before or situation)
-    return _Seeker(guard, situation, plan).seek(resources)
+    return _ReserveSearch(guard, situation, plan).seek(resources)
 
 
-def repair(situation: Situation, before: Situation, force: bool = False) -> Proposal:
+def repair(situation: PlannerInput, before: PlannerInput, force: bool = False) -> Proposal:
     """The moves that bring a changed pool into line, judged together with the change."""
     guard = None if force else Guard(before)
-    return _Seeker(guard, situation, lambda view: moves.repair(view, FULL)).seek(situation.homes)
+    return _ReserveSearch(guard, situation, lambda view: moves.repair(view, FULL)).seek(
+        situation.homes
+    )
 
 
 def _empty(
-    guard: Guard | None, situation: Situation, hosts: Collection[str], allow_restart: bool
+    guard: Guard | None, situation: PlannerInput, hosts: Collection[str], allow_restart: bool
 ) -> Proposal:
-    def plan(view: Situation) -> Proposal:
+    def plan(view: PlannerInput) -> Proposal:
         return moves.drain(view, hosts, FULL, allow_restart)
 
     leavers = {name for name, home in situation.homes.items() if home in hosts}
-    return _Seeker(guard, situation, plan).seek(leavers, in_part=True)
+    return _ReserveSearch(guard, situation, plan).seek(leavers, in_part=True)
 
 
 def _falls_short(proposal: Proposal) -> bool:
     return bool(proposal.refused or proposal.unplaced)
 
 
-def _why_it_stays(seating: Seating, seats: Seats, unit: Unit) -> Refusal:
+def _why_it_stays(seating: DestinationSearch, seats: Seats, unit: Unit) -> Refusal:
     remedy = "stop it, add a host, lower tolerate, or use --force"
     if not seating.may_go_on:
         why = "the budget ran out before a host was found where it leaves the reserve whole"
@@ -121,10 +126,10 @@ def _why_it_stays(seating: Seating, seats: Seats, unit: Unit) -> Refusal:
     return Refusal(BREAKS, f"moving it would use room that is kept for failover{harm}; {remedy}")
 
 
-class _Seeker(NamedTuple):
+class _ReserveSearch(NamedTuple):
     guard: Guard | None
-    situation: Situation
-    plan: Callable[[Situation], Proposal]
+    situation: PlannerInput
+    plan: Callable[[PlannerInput], Proposal]
 
     def seek(self, movers: Collection[str], in_part: bool = False) -> Proposal:
         """With `in_part`, `best-effort` and `none` resources may stay for the reserve's sake."""
@@ -135,19 +140,21 @@ class _Seeker(NamedTuple):
         if not seated:
             return first
         after = situation_after(self.situation, first.steps)
-        seating = Seating(self.guard, after, seated, self.situation.homes)
+        seating = DestinationSearch(self.guard, after, seated, self.situation.homes)
         reserved = [unit for unit in seating.units if seating.is_reserved(unit)]
         other = None
         if (seats := seating.seat(seating.units, {})) is not None:
             other = self._judged(self.plan(steered(self.situation, seats)))
             other = other if len(other.unplaced) <= len(first.unplaced) else None
         elif in_part and len(reserved) < len(seating.units):
-            other = self._in_part(Seating(self.guard, after, seated, self.situation.homes))
+            other = self._in_part(
+                DestinationSearch(self.guard, after, seated, self.situation.homes)
+            )
         if other and not other.refused:
             return replace(other, proven=other.proven and (bool(seats) or seating.exhaustive))
         return replace(first, proven=first.proven and seating.exhaustive)
 
-    def _in_part(self, seating: Seating) -> Proposal | None:
+    def _in_part(self, seating: DestinationSearch) -> Proposal | None:
         reserved = [unit for unit in seating.units if seating.is_reserved(unit)]
         usual = seating.first_choices(reserved)
         seats = seating.seat(reserved, {}) if seating.shortfall(usual) else usual

@@ -6,14 +6,14 @@ from functools import cached_property
 
 from reberth.services.planner.effort import Budget
 from reberth.services.planner.masks import bits
+from reberth.services.planner.reserve.failure_model import FailureModel, slots
 from reberth.services.planner.reserve.margins import Margin
-from reberth.services.planner.reserve.stakes import Stakes, slots
 from reberth.services.planner.vectors import Vector, within
 
 _SUSPECTS = 8  # Of each sort: the narrowest sets of hosts, the widest rules, the largest sizes.
 
 
-def suspects(stakes: Stakes) -> Iterator[list[int]]:
+def suspects(stakes: FailureModel) -> Iterator[list[int]]:
     """The hosts in several orders, each of which is likely to do harm soon when they fail so."""
     by_room = [_by_room(stakes, dimension) for dimension in range(stakes.dimensions)]
     yield from by_room
@@ -29,7 +29,7 @@ def suspects(stakes: Stakes) -> Iterator[list[int]]:
         yield _by_slots(stakes, size)
 
 
-def _by_room(stakes: Stakes, dimension: int) -> list[int]:
+def _by_room(stakes: FailureModel, dimension: int) -> list[int]:
     def cost(host: int) -> int:
         sent = sum(load.size[dimension] for load in stakes.loads[host])
         return sent + stakes.free[host][dimension]
@@ -37,7 +37,7 @@ def _by_room(stakes: Stakes, dimension: int) -> list[int]:
     return sorted(stakes.counted, key=cost, reverse=True)
 
 
-def _by_slots(stakes: Stakes, size: Vector) -> list[int]:
+def _by_slots(stakes: FailureModel, size: Vector) -> list[int]:
     sent = Counter(h for load, at in stakes.kinds.items() if within(size, load.size) for h in at)
     order = sorted(stakes.counted, key=lambda host: -sent[host] - slots(size, stakes.free[host]))
     first = next((host for host in order if sent[host]), None)
@@ -52,7 +52,7 @@ class Losses:
     takes the second need not be tried: exchanging the two gives one that is as bad.
     """
 
-    def __init__(self, stakes: Stakes, budget: Budget) -> None:
+    def __init__(self, stakes: FailureModel, budget: Budget) -> None:
         self._stakes = stakes
         self._budget = budget
         self._milder: dict[int, frozenset[int]] = {}

@@ -14,7 +14,7 @@ from math import gcd
 from typing import NamedTuple
 
 from reberth.services.planner.effort import Budget
-from reberth.services.planner.reserve.stakes import Load, Stakes
+from reberth.services.planner.reserve.failure_model import FailureModel, Load
 from reberth.services.planner.vectors import Vector
 
 _STAGES = 16  # Sizes are rounded up to about this many, for each set of allowed hosts.
@@ -33,7 +33,7 @@ class Margin(NamedTuple):
         return sum(map(cost, failed)) + sum(nlargest(more, map(cost, others))) < self.limit
 
 
-def margins(stakes: Stakes, enough: int, budget: Budget) -> list[Margin] | None:
+def margins(stakes: FailureModel, enough: int, budget: Budget) -> list[Margin] | None:
     """The margins that do not cover `enough` failures. None when this proof does not apply."""
     if stakes.split:
         return None
@@ -54,7 +54,7 @@ def margins(stakes: Stakes, enough: int, budget: Budget) -> list[Margin] | None:
 
 
 def _short_margins(
-    stakes: Stakes, loads: Sequence[Load], enough: int, budget: Budget
+    stakes: FailureModel, loads: Sequence[Load], enough: int, budget: Budget
 ) -> list[Margin] | None:
     by_hosts: dict[int, list[int]] = {}
     for place, load in enumerate(loads):
@@ -88,7 +88,7 @@ def _stage_ends(loads: Sequence[Load]) -> list[int]:
 class _Sent:
     """The loads restarted so far, weighed by each dimension and, last, by their number."""
 
-    def __init__(self, stakes: Stakes) -> None:
+    def __init__(self, stakes: FailureModel) -> None:
         self._kinds = stakes.kinds
         scales = range(stakes.dimensions + 1)
         self.by_host = [[0] * (len(stakes.free) + 1) for _ in scales]  # The last: `ADRIFT`.
@@ -127,7 +127,7 @@ def _round_up(number: int, grain: int) -> int:
     return -(-number // grain) * grain
 
 
-def _best_margin(stakes: Stakes, stage: Sequence[Load], sent: _Sent, enough: int) -> Margin:
+def _best_margin(stakes: FailureModel, stage: Sequence[Load], sent: _Sent, enough: int) -> Margin:
     sizes = {load.size for load in stage}
     largest = tuple(map(max, zip(*sizes, strict=True)))
     lightest = (*map(min, zip(*sizes, strict=True)), 1)

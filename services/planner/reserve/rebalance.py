@@ -8,19 +8,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reberth.events.steps import Proposal
-from reberth.services.planner import wishes
+from reberth.services.planner import preferences
 from reberth.services.planner.effort import Budget
 from reberth.services.planner.layout import Layout, Unit
 from reberth.services.planner.masks import bits
 from reberth.services.planner.packing import pack
 from reberth.services.planner.reserve.allowance import Allowance
 from reberth.services.planner.reserve.bounds import STEPS_PER_UNIT, bounds
+from reberth.services.planner.reserve.failure_model import FailureModel
 from reberth.services.planner.reserve.guard import Guard
 from reberth.services.planner.reserve.losses import Losses
 from reberth.services.planner.reserve.margins import margins
-from reberth.services.planner.reserve.stakes import Stakes
 from reberth.services.planner.schedule import steps_of
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.situation import PlannerInput
 
 WORTH_A_MOVE = 0.1  # Loads that differ by less than this share of a host count as even.
 
@@ -35,7 +35,7 @@ class _Weakness(NamedTuple):
     fatal: int = 0  # How many failures of one more host are too much.
 
 
-def rebalance(situation: Situation) -> Proposal:
+def rebalance(situation: PlannerInput) -> Proposal:
     """Only live migrations, and each resource moves at most once."""
     balance = _Balance(situation)
     proven = balance.restore_reserve()
@@ -53,7 +53,7 @@ def rebalance(situation: Situation) -> Proposal:
 
 
 class _Balance:
-    def __init__(self, situation: Situation, moves: list[_Move] | None = None) -> None:
+    def __init__(self, situation: PlannerInput, moves: list[_Move] | None = None) -> None:
         self._situation = situation
         self._layout = Layout(situation)
         self._allowance = Allowance(situation, _STEPS)
@@ -62,7 +62,7 @@ class _Balance:
         for move in moves or ():
             self._make(move)
 
-    def outcome(self, *more: _Move) -> Situation:
+    def outcome(self, *more: _Move) -> PlannerInput:
         hosts = self._layout.model.hosts
         ends = {name: hosts[host] for unit, host in (*self.moves, *more) for name in unit.members}
         return replace(self._situation, homes=self._situation.homes | ends)
@@ -95,7 +95,7 @@ class _Balance:
             self._make(move)
         return thorough and allowance.share_left > 0.5
 
-    def _weigh(self, situation: Situation, goal: int) -> _Weakness:
+    def _weigh(self, situation: PlannerInput, goal: int) -> _Weakness:
         with self._allowance.trial() as budget:
             return _weakness(situation, goal, budget)
 
@@ -127,15 +127,17 @@ class _Balance:
     def _gain(self, unit: Unit) -> int:
         if not (unit.traits.likes or unit.traits.spread or unit.traits.near):
             return 0
-        gains, here = list(wishes.gains(self._layout, unit)), self._home(unit)
-        best = max((wishes.worth(gains, host) for host in self._targets(unit)), default=None)
-        return 0 if best is None else best - wishes.worth(gains, here)
+        gains, here = list(preferences.gains(self._layout, unit)), self._home(unit)
+        best = max((preferences.worth(gains, host) for host in self._targets(unit)), default=None)
+        return 0 if best is None else best - preferences.worth(gains, here)
 
     def _better_liked(self, unit: Unit) -> Iterator[_Move]:
         layout = self._layout
-        gains = list(wishes.gains(layout, unit))
-        now = wishes.worth(gains, self._home(unit))
-        ranked = sorted((-wishes.worth(gains, h), layout.load(h), h) for h in self._targets(unit))
+        gains = list(preferences.gains(layout, unit))
+        now = preferences.worth(gains, self._home(unit))
+        ranked = sorted(
+            (-preferences.worth(gains, h), layout.load(h), h) for h in self._targets(unit)
+        )
         return ((unit, host) for score, _, host in ranked if -score > now)
 
     def even_out(self, guard: Guard | None) -> None:
@@ -161,7 +163,9 @@ class _Balance:
         layout = self._layout
         if not (layout.options(unit) >> host & 1 and layout.fits(unit.need, host)):
             return False
-        return wishes.score(layout, unit, host) >= wishes.score(layout, unit, self._home(unit))
+        return preferences.score(layout, unit, host) >= preferences.score(
+            layout, unit, self._home(unit)
+        )
 
     def _peak(self, unit: Unit, target: int) -> float:
         """The load of the fuller of the two hosts after this move."""
@@ -205,7 +209,9 @@ class _Balance:
         layout, here, likes = self._layout, self._home(unit), unit.traits.likes
         hosts = [h for h in bits(layout.options(unit) & ~(1 << here)) if layout.fits(unit.need, h)]
         if any(layout.spec.resources[name].failback for name in unit.members):
-            return [h for h in hosts if wishes.worth(likes, h) >= wishes.worth(likes, here)]
+            return [
+                h for h in hosts if preferences.worth(likes, h) >= preferences.worth(likes, here)
+            ]
         return hosts
 
     def _home(self, unit: Unit) -> int:
@@ -220,11 +226,11 @@ class _Balance:
         self.moves.append(move)
 
 
-def _within_reach(situation: Situation) -> int:
+def _within_reach(situation: PlannerInput) -> int:
     """No move helps a resource outlive all the hosts that it may run on."""
     if not (tolerate := situation.spec.settings.tolerate):
         return 0
-    stakes = Stakes(situation)
+    stakes = FailureModel(situation)
     havens = (
         (load.allowed | 1 << host).bit_count()
         for host in stakes.counted
@@ -233,10 +239,10 @@ def _within_reach(situation: Situation) -> int:
     return min(tolerate, min(havens, default=1) - 1)
 
 
-def _weakness(situation: Situation, goal: int, budget: Budget) -> _Weakness:
+def _weakness(situation: PlannerInput, goal: int, budget: Budget) -> _Weakness:
     if not goal:
         return _Weakness()
-    stakes = Stakes(situation)
+    stakes = FailureModel(situation)
     proven = bounds(stakes, budget, goal).at_least
     if proven == goal:
         return _Weakness()

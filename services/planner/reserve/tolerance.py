@@ -3,16 +3,16 @@
 from collections.abc import Collection, Iterator
 
 from reberth.events.steps import Tolerance, Unplaced
-from reberth.events.words import unknown
+from reberth.events.support.text import unknown
 from reberth.services.planner import explain
 from reberth.services.planner.effort import Budget, Effort
 from reberth.services.planner.layout import Layout, Unit
 from reberth.services.planner.masks import bits, mask_of
 from reberth.services.planner.packing import pack
 from reberth.services.planner.reserve.bounds import bounds
-from reberth.services.planner.reserve.flight import landed
-from reberth.services.planner.reserve.stakes import Stakes
-from reberth.services.planner.situation import Situation
+from reberth.services.planner.reserve.failure_model import FailureModel
+from reberth.services.planner.reserve.moves_under_way import landed
+from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.tenancy import lineage
 
 _SMALL_POOL = (16, 400)  # Hosts and resources, up to which exactness is worth waiting for.
@@ -22,12 +22,12 @@ _FEW_UNITS = 40
 
 
 def tolerance(
-    situation: Situation, tenant: str | None = None, effort: Effort | None = None
+    situation: PlannerInput, tenant: str | None = None, effort: Effort | None = None
 ) -> Tolerance:
     """With `tenant`, only that tenant's resources need to start again."""
     if tenant is not None and tenant not in (known := _tenants(situation)):
         raise unknown("tenant", tenant, known)
-    stakes = Stakes(landed(situation), tenant)
+    stakes = FailureModel(landed(situation), tenant)
     at_least, at_most, witness = bounds(stakes, Budget(effort or _effort_for(situation)))
     if witness is None:
         return Tolerance(at_least, at_most, None)
@@ -35,20 +35,20 @@ def tolerance(
     return Tolerance(at_least, at_most, names, stranded(stakes, witness))
 
 
-def _effort_for(situation: Situation) -> Effort:
+def _effort_for(situation: PlannerInput) -> Effort:
     hosts, resources = _SMALL_POOL
     small = len(situation.spec.hosts) <= hosts and len(situation.homes) <= resources
     return _EXACT if small else _BOUNDED
 
 
-def _tenants(situation: Situation) -> list[str]:
+def _tenants(situation: PlannerInput) -> list[str]:
     spec = situation.spec
     named = {resource.tenant for resource in spec.resources.values()}
     named.update(tenant for lease in spec.leases.values() for tenant in lease.tenants)
     return sorted({each for tenant in named for each in lineage(tenant)})
 
 
-def stranded(stakes: Stakes, failed: Collection[int]) -> tuple[Unplaced, ...]:
+def stranded(stakes: FailureModel, failed: Collection[int]) -> tuple[Unplaced, ...]:
     """What stays down if these hosts fail. What could not run anywhere else comes first."""
     with stakes.failing(failed) as (units, survivors):
         layout = stakes.layout.copy()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reberth.events.spec import PoolSpec
-from reberth.events.words import unknown
+from reberth.events.support.text import unknown
 from reberth.services.planner.rules import (
     Allow,
     Apart,

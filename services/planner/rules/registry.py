@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from reberth.events.spec import PoolSpec, RuleSpec
-from reberth.events.words import printable, suggestion
+from reberth.events.support.text import printable, suggestion
 from reberth.services.planner.rules import Primitive, Problem, RuleType, builtin
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Iterator
 
-from reberth.services.planner import wishes
+from reberth.services.planner import preferences
 from reberth.services.planner.clauses import WISH
 from reberth.services.planner.layout import Unit
 from reberth.services.planner.masks import bits, mask_of
@@ -84,10 +84,10 @@ class Draft:
         """By the reserve, then soft rules, then where it last ran, then even load."""
         options = self.layout.options(unit) & hosts
         costly = self._last_havens(unit.need)
-        gains = [*wishes.gains(self.layout, unit), *self._company(unit)]
+        gains = [*preferences.gains(self.layout, unit), *self._company(unit)]
         usual = self.layout.model.mask(self.task.prefer.get(name, "") for name in unit.members)
         for part in (options & ~costly, options & costly):
-            for tier in wishes.tiers(gains, part):
+            for tier in preferences.tiers(gains, part):
                 for some in (tier & usual, tier & ~usual):
                     if some and (host := self._emptiest(unit.need, some)) is not None:
                         return host
@@ -102,7 +102,7 @@ class Draft:
             self._too_full[need] |= 1 << host
         return None
 
-    def _company(self, unit: Unit) -> Iterator[wishes.Gain]:
+    def _company(self, unit: Unit) -> Iterator[preferences.Gain]:
         """Hosts that could also take those who would like to join the unit, and are yet to go."""
         layout, goals = self.layout, self.task.goals
         for bond in unit.traits.near:

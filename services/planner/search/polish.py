@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from reberth.services.planner import wishes
+from reberth.services.planner import preferences
 from reberth.services.planner.layout import Unit
 from reberth.services.planner.search.draft import Draft
 from reberth.services.planner.search.greedy import wanted
@@ -46,12 +46,12 @@ def _free_units(draft: Draft) -> list[Unit]:
 
 def _could_wish_for_more(draft: Draft, unit: Unit) -> bool:
     layout, host = draft.layout, draft.moves[unit.members[0]]
-    gains = list(wishes.gains(layout, unit))
+    gains = list(preferences.gains(layout, unit))
     # A wish about a partner may also be granted by the partner going elsewhere.
     offended = any(
         (gain > 0) != bool(hosts >> host & 1) for hosts, gain in gains[len(unit.traits.likes) :]
     )
-    return offended or not wishes.tiers(gains, unit.allowed & layout.open)[0] >> host & 1
+    return offended or not preferences.tiers(gains, unit.allowed & layout.open)[0] >> host & 1
 
 
 def _choose_again(draft: Draft, *units: Unit) -> None:
@@ -59,11 +59,11 @@ def _choose_again(draft: Draft, *units: Unit) -> None:
     lost = 0
     for unit, host in zip(units, before, strict=True):
         draft.recall(unit.members)
-        lost += wishes.score(draft.layout, unit, host)
+        lost += preferences.score(draft.layout, unit, host)
     won, sent = 0, []
     for unit in units:
         if (best := draft.best_host(unit, wanted(draft.task, unit))) is not None:
-            won += wishes.score(draft.layout, unit, best)
+            won += preferences.score(draft.layout, unit, best)
             draft.send(unit.members, best)
             sent.append(unit)
     if len(sent) < len(units) or won <= lost:

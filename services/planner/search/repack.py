@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from reberth.services.planner.effort import Budget
 from reberth.services.planner.masks import bits
-from reberth.services.planner.packing import Puzzle, puzzle_of, solve
+from reberth.services.planner.packing import PackingProblem, puzzle_of, solve
 from reberth.services.planner.search.greedy import wanted, with_moving_mates
 from reberth.services.planner.search.task import Task
 from reberth.services.planner.vectors import plus, total, within
@@ -23,7 +23,7 @@ def pack_goals(
     bare = puzzle_of(task.layout, units, task.layout.open)
     options = [mask & wanted(task, unit) for mask, unit in zip(bare.options, units, strict=True)]
     with budget.part(budget.steps * share) as part:
-        packing = solve(Puzzle(bare.needs, options, bare.room, bare.apart), part)
+        packing = solve(PackingProblem(bare.needs, options, bare.room, bare.apart), part)
     placed = zip(units, packing.hosts, strict=False)
     return [(name, host) for unit, host in placed for name in unit.members], packing.fits
 

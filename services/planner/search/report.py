@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reberth.events.steps import Proposal, Refusal, Unplaced
-from reberth.events.words import listing
+from reberth.events.support.text import listing
 from reberth.services.planner.explain import objections, obstacle
 from reberth.services.planner.layout import Unit
 from reberth.services.planner.schedule import steps_of

@@ -11,9 +11,9 @@ from reberth.services.projector import snapshot
 from reberth.services.projector.publication import publication
 from reberth.services.simulator.chaos.guests import definition_problems, knows_newest_image
 from reberth.services.simulator.chaos.terms import Terms
-from reberth.services.simulator.server import Data
-from reberth.services.simulator.witness import Violation
-from reberth.services.simulator.world import World
+from reberth.services.simulator.world.recorder import Violation
+from reberth.services.simulator.world.server import Data
+from reberth.services.simulator.world.simulation import World
 
 _HELD_BACK = ("would-break-failover", "reserve-unproven")
 
@@ -43,7 +43,7 @@ def check_log(world: World) -> None:
 
 def _check_board(world: World) -> None:
     """By way of a snapshot, which a new controller would start from."""
-    restored = snapshot.decode(snapshot.encode(world.witness.state))
+    restored = snapshot.decode(snapshot.encode(world.recorder.state))
     whole, board = Data(), world.server.data
     whole.publish(publication(restored, whole=True), board.head)
     for part in ("published", "targets", "orders", "outbox"):
@@ -54,11 +54,11 @@ def _check_board(world: World) -> None:
 def _host_problems(world: World, status: Status) -> Iterator[str]:
     if status.plans:
         yield f"plan {status.plans[0].id} is still open"
-    if world.witness.state.doubt is not None:
+    if world.recorder.state.doubt is not None:
         yield "history is still in doubt"
     for name, view in status.hosts.items():
         powered = world.site.hosts[name].powered
-        if powered != (view.state == "up") or (powered and world.witness.state.hosts[name].claims):
+        if powered != (view.state == "up") or (powered and world.recorder.state.hosts[name].claims):
             yield f"{name} is {'on' if powered else 'off'}, and {view.state}: {view.reason}"
 
 
@@ -80,7 +80,7 @@ def _resource_problems(world: World, status: Status) -> Iterator[str]:
 
 
 def _room_for(world: World, status: Status, name: str, view: ResourceView) -> str | None:
-    state = world.witness.state
+    state = world.recorder.state
     terms, pending = Terms(state), state.resources[name].pending
     needed = terms.spec.resources[name].after
     if (pending and pending.code in _HELD_BACK) or not all(map(world.site.running, needed)):
@@ -95,7 +95,7 @@ def _room_for(world: World, status: Status, name: str, view: ResourceView) -> st
 
 
 def _misplaced(world: World, name: str, host: str) -> str | None:
-    terms = Terms(world.witness.state)
+    terms = Terms(world.recorder.state)
     for mate in terms.partners("together", name):
         if any(other.name != host for other in world.site.running(mate)):
             return f"a rule keeps it with {mate}"

@@ -8,13 +8,13 @@ from itertools import count
 from typing import NamedTuple
 
 from reberth.events import facts
-from reberth.events.words import listing
+from reberth.events.support.text import listing
 from reberth.services.projector import snapshot
 from reberth.services.simulator.chaos.guests import GuestChecker
 from reberth.services.simulator.chaos.terms import Terms
-from reberth.services.simulator.hosts import Guest, Host
-from reberth.services.simulator.witness import Violation
-from reberth.services.simulator.world import World
+from reberth.services.simulator.world.hosts import Guest, Host
+from reberth.services.simulator.world.recorder import Violation
+from reberth.services.simulator.world.simulation import World
 
 _GLANCE = 0.25
 _REPLAY_EVERY = 10.0
@@ -46,7 +46,7 @@ class Checker:
         self._compare_again()
 
     def saw(self, event: facts.Event) -> None:
-        state = self._world.witness.state
+        state = self._world.recorder.state
         match event:
             case facts.Ordered(op="start" | "migrate"):
                 moving = {n for n, each in state.resources.items() if each.steps or each.migration}
@@ -73,9 +73,9 @@ class Checker:
     def _glance(self) -> None:
         """Note which hosts are silent by a fault of their own. A mere restart is none."""
         world, now = self._world, self._world.clock.now
-        settings = world.witness.state.spec.settings
+        settings = world.recorder.state.spec.settings
         world.clock.after(_GLANCE, self._glance, routine=True)
-        for name, known in world.witness.state.hosts.items():
+        for name, known in world.recorder.state.hosts.items():
             host, agent = world.site.hosts[name], world.agents[name]
             if not agent.heard:
                 self._mute_at[name] = now
@@ -89,15 +89,15 @@ class Checker:
 
     def _check_verdict(self, host: str) -> None:
         world = self._world
-        rebooted = world.site.hosts[host].boot_id != world.witness.state.hosts[host].boot_id
+        rebooted = world.site.hosts[host].boot_id != world.recorder.state.hosts[host].boot_id
         if host not in self._failed_at and not rebooted:
             raise Violation("healthy-host-fenced", f"{host} is to be fenced, yet it did not fail")
 
     def _check_brake(self, host: str) -> None:
         """Hosts that have run on unheard for as long as this one has."""
-        site, known = self._world.site, self._world.witness.state.hosts
+        site, known = self._world.site, self._world.recorder.state.hosts
         heard_at = self._world.server.heard_at
-        serving = [name for name in known if known[name].alive and not known[name].parked]
+        serving = [name for name in known if known[name].alive and not known[name].drained]
         unheard = [
             name
             for name in serving
@@ -116,7 +116,7 @@ class Checker:
         if claim not in self._claims:
             raise Violation("unclaimed-fence", f"{host.name} was switched off without a claim")
         claimed, run_id = self._claims[claim]
-        if run_id != self._world.server.run_id and self._world.witness.rewinds:
+        if run_id != self._world.server.run_id and self._world.recorder.rewinds:
             return  # The claim may have been lost with the log's tail, and a BMC checks no tokens.
         for name, guest in host.guests.items():
             intent = self._intents.get((name, host.name))
@@ -170,7 +170,7 @@ class Checker:
         self.compare_with_replay()
 
     def compare_with_replay(self) -> None:
-        replayed = self._world.witness.state
+        replayed = self._world.recorder.state
         for process in self._world.controllers:
             live = process.engine.state if process.engine else None
             same_moment = live and (live.position, live.at) == (replayed.position, replayed.at)

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from reberth.events import facts
 from reberth.events.commands import Apply, ConfirmOff, Migrate, Remove
 from reberth.events.spec import Device, FenceLevel, Op, PoolSpec
-from reberth.services.simulator import happenings, virsh
 from reberth.services.simulator.chaos import operator
 from reberth.services.simulator.chaos.storm import Storm
-from reberth.services.simulator.clock import Effect
-from reberth.services.simulator.hosts import Host, Trouble
-from reberth.services.simulator.world import World
+from reberth.services.simulator.scenarios import fault_steps, virsh_steps
+from reberth.services.simulator.world.clock import Effect
+from reberth.services.simulator.world.hosts import Host, Trouble
+from reberth.services.simulator.world.simulation import World
 
 _TEMPTING = (
     facts.Ordered,
@@ -45,13 +45,13 @@ class Faults:
 
     def begin(self) -> None:
         self._storm.raging = True
-        self._resources = list(self._world.witness.state.resources)
+        self._resources = list(self._world.recorder.state.resources)
         self._strike_again()
 
     def end(self) -> None:
         """Everything is mended, except that a host which has no power may stay so."""
         self._storm.raging = False
-        self._world.witness.saw("faults stop")
+        self._world.recorder.saw("faults stop")
         world = self._world
         while self._cures:
             self._cure(self._cures[0])
@@ -92,7 +92,7 @@ class Faults:
 
     def _until_cured(self, fault: str, cure: Effect, seconds: float | None = None) -> None:
         seconds = seconds or self._spell()
-        self._world.witness.saw(f"FAULT for {seconds:.1f} s: {fault}")
+        self._world.recorder.saw(f"FAULT for {seconds:.1f} s: {fault}")
 
         self._cures.append(cure := partial(cure))  # An object of its own, to be found again.
         self._world.clock.after(seconds, partial(self._cure, cure), routine=True)
@@ -104,7 +104,7 @@ class Faults:
 
     def _power_on(self, host: Host) -> None:
         if host not in self._vouched:
-            happenings.power_on(self._world, host)
+            fault_steps.power_on(self._world, host)
 
     def _power_on_later(self, host: Host) -> None:
         def while_raging() -> None:
@@ -135,13 +135,13 @@ class Faults:
             ((False, False), (False, True), (True, False))
         )
         fault = f"{host.name} sends: {host.sends}, receives: {host.receives}"
-        self._until_cured(fault, partial(happenings.rejoin, self._world, host))
+        self._until_cured(fault, partial(fault_steps.rejoin, self._world, host))
 
     def switch_failure(self, host: Host) -> None:
         hosts, seconds = list(self._world.site.hosts.values()), self._spell()
         for each in self._dice.sample(hosts, self._dice.randint(2, len(hosts))):
-            happenings.isolate(self._world, each)
-            cure = partial(happenings.rejoin, self._world, each)
+            fault_steps.isolate(self._world, each)
+            cure = partial(fault_steps.rejoin, self._world, each)
             self._until_cured(f"{each.name} is behind a dead switch", cure, seconds)
 
     def fence_trouble(self, host: Host) -> None:
@@ -154,7 +154,7 @@ class Faults:
 
     def misread_fence(self, host: Host) -> None:
         """A level is declared anew, wrongly. No pool can see through a trusted device at once."""
-        world, pool = self._world, self._world.witness.state.spec
+        world, pool = self._world, self._world.recorder.state.spec
         spec, devices = pool.hosts.get(host.name), world.devices[host.name]
         if spec is None or not spec.has_power_control:
             return
@@ -167,24 +167,24 @@ class Faults:
         self._until_cured(f"misread-fence {host.name}", devices.mend, 3 * self._spell())
 
     def libvirt_down(self, host: Host) -> None:
-        happenings.break_libvirt(self._world, host)
-        cure = partial(happenings.mend_libvirt, self._world, host)
+        fault_steps.break_libvirt(self._world, host)
+        cure = partial(fault_steps.mend_libvirt, self._world, host)
         self._until_cured(f"libvirt is down on {host.name}", cure)
 
     def disk_full(self, host: Host) -> None:
         host.disk_full = True
-        cure = partial(happenings.free_disk, self._world, host)
+        cure = partial(fault_steps.free_disk, self._world, host)
         self._until_cured(f"the disk of {host.name} is full", cure)
 
     def agent_down(self, host: Host) -> None:
-        end = self._dice.choice((happenings.kill_agent, happenings.stop_agent))
+        end = self._dice.choice((fault_steps.kill_agent, fault_steps.stop_agent))
         end(self._world, host)
         self._until_cured(f"{end.__name__} {host.name}", partial(self._world.start_agent, host))
 
     def agent_restart(self, host: Host) -> None:
         if host.agent:
-            self._world.witness.saw(f"FAULT: the agent of {host.name} restarts")
-            happenings.restart_agent(self._world, host)
+            self._world.recorder.saw(f"FAULT: the agent of {host.name} restarts")
+            fault_steps.restart_agent(self._world, host)
 
     def agent_pause(self, host: Host) -> None:
         if host.agent:
@@ -195,13 +195,13 @@ class Faults:
     # Resources
 
     def guest_ends(self, host: Host) -> None:
-        ends = (happenings.crash, happenings.guest_shutdown, happenings.destroy_by_hand)
+        ends = (fault_steps.crash, fault_steps.guest_shutdown, fault_steps.destroy_by_hand)
         self._dice.choices(ends, (3, 1, 1))[0](self._world, self._resource_on(host))
 
     def op_fails(self, host: Host) -> None:
         op, where = self._dice.choice(get_args(Op)), self._dice.choice((host.name, None))
         trouble = Trouble(self._resource_on(host), op, where, self._dice.randint(1, 3))
-        self._world.witness.saw(f"FAULT: {trouble}")
+        self._world.recorder.saw(f"FAULT: {trouble}")
         self._world.site.troubles.append(trouble)
 
     def moved_by_hand(self, host: Host) -> None:
@@ -209,16 +209,16 @@ class Faults:
         world, name = self._world, self._resource_on(host)
         to = self._dice.choice(list(world.site.hosts.values()))
         if operator.may_move_by_hand(world, name, host, to):
-            world.witness.saw(f"FAULT: {name} is moved by hand to {to.name}")
-            happenings.move_by_hand(world, name, to.name)
+            world.recorder.saw(f"FAULT: {name} is moved by hand to {to.name}")
+            fault_steps.move_by_hand(world, name, to.name)
 
     def changed_by_hand(self, host: Host) -> None:
         world, name, serial = self._world, self._resource_on(host), self.count
         changes: list[Effect] = [
-            partial(virsh.snapshot, world, name),
-            partial(virsh.edit, world, name, f"edit {serial}"),
-            partial(virsh.attach_disk, world, name, f"vd{serial}"),
-            partial(virsh.rename_domain, world, name, f"renamed{serial}"),
+            partial(virsh_steps.snapshot, world, name),
+            partial(virsh_steps.edit, world, name, f"edit {serial}"),
+            partial(virsh_steps.attach_disk, world, name, f"vd{serial}"),
+            partial(virsh_steps.rename_domain, world, name, f"renamed{serial}"),
         ]
         if operator.may_change_by_hand(world, name):
             self._dice.choice(changes)()
@@ -227,17 +227,17 @@ class Faults:
         """By somebody who does not look first, where the gate has to stop them."""
         name = self._dice.choice(self._resources)
         if operator.may_start_by_hand(self._world, name, host):
-            self._world.witness.saw(f"FAULT: {name} is started by hand on {host.name}")
-            happenings.start_by_hand(self._world, name, host.name)
+            self._world.recorder.saw(f"FAULT: {name} is started by hand on {host.name}")
+            fault_steps.start_by_hand(self._world, name, host.name)
 
     def datastore_full(self, host: Host) -> None:
         world, name = self._world, self._resource_on(host)
         if any(
             each.guests[name].uuid and not each.jobs.get(name) for each in world.site.running(name)
         ):
-            virsh.fill_datastore(world, name)
+            virsh_steps.fill_datastore(world, name)
             self._until_cured(
-                f"the datastore of {name} is full", partial(virsh.free_datastore, world, name)
+                f"the datastore of {name} is full", partial(virsh_steps.free_datastore, world, name)
             )
 
     # Reberth itself
@@ -306,9 +306,9 @@ class Faults:
     def remove_and_apply(self, host: Host) -> None:
         """The resource runs on unmanaged, and must be found again rather than started."""
         world, name = self._world, self._resource_on(host)
-        if spec := world.witness.state.spec.resources.get(name):
+        if spec := world.recorder.state.spec.resources.get(name):
             world.post(Remove(resources=(name,), force=True))
-            again = Apply(pool=PoolSpec(world.witness.state.spec.settings, resources={name: spec}))
+            again = Apply(pool=PoolSpec(world.recorder.state.spec.settings, resources={name: spec}))
             self._until_cured(f"{name} is removed", lambda: world.post(again))
 
     def command(self, host: Host) -> None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from reberth.services.domains.identity import uuid_in
 from reberth.services.projector.definitions import current_spec
-from reberth.services.simulator.hosts import Guest, Host
-from reberth.services.simulator.witness import Violation
-from reberth.services.simulator.world import World
+from reberth.services.simulator.world.hosts import Guest, Host
+from reberth.services.simulator.world.recorder import Violation
+from reberth.services.simulator.world.simulation import World
 
 
 class _Edit(NamedTuple):
@@ -27,7 +27,7 @@ class GuestChecker:
         self._edits.pop(resource, None)
 
     def _edited(self, host: Host, resource: str, title: str) -> None:
-        self._edits[resource] = _Edit(title, host, host.boot, self._world.witness.rewinds)
+        self._edits[resource] = _Edit(title, host, host.boot, self._world.recorder.rewinds)
 
     def check_arrival(self, host: Host, guest: Guest) -> None:
         if (domain := host.domains.get(guest.uuid)) is None:
@@ -41,14 +41,14 @@ class GuestChecker:
             return
         # Only a host that died, or a log that lost its end, may take an edit with it.
         alive = edit.host.powered and edit.host.boot == edit.boot
-        if alive and edit.rewinds == self._world.witness.rewinds:
+        if alive and edit.rewinds == self._world.recorder.rewinds:
             raise Violation("lost-edit", f"{guest.name} is on {host.name} without {edit.title!r}")
         self.forgive(guest.name)
 
 
 def definition_problems(world: World) -> Iterator[str]:
     """At rest, a running guest is defined on its host alone, as the pool has it."""
-    state = world.witness.state
+    state = world.recorder.state
     for name in state.resources:
         xml = current_spec(state, name).xml
         for holder in world.site.running(name) if (uuid := uuid_in(xml)) else ():
@@ -67,7 +67,7 @@ def definition_problems(world: World) -> Iterator[str]:
 
 def knows_newest_image(world: World, name: str) -> bool:
     """Whether the host that the pool last had it on is up, with a definition that is right."""
-    state = world.witness.state
+    state = world.recorder.state
     host = world.site.hosts.get(state.resources[name].last_host or "")
     domain = (
         host.domains.get(uuid_in(current_spec(state, name).xml)) if host and host.powered else None

@@ -9,13 +9,13 @@ from reberth.events.spec import LeaseSpec
 from reberth.services.domains.identity import uuid_in
 from reberth.services.projector.state import Resource
 from reberth.services.simulator.chaos.pools import TENANT, random_rule
-from reberth.services.simulator.clock import EPOCH
-from reberth.services.simulator.hosts import Host
-from reberth.services.simulator.world import World
+from reberth.services.simulator.world.clock import EPOCH
+from reberth.services.simulator.world.hosts import Host
+from reberth.services.simulator.world.simulation import World
 
 
 def random_command(world: World, dice: Random, host: str, names: list[str]) -> Command:
-    state = world.witness.state
+    state = world.recorder.state
     hosts = list(state.hosts)
     resource, rule = dice.choice(names), f"rule{dice.randint(1, 3)}"
     force, now = dice.random() < 0.5, EPOCH + world.clock.now
@@ -34,7 +34,7 @@ def random_command(world: World, dice: Random, host: str, names: list[str]) -> C
         (2, commands.Cleanup()),
         (1, commands.Rebalance()),
         (2, commands.Cancel(plan=max(state.last_plan, 1))),
-        (1, commands.Fence(host=host, force=force, drill=state.hosts[host].parked)),
+        (1, commands.Fence(host=host, force=force, drill=state.hosts[host].drained)),
         (1, commands.AddRule(name=rule, rule=random_rule(dice, hosts, dice.sample(names, 2)))),
         (1, commands.DisableRule(name=rule)),
         (1, commands.EnableRule(name=rule, force=force)),
@@ -48,7 +48,7 @@ def random_command(world: World, dice: Random, host: str, names: list[str]) -> C
 
 
 def may_move_by_hand(world: World, name: str, source: Host, to: Host) -> bool:
-    state = world.witness.state
+    state = world.recorder.state
     resource = state.resources.get(name, Resource())
     at_rest = list(resource.holds) == [source.name] and not resource.steps
     return (
@@ -62,7 +62,7 @@ def may_move_by_hand(world: World, name: str, source: Host, to: Host) -> bool:
 
 def may_change_by_hand(world: World, name: str) -> bool:
     """Not a guest that the pool is starting or moving, or has let go."""
-    resource = world.witness.state.resources.get(name)
+    resource = world.recorder.state.resources.get(name)
     if resource is None or resource.steps or resource.migration:
         return False
     return bool(world.site.running(name)) or (resource.wanted == "stopped" and not resource.holds)
@@ -70,7 +70,7 @@ def may_change_by_hand(world: World, name: str) -> bool:
 
 def may_start_by_hand(world: World, name: str, host: Host) -> bool:
     """Only the gate's own guests, so that a second copy is the pool's fault."""
-    spec = world.witness.state.spec.resources.get(name)
+    spec = world.recorder.state.spec.resources.get(name)
     return bool(spec and host.libvirt_up and uuid_in(spec.xml) in host.ledger.protection.uuids)
 
 
@@ -86,6 +86,6 @@ def chores(world: World) -> Iterator[Command]:
         if view.service != "open":
             yield commands.Undrain(host=name, force=True)
     for name, resource in status.resources.items():
-        halted = world.witness.state.resources[name].halted
+        halted = world.recorder.state.resources[name].halted
         if resource.failures and not (halted and halted.unsafe):
             yield commands.Cleanup(resource=name)

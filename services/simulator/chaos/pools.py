@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from reberth.events.spec import PoolSpec, RuleSpec
 from reberth.services.poolfile.load import parse
-from reberth.services.simulator.clock import EPOCH
+from reberth.services.simulator.world.clock import EPOCH
 
 TENANT = "acme"
 

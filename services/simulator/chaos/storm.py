@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from random import Random
 from typing import get_args
 
-from reberth.services.simulator.clock import Activity, Mishap, Parcel, Weather
+from reberth.services.simulator.world.clock import Activity, FaultTiming, Mishap, Parcel
 
 # The usual range in seconds, and the longest on a bad day.
 _SPANS: dict[Activity, tuple[float, float, float]] = {
@@ -24,7 +24,7 @@ _MISHAPS: tuple[Mishap, ...] = get_args(Mishap)
 _LATEST = 25.0
 
 
-class Storm(Weather):
+class Storm(FaultTiming):
     """Each seed has its own mix, since faults that are always on can hide one another."""
 
     def __init__(self, dice: Random) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from reberth.events.spec import RuleSpec
 from reberth.services.projector.state import State
-from reberth.services.simulator.hosts import Guest
+from reberth.services.simulator.world.hosts import Guest
 
 
 class Terms:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
 from reberth.services.controller.runtime.store import LEASE
-from reberth.services.simulator import watchdog
 from reberth.services.simulator.chaos import aftermath, operator
 from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.chaos.faults import Fault, Faults
 from reberth.services.simulator.chaos.pools import random_pool
 from reberth.services.simulator.chaos.storm import Storm
-from reberth.services.simulator.witness import Line, Violation
-from reberth.services.simulator.world import World, muted
+from reberth.services.simulator.world import watchdog
+from reberth.services.simulator.world.recorder import Line, Violation
+from reberth.services.simulator.world.simulation import World, muted
 
 STORM = 90.0
 _ROUNDS_OF_CHORES = 4
@@ -45,13 +45,13 @@ def run(seed: int, kinds: Sequence[Fault] = ()) -> Trial:
     except Exception:
         violation = Refusal("crash", traceback.format_exc())
     head = world.server.data.head.hash
-    return Trial(seed, pool, world.witness.lines, faults.count, world.clock.now, head, violation)
+    return Trial(seed, pool, world.recorder.lines, faults.count, world.clock.now, head, violation)
 
 
 def _live_through(world: World, pool: PoolSpec, faults: Faults, dice: Random) -> None:
     applied = world.boot(pool)
     checker = Checker(world)
-    world.witness.followers += [checker.saw, faults.saw]
+    world.recorder.followers += [checker.saw, faults.saw]
     if dice.random() < 0.6:
         world.start_controller()
     world.clock.run(dice.choice((0.1, 3.0, 3.0, 3.0)))
@@ -69,8 +69,8 @@ def _live_through(world: World, pool: PoolSpec, faults: Faults, dice: Random) ->
 
 def _recover(world: World) -> None:
     for _ in range(_ROUNDS_OF_CHORES):
-        if any(host.agent_left and host.alive for host in world.witness.state.hosts.values()):
-            world.clock.run(world.witness.state.spec.settings.agent_grace + LEASE)
+        if any(host.agent_left and host.alive for host in world.recorder.state.hosts.values()):
+            world.clock.run(world.recorder.state.spec.settings.agent_grace + LEASE)
         settled = world.settle()
         chores = list(operator.chores(world))
         if settled and not chores:

@@ -10,13 +10,12 @@ from msgspec.structs import replace
 from reberth.events.errors import BadInput
 from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Inspection
 from reberth.events.reports import Domain
-from reberth.events.words import duration, printable
+from reberth.events.support.text import duration, printable
 from reberth.services.agent.drivers.base import Notice, Progress, Unreachable
-from reberth.services.agent.drivers.errands import Errands
 from reberth.services.agent.drivers.libvirt import images, inspection
 from reberth.services.agent.drivers.libvirt.firmware import Copier, Unsafe, guest_state_of
 from reberth.services.agent.drivers.libvirt.gate import Gate
-from reberth.services.agent.drivers.libvirt.lookout import POLL, Lookout
+from reberth.services.agent.drivers.libvirt.monitor import POLL, DomainMonitor
 from reberth.services.agent.drivers.libvirt.reader import Reader
 from reberth.services.agent.drivers.libvirt.records import Records
 from reberth.services.agent.drivers.libvirt.virsh import (
@@ -29,17 +28,18 @@ from reberth.services.agent.drivers.libvirt.virsh import (
     complaint,
 )
 from reberth.services.agent.drivers.libvirt.writer import Rejected, Writer
+from reberth.services.agent.drivers.tracked_commands import TrackedCommands
 from reberth.services.agent.launching import choose_boot
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.tasks import (
     RUNNING,
     STOPPED,
-    Answer,
     Chore,
+    DriverListing,
     Finding,
+    InspectionResult,
     Look,
     Reading,
-    Sight,
     Work,
 )
 from reberth.services.domains import disks
@@ -59,26 +59,28 @@ class _Undefined(Exception):
 
 class Libvirt:
     def __init__(
-        self, options: AgentOptions, errands: Errands, notice: Notice, progress: Progress
+        self, options: AgentOptions, commands: TrackedCommands, notice: Notice, progress: Progress
     ) -> None:
-        self._host, self._errands, self._progress = options.host, errands, progress
+        self._host, self._commands, self._progress = options.host, commands, progress
         self._virsh, records = Virsh(options.libvirt_uri), Records(options.state_dir)
         self._gate = Gate(options)
         self._reader = Reader(self._virsh, records, options.uses_system_libvirt)
         self._writer = Writer(self._virsh, self._reader, records)
-        self._lookout = Lookout(self._virsh, errands.folder, notice, self._reader.folders_stamp)
-        self._copier = Copier(options.host, self._lookout.stir)
+        self._monitor = DomainMonitor(
+            self._virsh, commands.folder, notice, self._reader.folders_stamp
+        )
+        self._copier = Copier(options.host, self._monitor.stir)
         self._defining = defaultdict[str, threading.Lock](threading.Lock)  # By resource.
         self._rejections: dict[str, str] = {}  # By UUID.
 
     def close(self) -> None:
-        self._lookout.close()
+        self._monitor.close()
         self._copier.close()
         self._gate.close()
 
-    def look(self, look: Look) -> Sight:
-        listing = self._lookout.listing()
-        findings = self._lookout.find_all(listing, look.expected)
+    def look(self, look: Look) -> DriverListing:
+        listing = self._monitor.listing()
+        findings = self._monitor.find_all(listing, look.expected)
         readings = self._reader.all(listing)
         self._tend(look, listing, findings)
         domains = {
@@ -92,7 +94,9 @@ class Libvirt:
                     reading, summary=replace(reading.summary, problem=problem)
                 )
         unusual = {name: found for name, found in findings.items() if found != RUNNING}
-        return Sight(None, domains, unusual, listing.hazards, readings, self._gate.why_missing())
+        return DriverListing(
+            None, domains, unusual, listing.hazards, readings, self._gate.why_missing()
+        )
 
     def _tend(self, look: Look, listing: Listing, findings: dict[str, Finding]) -> None:
         """Copy the protected guests' NVRAM and TPM state, and resume those that a disk paused."""
@@ -108,10 +112,10 @@ class Libvirt:
                 elif state.parts and findings[name].state == "running":
                     running[entry.uuid] = state
             if entry.active:
-                self._lookout.resume(name, entry)
+                self._monitor.resume(name, entry)
         self._copier.follow(running, shut_off, _LAST_COPY)
 
-    def inspect(self, question: Inspection) -> Answer:
+    def inspect(self, question: Inspection) -> InspectionResult:
         return inspection.answer(self._virsh, self._reader, question)
 
     def carry_out(self, chore: Chore) -> None:
@@ -137,11 +141,11 @@ class Libvirt:
                 state.save(self._host)
 
     def work(self, work: Work) -> Finding:
-        overdue = self._errands.outlast(work.resource)
+        overdue = self._commands.outlast(work.resource)
         age = POLL if work.op == "monitor" else 0
-        domain = self._name_of(work, self._lookout.listing(age))
+        domain = self._name_of(work, self._monitor.listing(age))
         if work.op in ("monitor", "probe"):
-            return self._lookout.probe(domain, age)
+            return self._monitor.probe(domain, age)
         if work.op == "stop":
             return self._stop(work, domain)
         with self._defining[work.resource]:
@@ -159,8 +163,8 @@ class Libvirt:
         return domain_among(work.resource, work.spec, known)
 
     def _start(self, work: Work, domain: str) -> Finding:
-        listing = self._lookout.listing()
-        found = self._lookout.find(domain, listing)
+        listing = self._monitor.listing()
+        found = self._monitor.find(domain, listing)
         if found.state == "running":
             return found
         if found.state != "stopped":
@@ -202,15 +206,15 @@ class Libvirt:
 
     def _boot(self, work: Work, domain: str, handle: str, xml: str) -> Finding:
         """Paused at first, so that a request which libvirt carries out late runs no guest code."""
-        lookout = self._lookout
-        lookout.listener.reset(domain)
-        lookout.unfinished_start(domain).touch()
+        monitor = self._monitor
+        monitor.listener.reset(domain)
+        monitor.unfinished_start(domain).touch()
         begin = ["create", "--paused", STDIN] if xml else ["start", "--paused", handle]
         argv, timeout = self._virsh.argv(begin, ["resume", handle]), work.spec.timeout("start")
-        ran = self._errands.run(work.resource, argv, timeout, ENV, xml)
+        ran = self._commands.run(work.resource, argv, timeout, ENV, xml)
         if not ran.timed_out:
-            lookout.unfinished_start(domain).unlink(missing_ok=True)
-        found = lookout.probe(domain)
+            monitor.unfinished_start(domain).unlink(missing_ok=True)
+        found = monitor.probe(domain)
         if ran.ok and found.state == "running":
             return found
         if ran.timed_out:
@@ -220,27 +224,27 @@ class Libvirt:
 
     def _stop(self, work: Work, domain: str) -> Finding:
         timeout = work.spec.timeout("stop")
-        self._reader.all(self._lookout.listing())  # Its live disks end with it.
+        self._reader.all(self._monitor.listing())  # Its live disks end with it.
         destroy_at, ask_at = time.monotonic() + timeout - min(_DESTROYING, timeout / 3), 0.0
-        while entry := self._lookout.listing().active(domain):
+        while entry := self._monitor.listing().active(domain):
             now = time.monotonic()
-            hopeless = entry.state == PAUSED or self._lookout.probe(domain, age=POLL) != RUNNING
+            hopeless = entry.state == PAUSED or self._monitor.probe(domain, age=POLL) != RUNNING
             if hopeless or now >= destroy_at:
                 ran = self._virsh.run(["destroy", entry.uuid], timeout=_DESTROYING)
-                if self._lookout.listing().active(domain):
+                if self._monitor.listing().active(domain):
                     return Finding("failed", "failed", complaint(ran))
                 break
             if now >= ask_at:
                 ask_at = now + _ASK_AGAIN
                 self._virsh.run(["shutdown", entry.uuid], timeout=min(_ASK_AGAIN, destroy_at - now))
-            self._lookout.listener.ending(domain, min(1.0, destroy_at - time.monotonic()))
+            self._monitor.listener.ending(domain, min(1.0, destroy_at - time.monotonic()))
             time.sleep(0.05)
         return STOPPED
 
     def _migrate(self, work: Work, domain: str) -> Finding:
-        entry = self._lookout.listing().active(domain)
+        entry = self._monitor.listing().active(domain)
         if not entry:
-            cause = self._lookout.probe(domain).cause
+            cause = self._monitor.probe(domain).cause
             return Finding("stopped", "failed", "it is not running here", cause=cause)
         command = ["migrate", "--live", "--p2p", "--abort-on-error", "--domain", entry.uuid]
         try:
@@ -255,7 +259,7 @@ class Libvirt:
         escort.daemon = True
         escort.start()
         try:
-            ran = self._errands.run(work.resource, argv, timeout + _ABORTING, ENV)
+            ran = self._commands.run(work.resource, argv, timeout + _ABORTING, ENV)
         finally:
             over.set()
             escort.join()  # A late abort must not hit the next migration.
@@ -279,7 +283,7 @@ class Libvirt:
     def _settle(self, work: Work, domain: str, abort: bool, migrated: bool = False) -> Finding:
         """Answer only once no migration leaves from here. A job outlives the client that asked."""
         answered = time.monotonic()
-        while entry := self._lookout.listing().active(domain):
+        while entry := self._monitor.listing().active(domain):
             job = self._virsh.job(entry)
             if job.direction in ("none", "in"):
                 break
@@ -291,8 +295,8 @@ class Libvirt:
             elif time.monotonic() - answered > _ABORTING:
                 raise Unreachable(f"libvirt does not say whether {printable(domain)} is migrating")
             time.sleep(_PAUSE)
-        listing = self._lookout.listing()
-        found, entry = self._lookout.find(domain, listing), listing.entries.get(domain)
+        listing = self._monitor.listing()
+        found, entry = self._monitor.find(domain, listing), listing.entries.get(domain)
         handle = entry.uuid if entry else uuid_in(work.spec.xml)
         try:
             self._writer.finish_leaving(handle, migrated or found.cause == "migrated")

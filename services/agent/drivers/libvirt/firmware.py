@@ -18,9 +18,9 @@ import msgspec
 from msgspec import Struct
 
 from reberth.events.definitions import Launch
-from reberth.events.words import listing
+from reberth.events.support.files import replace_file
+from reberth.events.support.text import listing
 from reberth.services.agent.drivers.libvirt.mounts import is_shared
-from reberth.services.disk import replace_file
 from reberth.services.domains import firmware
 from reberth.services.domains.description import parse
 from reberth.services.domains.firmware import Part

@@ -8,8 +8,8 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
+from reberth.events.support.files import replace_file
 from reberth.services.agent.options import AgentOptions
-from reberth.services.disk import replace_file
 
 HOOK = Path("/etc/libvirt/hooks/qemu.d/reberth")
 OPEN = Path("/run/reberth-gate-open")

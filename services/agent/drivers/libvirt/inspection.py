@@ -8,11 +8,11 @@ from xml.etree.ElementTree import Element, tostring
 
 from reberth.events.errors import BadInput
 from reberth.events.orders import Inspection
-from reberth.events.words import listing
+from reberth.events.support.text import listing
 from reberth.services.agent.drivers.libvirt.mounts import is_shared
 from reberth.services.agent.drivers.libvirt.reader import Reader
 from reberth.services.agent.drivers.libvirt.virsh import Virsh, complaint
-from reberth.services.agent.tasks import Answer
+from reberth.services.agent.tasks import InspectionResult
 from reberth.services.domains import firmware, passwords
 from reberth.services.domains.description import describe, parse
 
@@ -22,7 +22,7 @@ _SHARED_DEVICES = re.compile(
 )
 
 
-def answer(virsh: Virsh, reader: Reader, question: Inspection) -> Answer:
+def answer(virsh: Virsh, reader: Reader, question: Inspection) -> InspectionResult:
     readings = reader.all(virsh.listing())
     dumps = {each.summary.name: reader.dump(uuid) for uuid, each in readings.items()}
     running = {name: dump for name, dump in dumps.items() if dump.live}
@@ -37,7 +37,7 @@ def answer(virsh: Virsh, reader: Reader, question: Inspection) -> Answer:
     lacks = {name: tuple(host.lacks(xml)) for name, xml in question.domains.items()}
     if not question.describe:
         domains, local = {}, {}
-    return Answer(domains, _nonempty(local), _nonempty(lacks), unshared)
+    return InspectionResult(domains, _nonempty(local), _nonempty(lacks), unshared)
 
 
 def why_state_is_at_risk(xml: str, guest_state: str | None) -> str | None:

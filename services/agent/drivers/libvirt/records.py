@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from reberth.events.support.files import replace_file
 from reberth.services.agent.tasks import Reading
-from reberth.services.disk import replace_file
 
 
 class GuestRecord(Struct, frozen=True, omit_defaults=True):

@@ -7,8 +7,8 @@ import uuid
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from reberth.events import programs
-from reberth.events.words import duration, printable
+from reberth.events.support import programs
+from reberth.events.support.text import duration, printable
 from reberth.services.agent.drivers.base import PRIVATE, Unreachable
 
 DEADLINE = 10.0
@@ -48,7 +48,7 @@ class Listing(NamedTuple):
         return next((each for each in self.entries.items() if each[1].uuid == uuid), None)
 
 
-class Job(NamedTuple):
+class DomainJob(NamedTuple):
     direction: str  # `out` or `in` for a migration, `none`, or `unknown` with no answer.
     progress: float = 0.0
 
@@ -109,15 +109,15 @@ class Virsh:
                 hazards[name] = (*hazards.get(name, ()), hazard)
         return Listing(entries, hazards, began)
 
-    def job(self, entry: Entry, timeout: float = DEADLINE) -> Job:
+    def job(self, entry: Entry, timeout: float = DEADLINE) -> DomainJob:
         ran = self.run(["domjobinfo", "--rawstats", entry.uuid], timeout=timeout)
         if not ran.ok:
-            return Job("in" if "only on the source host" in ran.err else "unknown")
+            return DomainJob("in" if "only on the source host" in ran.err else "unknown")
         facts = dict(re.findall(r"^(\w+): (\d+)$", ran.out, re.M))
         if facts.get("operation") != _MIGRATION_OUT:
-            return Job("none")
+            return DomainJob("none")
         total, left = int(facts.get("data_total", 0)), int(facts.get("data_remaining", 0))
-        return Job("out", round(max(0, 1 - left / total), 3) if total else 0.0)
+        return DomainJob("out", round(max(0, 1 - left / total), 3) if total else 0.0)
 
     def disable_autostart(self, domains: Iterable[str]) -> None:
         entries = self.listing().entries

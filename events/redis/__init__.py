@@ -1,0 +1,1 @@
+"""Everything that knows how a pool is laid out in Redis."""

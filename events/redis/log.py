@@ -1,0 +1,160 @@
+"""The log on its stream. An entry's id is `POSITION-0`. Only the leader appends to it."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from reberth.events import chain
+from reberth.events.chain import GENESIS, Head, Snapshot
+from reberth.events.errors import ReberthError, Refused
+from reberth.events.facts import Event
+from reberth.events.redis import streams
+from reberth.events.redis.connection import RedisConnection, Request
+from reberth.events.redis.server import Unavailable
+
+PAGE = 2000
+_HEAD_BYTES = 100
+_ABANDONED_AFTER = 3600
+
+_RESTORE = """
+local log, head, base, snapshot, loaded = unpack(KEYS)
+if redis.call('EXISTS', log, head) > 0 then return 0 end
+redis.call('SET', head, ARGV[1])
+if redis.call('EXISTS', loaded) == 1 then
+  redis.call('RENAME', loaded, log)
+  redis.call('PERSIST', log)
+end
+redis.call('DEL', base, snapshot)
+if ARGV[2] ~= '' then redis.call('MSET', base, ARGV[2], snapshot, ARGV[2]) end
+return 1
+"""
+
+# Trimming comes first so that it works on a full server, which lets a begun script finish.
+_ARCHIVE = """
+local log, base, snapshot = unpack(KEYS)
+local position, hash, stored = unpack(ARGV)
+local last = redis.call('XRANGE', log, position, position)[1]
+if not last or string.sub(last[2][2], -66, -3) ~= hash then return 0 end
+redis.call('XTRIM', log, 'MINID', position .. '-1')
+redis.call('SET', base, stored)
+local saved = string.match(redis.call('GETRANGE', snapshot, 0, 20), '^%d+') or 0
+if tonumber(saved) < tonumber(position) then redis.call('SET', snapshot, stored) end
+return 1
+"""
+
+
+def appending(key: str, after: int, entries: Iterable[bytes]) -> list[Request]:
+    numbered = enumerate(entries, after + 1)
+    return [("XADD", key, b"%d-0" % at, streams.FIELD, entry) for at, entry in numbered]
+
+
+def packed(snapshot: Snapshot) -> bytes:
+    return b"%s\n%s" % (bytes(snapshot.head), snapshot.data)
+
+
+def _unpacked(stored: bytes | None) -> Snapshot | None:
+    if not stored:
+        return None
+    head, _, data = stored.partition(b"\n")
+    return Snapshot(Head.parse(head), data)
+
+
+class Log:
+    def __init__(self, link: RedisConnection) -> None:
+        self._link = link
+        self._keys = link.keys
+
+    def head(self) -> Head:
+        return Head.parse(self._link.call("GET", self._keys.head))
+
+    def base(self) -> Head:
+        """The last event that was archived."""
+        start = self._link.call("GETRANGE", self._keys.base, 0, _HEAD_BYTES)
+        return Head.parse(start.partition(b"\n")[0])
+
+    def entries(self, after: int = 0, count: int = PAGE) -> list[bytes]:
+        return next(self.pages(after, size=count), [])
+
+    def pages(
+        self, after: int = 0, until: int | None = None, size: int = PAGE
+    ) -> Iterator[list[bytes]]:
+        end = "+" if until is None else until
+        while page := self._link.call("XRANGE", self._keys.log, after + 1, end, "COUNT", size):
+            yield [fields[1] for _, fields in page]
+            after = streams.order_of(page[-1][0])[0]
+
+    def events(self, after: int = 0, until: int | None = None) -> Iterator[Event]:
+        for page in self.pages(after, until):
+            yield from chain.decode_all(page)
+
+    def newest(self, count: int, before: int | None = None) -> list[bytes]:
+        if count < 1:
+            return []
+        start = "+" if before is None else max(before - 1, 0)
+        page = self._link.call("XREVRANGE", self._keys.log, start, "-", "COUNT", count)
+        return [fields[1] for _, fields in page]
+
+    def wait(self, after: int, timeout: float) -> list[bytes]:
+        return [fields[1] for _, fields in self._wait(after, timeout)]
+
+    def follow(self, after: int) -> Iterator[bytes]:
+        while True:
+            for id, fields in self._wait(after, 2.0):
+                after = streams.order_of(id)[0]
+                yield fields[1]
+
+    def _wait(self, after: int, timeout: float) -> list[streams.Entry]:
+        request = streams.read({self._keys.log: b"%d-0" % after}, PAGE, timeout)
+        return streams.pages(self._link.call(*request, blocks=timeout)).get(self._keys.log, [])
+
+    def snapshot(self) -> Snapshot | None:
+        return _unpacked(self._link.call("GET", self._keys.snapshot))
+
+    def base_snapshot(self) -> Snapshot | None:
+        return _unpacked(self._link.call("GET", self._keys.base))
+
+    def save_snapshot(self, snapshot: Snapshot) -> None:
+        self._link.call("SET", self._keys.snapshot, packed(snapshot))
+
+    def archive(self, base: Snapshot) -> None:
+        """Drop the entries up to `base`, and keep `base` to replay the rest from."""
+        keys = (self._keys.log, self._keys.base, self._keys.snapshot)
+        if not self._link.call("EVAL", _ARCHIVE, len(keys), *keys, *base.head, packed(base)):
+            message = f"the log no longer holds the archived event {base.head.position}"
+            raise Refused("history-differs", f"{message}; nothing was dropped")
+
+    def restore(self, pages: Iterable[list[bytes]], base: Snapshot | None = None) -> Head:
+        """Load a chain beside the log, and put it in place only once it is whole."""
+        keys = self._keys
+        if self._link.call("EXISTS", keys.log, keys.head):
+            raise self._not_empty()
+        loaded = f"{keys.log}:restoring:{secrets.token_hex(8)}"
+        try:
+            head = self._load(loaded, pages, base.head if base else GENESIS)
+            named = (keys.log, keys.head, keys.base, keys.snapshot, loaded)
+            values = (bytes(head), packed(base) if base else b"")
+            if not self._link.confirmed(("EVAL", _RESTORE, len(named), *named, *values)):
+                raise self._not_empty()
+        finally:
+            with suppress(Unavailable):
+                self._link.call("UNLINK", loaded)
+        return head
+
+    def _load(self, key: str, pages: Iterable[list[bytes]], start: Head) -> Head:
+        position, digest = start
+        for page in pages:
+            requests = appending(key, position, page)
+            for entry in page:
+                position += 1
+                if not chain.follows(digest, entry):
+                    raise Refused("broken-chain", f"event {position} does not follow the last")
+                digest = chain.hash_of(entry)
+            self._link.run([*requests, ("EXPIRE", key, _ABANDONED_AFTER)])
+        if self._link.call("XLEN", key) != position - start.position:
+            raise ReberthError("restore-failed", "Redis lost entries while they were loaded")
+        return Head(position, digest)
+
+    def _not_empty(self) -> Refused:
+        server = self._link.server
+        where = f"Redis at {server.shown} already has a log under the prefix {server.prefix}"
+        return Refused("not-empty", f"{where}; restore before any controller is started")

@@ -1,0 +1,204 @@
+"""The published state: what `status` shows, and what the workers work from."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from reberth.events.chain import Head
+from reberth.events.errors import ReberthError
+from reberth.events.jobs import Note
+from reberth.events.orders import Order, ToAgent
+from reberth.events.redis import streams
+from reberth.events.redis.connection import RedisConnection, Request, is_full, seconds_in
+from reberth.events.redis.keys import Keys
+from reberth.events.spec import Settings
+from reberth.events.support.text import duration
+from reberth.events.views import (
+    AlertView,
+    HostView,
+    Message,
+    PlanView,
+    PoolView,
+    Publication,
+    ResourceView,
+    RuleView,
+    Status,
+    Target,
+    Vitals,
+)
+
+STALE_AFTER = 5.0
+_ORDERS_CAP = 20_000
+_NOTES_CAP = 100_000
+_FIELDS_AT_ONCE = 500  # Lua passes only so many arguments.
+_UNPUBLISHED = PoolView("armed", 0, 0.0, Settings().tolerate, Settings().heartbeat, (), {})
+
+T = TypeVar("T")
+
+
+class PublishedState:
+    def __init__(self, link: RedisConnection) -> None:
+        self._link = link
+        self._keys = link.keys
+
+    def status(self) -> Status:
+        keys = self._keys
+        tables = (keys.hosts, keys.resources, keys.open_plans)
+        requests = [("MGET", keys.pool, keys.rules), *(("HGETALL", key) for key in tables)]
+        (stored, rules), hosts, resources, plans = self._link.run(requests)
+        pool = _one(PoolView, stored) or _UNPUBLISHED
+        vitals, age = self._vitals()
+        return Status(
+            mode=pool.mode,
+            hosts=_table(HostView, hosts),
+            resources=_table(ResourceView, resources),
+            alerts=pool.alerts
+            if age <= STALE_AFTER
+            else (self._no_leader(vitals, age), *pool.alerts),
+            position=pool.position,
+            at=pool.at,
+            tolerate=pool.tolerate,
+            plans=_by_id(plans),
+            rules=_one(dict[str, RuleView], rules) or {},
+            leases=pool.leases,
+            vitals=vitals,
+        )
+
+    def pool(self) -> PoolView | None:
+        return _one(PoolView, self._link.call("GET", self._keys.pool))
+
+    def position(self) -> int:
+        return Head.parse(self._link.call("GET", self._keys.published)).position
+
+    def vitals(self) -> Vitals | None:
+        return self._vitals()[0]
+
+    def led(self) -> bool:
+        return self._vitals()[1] <= STALE_AFTER
+
+    def host(self, name: str) -> HostView | None:
+        return _one(HostView, self._link.call("HGET", self._keys.hosts, name))
+
+    def hosts(self) -> dict[str, HostView]:
+        return _table(HostView, self._link.call("HGETALL", self._keys.hosts))
+
+    def resource(self, name: str) -> ResourceView | None:
+        return self.resources([name]).get(name)
+
+    def resources(self, names: Iterable[str]) -> dict[str, ResourceView]:
+        wanted = list(names)
+        stored = self._link.call("HMGET", self._keys.resources, *wanted) if wanted else []
+        views = (_one(ResourceView, each) for each in stored)
+        return {name: view for name, view in zip(wanted, views, strict=True) if view}
+
+    def plan(self, id: int) -> PlanView | None:
+        tables = (self._keys.open_plans, self._keys.ended_plans)
+        going, ended = self._link.run([("HGET", key, id) for key in tables])
+        return _one(PlanView, ended or going)
+
+    def plans(self) -> tuple[PlanView, ...]:
+        tables = (self._keys.open_plans, self._keys.ended_plans)
+        going, ended = self._link.run([("HGETALL", key) for key in tables])
+        return _by_id(going + ended)
+
+    def rules(self) -> dict[str, RuleView]:
+        return _one(dict[str, RuleView], self._link.call("GET", self._keys.rules)) or {}
+
+    def orders(self, plan: int) -> list[Order]:
+        stored = self._link.call("HGETALL", self._keys.plan_orders(plan))
+        return sorted(_table(Order, stored).values(), key=lambda order: order.position)
+
+    def target(self, host: str) -> Target | None:
+        return _one(Target, self._link.call("HGET", self._keys.targets, host))
+
+    def targets(self) -> dict[str, Target]:
+        return _table(Target, self._link.call("HGETALL", self._keys.targets))
+
+    def message(self, position: int) -> Message | None:
+        return _one(Message, self._link.call("HGET", self._keys.outbox, position))
+
+    def send(self, orders: Iterable[tuple[str, ToAgent]]) -> None:
+        key = self._keys.orders
+        self._link.run([streams.append(key(host), order, _ORDERS_CAP) for host, order in orders])
+
+    def note(self, note: Note) -> None:
+        self._link.call(*streams.append(self._keys.notes, note, _NOTES_CAP))
+
+    def _vitals(self) -> tuple[Vitals | None, float]:
+        """With their age by the server's clock alone, so that no two clocks need agree."""
+        stored, now = self._link.run([("GET", self._keys.vitals), ("TIME",)])
+        if stored is None:
+            return None, float("inf")
+        stamp, _, vitals = stored.partition(b" ")
+        return _one(Vitals, vitals), seconds_in(now) - float(stamp)
+
+    def _no_leader(self, last: Vitals | None, age: float) -> AlertView:
+        what = f"no controller has led for {duration(age)}" if last else "no controller has led yet"
+        if is_full(self._link.info("memory")):
+            what += ", and Redis is out of memory"
+        if halted := self._link.call("GET", self._keys.halted):
+            what += f" ({halted.decode(errors='replace')})"
+        message = f"{what}: resources run on, but nothing fails over and this status may be stale"
+        return AlertView("no-leader", message, since=last.at if last else 0.0)
+
+
+def publishing(keys: Keys, change: Publication, head: Head) -> Iterator[Request]:
+    """The writes that put a publication on the board."""
+    yield "MSET", keys.published, bytes(head), keys.pool, streams.encode(change.pool)
+    if change.rules is not None:
+        yield "SET", keys.rules, streams.encode(change.rules)
+    yield from _updating(keys.hosts, change.hosts)
+    yield from _updating(keys.resources, change.resources)
+    yield from _updating(keys.targets, change.targets)
+    yield from _updating(keys.outbox, change.outbox)
+    for key, is_open in ((keys.open_plans, True), (keys.ended_plans, False)):
+        plans = {
+            id: plan if plan and (plan.state == "open") == is_open else None
+            for id, plan in change.plans.items()
+        }
+        yield from _updating(key, plans)
+    for plan_id, orders in change.orders.items():
+        yield from _updating(keys.plan_orders(plan_id), orders)
+
+
+def _updating(key: str, changes: Mapping[Any, object]) -> Iterator[Request]:
+    items = list(changes.items())
+    for start in range(0, len(items), _FIELDS_AT_ONCE):
+        kept, gone = [], []
+        for field, value in items[start : start + _FIELDS_AT_ONCE]:
+            if value is None:
+                gone.append(field)
+            else:
+                kept += [field, streams.encode(value)]
+        if kept:
+            yield "HSET", key, *kept
+        if gone:
+            yield "HDEL", key, *gone
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def _decoded(kind: Any, values: Iterable[bytes]) -> list[Any]:
+    try:
+        return list(map(_decoder(kind).decode, values))
+    except msgspec.DecodeError as error:
+        cause = f"the controller may be of another version ({error})"
+        raise ReberthError("bad-board", f"the published state cannot be read: {cause}") from None
+
+
+def _one(kind: type[T], stored: bytes | None) -> T | None:
+    return None if stored is None else _decoded(kind, [stored])[0]
+
+
+def _table(kind: type[T], reply: Sequence[bytes]) -> dict[str, T]:
+    table = dict(zip(map(bytes.decode, reply[::2]), _decoded(kind, reply[1::2]), strict=True))
+    return {name: table[name] for name in sorted(table)}
+
+
+def _by_id(reply: Sequence[bytes]) -> tuple[PlanView, ...]:
+    return tuple(sorted(_table(PlanView, reply).values(), key=lambda plan: plan.id))

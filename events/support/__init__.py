@@ -1,0 +1,1 @@
+"""Text, units, files and processes: small things that every part needs."""

@@ -1,0 +1,286 @@
+"""All the resources on a host, and the driver work that keeps our knowledge of them true."""
+
+from collections.abc import Iterable
+from heapq import heappop, heappush
+from math import inf
+
+from msgspec.structs import replace
+
+from reberth.events.definitions import Protection
+from reberth.events.orders import Order
+from reberth.events.reports import Domain, Seen
+from reberth.events.spec import ResourceSpec
+from reberth.services.agent.definitions import Definitions
+from reberth.services.agent.ledger import Record
+from reberth.services.agent.managed_resource import PRESENT, ManagedResource
+from reberth.services.agent.tasks import (
+    RUNNING,
+    STOPPED,
+    VANISHED,
+    DriverListing,
+    Finding,
+    Look,
+    Task,
+    Work,
+    unreachable,
+)
+from reberth.services.agent.watchdog_lease import needs_lease
+
+RETRY = 2.0  # Between tries of a driver or a disk that does not answer.
+
+
+class ResourceTable:
+    """Results pile up in `tasks`, `news`, `unsaved` and `reshaped` for the core to collect."""
+
+    def __init__(
+        self, drivers: tuple[str, ...], records: dict[str, Record], protection: Protection
+    ) -> None:
+        self.drivers = drivers
+        self.protection = protection
+        self.definitions = Definitions()
+        self.no_gate = ""
+        self.resources = {
+            name: ManagedResource.recall(name, record) for name, record in records.items()
+        }
+        self.others: dict[str, Domain] = {}
+        self.hazards: dict[str, tuple[str, ...]] = {}
+        self.blind: dict[str, str] = {
+            entry.spec.driver: "the agent was restarted without this driver"
+            for entry in self.managed()
+            if entry.spec.driver not in drivers and entry.seen.state != "stopped"
+        }
+        self.serial = 0
+        self.looked = dict.fromkeys(drivers, 0)  # The serial of each driver's latest sight.
+        self.tasks: list[Task] = []
+        self.news: list[tuple[str, Seen]] = []
+        self.unsaved = False
+        self.reshaped = False  # Something changed that only an inventory tells.
+        self.dirty = dict(self.resources)  # Those that may have something to begin.
+        self._timers: list[tuple[float, str]] = []
+        self._look_at: dict[str, float] = {}
+        self._looking: set[str] = set()
+        self._next_look = inf
+
+    @property
+    def wake(self) -> float:
+        if self._timers and self._timers[0][0] < self._next_look:
+            return self._timers[0][0]
+        return self._next_look
+
+    def managed(self) -> Iterable[ManagedResource]:
+        return (entry for entry in self.resources.values() if entry.managed)
+
+    def known(self) -> Iterable[ManagedResource]:
+        """The managed, and the forgotten for the sake of their generations."""
+        return (c for c in self.resources.values() if c.managed or c.seen.generation)
+
+    def shown(self, entry: ManagedResource) -> Seen:
+        return entry.shown(entry.managed and entry.spec.driver in self.blind)
+
+    def tell(self, entry: ManagedResource) -> None:
+        self.news.append((entry.name, self.shown(entry)))
+
+    def entry(self, name: str, spec: ResourceSpec) -> ManagedResource:
+        """The resource's charge; a new one is not managed until it is ordered or found."""
+        entry = self.resources.get(name)
+        if entry is None:
+            entry = self.resources[name] = ManagedResource(name, spec, Seen("stopped"))
+        if not entry.managed and not entry.busy:
+            entry.spec, entry.seen = spec, replace(entry.seen, state="stopped", cause=None)
+            entry.identify(self.definitions.identities)
+        return entry
+
+    def accept(self, order: Order) -> None:
+        entry = self.dirty[order.resource] = self.entry(order.resource, order.spec)
+        if not entry.managed and (other := self.others.get(entry.domain or "")):
+            entry.seen = replace(entry.seen, state="incoming" if other.incoming else "running")
+        entry.accept(order)
+        entry.identify(self.definitions.identities)
+
+    def close_gate(self, names: Iterable[str]) -> bool:
+        """Say whether it was open to any of them. One that is then seen running gets it back."""
+        resources = filter(None, map(self.resources.get, names))
+        permitted = [entry for entry in resources if entry.permitted and not entry.starting]
+        for entry in permitted:
+            entry.permitted, self.unsaved = False, True
+        return bool(permitted)
+
+    def look(self, driver: str, at: float = -inf) -> None:
+        if driver in self.drivers:
+            self._look_at[driver] = min(at, self._look_at.get(driver, inf))
+            self._plan_looks()
+
+    def probe(self, entry: ManagedResource) -> None:
+        if entry.spec.driver in self.drivers:
+            entry.wanted = entry.wanted or "probe"
+            self.dirty[entry.name] = entry
+
+    def awaits(self, entry: ManagedResource, since: int) -> bool:
+        """Whether a look at the resource, begun after serial `since`, is still to come."""
+        coming = (entry.wanted or entry.busy) and entry.spec.driver not in self.blind
+        return bool(coming) and entry.looked <= since and not (entry.open or entry.settling)
+
+    def mark_unreachable(self, driver: str, why: str, now: float) -> None:
+        self.blind[driver] = why
+        self.look(driver, now + RETRY)
+
+    def advance(self, now: float, leased: bool) -> None:
+        timers = self._timers
+        while timers and timers[0][0] <= now:
+            due, name = heappop(timers)
+            entry = self.resources[name]
+            if entry.due == due:
+                entry.due = inf
+                if not entry.wanted:
+                    entry.wanted = "monitor" if entry.monitored else "probe"
+                self.dirty[name] = entry
+        if self.dirty:
+            dirty, self.dirty = self.dirty, {}
+            for entry in dirty.values():
+                if not entry.busy:
+                    self._begin(entry, now, leased)
+        if self._next_look <= now:
+            self._begin_looks(now)
+
+    def _begin(self, entry: ManagedResource, now: float, leased: bool) -> None:
+        if entry.waiting and (leased or not needs_lease(entry.waiting)):
+            self._carry_out(entry, entry.waiting, now)
+            return
+        if entry.waiting:
+            self.dirty[entry.name] = entry
+        if entry.wanted and entry.spec.driver not in self.blind:
+            self.serial += 1
+            entry.busy = Work(self.serial, entry.wanted, entry.name, entry.spec, entry.ran)
+            entry.wanted = None
+            self.tasks.append(entry.busy)
+
+    def _carry_out(self, entry: ManagedResource, order: Order, now: float) -> None:
+        entry.waiting = entry.wanted = None
+        if order.op == "forget":
+            self._forget(entry)
+            return
+        self.serial += 1
+        spec, route = entry.spec, (order.peer, order.uri, order.unsafe, order.launch)
+        work = Work(self.serial, order.op, entry.name, spec, entry.ran, *route)
+        entry.ordered, entry.busy = order, work
+        if spec.driver in self.drivers:
+            self.tasks.append(work)
+        elif spec.driver in self.blind:
+            self.finish(work, unreachable(self.blind[spec.driver]), now)
+        elif order.op in ("stop", "watch"):
+            self.finish(work, STOPPED, now)
+        else:
+            lack = f"the agent runs without the {spec.driver} driver; see its --drivers"
+            self.finish(work, Finding("stopped", "failed", lack, "hard"), now)
+
+    def _forget(self, entry: ManagedResource) -> None:
+        entry.forget()
+        entry.due, self.unsaved = inf, True
+        self.tell(entry)
+        if entry.domain and entry.seen.state != "stopped":
+            self.others[entry.domain] = Domain(entry.spec.memory, entry.spec.cpus, uuid=entry.uuid)
+            self.reshaped = True
+            self.look("libvirt")
+
+    def finish(self, work: Work, found: Finding, now: float) -> None:
+        entry = self.resources[work.resource]
+        entry.busy, entry.looked = None, work.serial
+        if found.result == "unreachable":
+            self.reshaped |= work.spec.driver not in self.blind
+            self.mark_unreachable(work.spec.driver, found.message, now)
+        elif work.spec.driver in self.blind:
+            self.look(work.spec.driver)
+        if entry.ordered:
+            order, entry.ordered = entry.ordered, None
+            entry.conclude(order, found)
+            self._changed(entry)
+        elif found.result == "unreachable":
+            entry.wanted = entry.wanted or work.op
+        elif work.serial > entry.changed and entry.observe(found, work.op == "monitor"):
+            self._changed(entry)
+        if entry.waiting or entry.wanted:
+            self.dirty[entry.name] = entry
+        self._schedule(entry, now)
+
+    def _changed(self, entry: ManagedResource) -> None:
+        entry.changed, self.unsaved = self.serial, True
+        entry.due = inf
+        if entry.wanted == "monitor":
+            entry.wanted = None
+        if self.others.pop(entry.domain or "", None):
+            self.reshaped = True
+        self.news.append((entry.name, entry.shown(blind=False)))
+
+    def _schedule(self, entry: ManagedResource, now: float) -> None:
+        if entry.due == inf and (entry.monitored or entry.seen.state == "unknown"):
+            spec = entry.spec
+            if entry.managed and spec.driver in self.drivers:
+                entry.due = now + spec.monitor_interval
+                heappush(self._timers, (entry.due, entry.name))
+
+    def _plan_looks(self) -> None:
+        free = (at for driver, at in self._look_at.items() if driver not in self._looking)
+        self._next_look = min(free, default=inf)
+
+    def _begin_looks(self, now: float) -> None:
+        for driver, at in list(self._look_at.items()):
+            if at <= now and driver not in self._looking:
+                del self._look_at[driver]
+                self._looking.add(driver)
+                self.serial += 1
+                here = (c for c in self.managed() if c.spec.driver == driver and c.monitored)
+                expected = tuple(c.domain for c in here if c.domain and c.seen.state != "stopped")
+                self.tasks.append(Look(self.serial, driver, expected, self.protection))
+        self._plan_looks()
+
+    def see(self, look: Look, listed: DriverListing, now: float) -> None:
+        driver = look.driver
+        self._looking.discard(driver)
+        self._plan_looks()
+        if listed.blind is not None:
+            self.mark_unreachable(driver, listed.blind, now)
+            return
+        if self.blind.pop(driver, None) is not None:
+            self.reshaped = True
+            self._regain(driver)
+        if driver != "libvirt" or self._see_domains(look, listed, now):
+            self.looked[driver] = look.serial
+
+    def _regain(self, driver: str) -> None:
+        for entry in self.resources.values():
+            if entry.spec.driver == driver:
+                self.dirty[entry.name] = entry
+                if entry.managed and not entry.domain:
+                    self.probe(entry)
+
+    def _see_domains(self, look: Look, listed: DriverListing, now: float) -> bool:
+        """Say whether the sight still holds: an order may have ended since it began."""
+        others, holds = dict(listed.domains), True
+        if self.definitions.take(listed.definitions):
+            for entry in self.resources.values():
+                entry.identify(self.definitions.identities)
+        for entry in self.managed():
+            if not (domain := entry.domain):
+                continue
+            active = listed.domains.get(domain)
+            others.pop(domain, None)
+            usual = VANISHED if not active else Finding("incoming") if active.incoming else RUNNING
+            found = listed.findings.get(domain, usual)
+            unseen = active is not None and entry.seen.state == "stopped"
+            if entry.ordered or entry.settling:
+                if unseen and not entry.starting:
+                    entry.seen = replace(entry.seen, state=found.state, cause=None)
+                    self.tell(entry)
+            elif look.serial <= entry.changed:
+                holds &= not unseen or entry.seen.op == "stop"
+                if unseen or (not active and entry.seen.state in PRESENT):
+                    self.look("libvirt")
+            elif entry.observe(found, monitor=False):
+                self._changed(entry)
+            elif found.state == "running" and not (entry.permitted or entry.waiting):
+                entry.permitted = self.unsaved = True
+            self._schedule(entry, now)
+        if (others, listed.hazards, listed.no_gate) != (self.others, self.hazards, self.no_gate):
+            self.others, self.hazards, self.no_gate = others, listed.hazards, listed.no_gate
+            self.reshaped = True
+        return holds

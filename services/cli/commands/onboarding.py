@@ -1,0 +1,116 @@
+"""`reberth demo`, `adopt` and `doctor`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reberth.events.errors import Refused
+from reberth.events.support.text import counted
+from reberth.services.cli import server, values
+from reberth.services.cli.commands.pool import print_pool
+from reberth.services.cli.display import output
+from reberth.services.cli.options import DEFAULT_PREFIX, Json, Prefix, RedisUrl
+
+Patience = Annotated[
+    float,
+    typer.Option(
+        "--timeout", metavar="DURATION", parser=values.duration, help="For the agents' answers."
+    ),
+]
+_MARKS = {"ok": "good", "warning": "warn", "problem": "bad"}
+
+
+def demo(
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Keep the pool up, with its dashboard, until Ctrl-C.")
+    ] = False,
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="For the dashboard.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Run a pool of three hosts on this machine, cut the power of one, and watch it recover.
+
+    The hosts are real agents and the resources real processes. It needs no root and no libvirt,
+    and leaves nothing behind.
+    """
+    from reberth.services.cli.demo_story import tour
+
+    tour(keep, listen, json)
+
+
+def adopt(
+    hosts: Annotated[list[str] | None, typer.Argument(metavar="[HOST]...")] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write this, and the XML in domains/ beside it."
+        ),
+    ] = None,
+    uri: Annotated[
+        str,
+        typer.Option(metavar="TEMPLATE", help="Where other hosts migrate to."),
+    ] = "qemu+tls://{host}/system",
+    timeout: Patience = 30.0,
+    json: Json = False,
+    redis: RedisUrl = None,
+    prefix: Prefix = DEFAULT_PREFIX,
+) -> None:
+    """Write a pool file from what the agents see: hosts, sizes, running domains and their XML.
+
+    It changes nothing, and warns of what would defeat a failover. A new pool starts in observe
+    mode. What the pool has already is kept.
+    """
+    from reberth.services.onboarding import adoption
+
+    with server.connect(redis, prefix) as client:
+        state = server.live_state(client)
+        adopted = adoption.adopt(client, state, values.names(hosts), uri, timeout)
+    for flag in adopted.flags:
+        output.warn(flag)
+    if file is None:
+        print_pool(adopted.spec, json)
+        return
+    adoption.save(adopted, file)
+    spec = adopted.spec
+    if json:
+        found = {"hosts": list(spec.hosts), "resources": list(spec.resources)}
+        output.document({"file": str(file), **found, "warnings": adopted.flags})
+    else:
+        sizes = f"{counted(len(spec.hosts), 'host')} and {counted(len(spec.resources), 'resource')}"
+        output.say(f"Wrote {file} with {sizes}.")
+        output.say(f"Give each host its fence device there, then run `reberth apply {file}`.")
+
+
+def doctor(
+    timeout: Patience = 30.0,
+    json: Json = False,
+    redis: RedisUrl = None,
+    prefix: Prefix = DEFAULT_PREFIX,
+) -> None:
+    """Check whatever a failover depends on, and give a remedy for each finding.
+
+    Run it where a worker runs, since it asks each fence device for its status from here. Hosts
+    that lack a VM's disks, networks or CPU are recorded, and the planner avoids them. Exit code
+    3 means that there is a problem.
+    """
+    from reberth.services.onboarding.doctor import examine
+
+    findings = []
+    with server.connect(redis, prefix) as client:
+        for finding in examine(client, server.live_state(client), timeout):
+            findings.append(finding)
+            if not json:
+                output.show(
+                    output.labelled(f"{finding.level:8}", _MARKS[finding.level], finding.message)
+                )
+                output.show(output.labelled(" " * 8, "", finding.remedy) if finding.remedy else [])
+    problems = sum(finding.level == "problem" for finding in findings)
+    if json:
+        output.document({"ok": not problems, "findings": findings})
+    else:
+        warnings = sum(finding.level == "warning" for finding in findings)
+        output.say(f"{counted(problems, 'problem')}, {counted(warnings, 'warning')}.", "bold")
+    if problems:
+        raise typer.Exit(Refused.exit_code)

@@ -1,0 +1,1 @@
+"""Alerts about standing conditions, and the delivery of all alerts."""

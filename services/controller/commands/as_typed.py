@@ -1,0 +1,62 @@
+"""A command as the log tells of it."""
+
+from reberth.events import commands
+from reberth.events.commands import Command
+from reberth.events.support.text import counted, timestamp
+
+_WORDS = ("name", "resource", "resources", "host", "hosts", "plan")
+_FLAGS = (
+    "prune",
+    "partial",
+    "allow_restart",
+    "stay",
+    "drill",
+    "disable_autostart",
+    "as_is",
+    "force",
+)
+_LONGEST = 500
+
+
+def as_typed(command: Command) -> str:
+    words = [_verb(command), *_arguments(command)]
+    words += [f"--{flag.replace('_', '-')}" for flag in _FLAGS if getattr(command, flag, False)]
+    return " ".join(words)[:_LONGEST]
+
+
+def _verb(command: Command) -> str:
+    if isinstance(command, commands.ReportFailure | commands.ReportAlive):
+        return f"post {command.__struct_config__.tag}"
+    return str(command.__struct_config__.tag).replace(".", " ")
+
+
+def _arguments(command: Command) -> list[str]:
+    match command:
+        case commands.Apply(pool=pool):
+            hosts, resources = len(pool.hosts), len(pool.resources)
+            return [f"({counted(hosts, 'host')}, {counted(resources, 'resource')})"]
+        case commands.Cleanup(resource=resource, host=host, op=op):
+            given = [resource, host and f"--host {host}", op and f"--op {op}"]
+            return [word for word in given if word]
+        case commands.ExtendLease(name=name, end=float(end)) if 0 < end < 2e11:
+            return [name, "--end", timestamp(end)]
+        case commands.Inspect(hosts=hosts):
+            return [f"({counted(len(hosts), 'host')})"]
+    return [word for field in _WORDS for word in _named(command, field)]
+
+
+def named_hosts(command: Command) -> tuple[str, ...]:
+    return _named(command, "host") + _named(command, "hosts")
+
+
+def named_resources(command: Command) -> tuple[str, ...]:
+    if isinstance(command, commands.Inspect):
+        return ()
+    return _named(command, "resource") + _named(command, "resources")
+
+
+def _named(command: Command, field: str) -> tuple[str, ...]:
+    value = getattr(command, field, None)
+    if value is None:
+        return ()
+    return value if isinstance(value, tuple) else (str(value),)

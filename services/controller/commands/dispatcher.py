@@ -1,0 +1,110 @@
+"""Takes commands one at a time, in order, so that no two of them spend the same room."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from reberth.events import facts
+from reberth.events.commands import Command, Outcome
+from reberth.events.errors import BadInput, ReberthError
+from reberth.events.steps import Refusal
+from reberth.services.controller.commands.as_typed import as_typed, named_hosts, named_resources
+from reberth.services.controller.context import Context
+from reberth.services.controller.hosts import membership
+from reberth.services.controller.turn import BackgroundResult
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A handler records nothing itself. `act` runs once the command is logged as accepted."""
+
+    outcome: Outcome
+    act: Callable[[], int | None] | None = None  # Returns the plan that it made, if any.
+    logged: bool = True  # False for a report, which leaves an event only if it changes something.
+
+
+# A handler that needs slow thinking yields the work, and is sent the result.
+Deliberation = Generator[Callable[[], Any], Any, T]
+Handler = Callable[[Context, Any], Decision | Deliberation[Decision]]
+
+
+class Dispatcher:
+    def __init__(self, ctx: Context, handlers: Mapping[type, Handler]) -> None:
+        self._ctx = ctx
+        self._handlers = handlers
+        self._queue: deque[Command] = deque()
+        self._thinking = False
+
+    def receive(self, command: Command) -> None:
+        self._queue.append(command)
+
+    @property
+    def idle(self) -> bool:
+        return not self._queue
+
+    def serve(self) -> None:
+        while self._queue and not self._thinking:
+            self._advance(self._consider(self._queue[0]), None)
+
+    def _consider(self, command: Command) -> Deliberation[Decision]:
+        decision = self._handlers[type(command)](self._ctx, command)
+        if isinstance(decision, Decision):
+            return decision
+        return (yield from decision)
+
+    def _advance(
+        self, deliberation: Deliberation[Decision], answer: BackgroundResult | None
+    ) -> None:
+        self._thinking = False
+        try:
+            if answer and answer.error:
+                work = deliberation.throw(answer.error)
+            else:
+                work = deliberation.send(answer.value if answer else None)
+        except StopIteration as done:
+            self._conclude(done.value)
+        except ReberthError as error:
+            refusal = Refusal(error.code, error.message)
+            self._conclude(
+                Decision(Outcome(refused=refusal, bad_input=isinstance(error, BadInput)))
+            )
+        except Exception as error:  # Left in the stream, it would bring down every leader in turn.
+            self._conclude(Decision(Outcome(refused=Refusal("internal-error", repr(error)))))
+        else:
+            self._thinking = True
+            self._ctx.think(work, lambda answer: self._advance(deliberation, answer))
+
+    def _conclude(self, decision: Decision) -> None:
+        command, outcome = self._queue.popleft(), decision.outcome
+        if not command.dry_run:
+            outcome = self._carry_out(command, decision)
+        answer = replace(outcome, id=command.id, position=self._ctx.state.position)
+        self._ctx.turn.outcomes.append(answer)
+
+    def _carry_out(self, command: Command, decision: Decision) -> Outcome:
+        ctx, outcome = self._ctx, decision.outcome
+        actor = command.actor or "unknown"
+        told: dict[str, Any] = {
+            "id": command.id,
+            "command": as_typed(command),
+            "reason": command.reason,
+            "hosts": named_hosts(command),
+            "resources": named_resources(command),
+        }
+        if refusal := outcome.refused:
+            with ctx.because(None, actor):
+                ctx.record(facts.CommandRefused(code=refusal.code, message=refusal.message, **told))
+            return outcome
+        accepted = None
+        if decision.logged:
+            with ctx.because(None, actor):
+                accepted = ctx.record(facts.CommandAccepted(forced=command.force, **told))
+        with ctx.because(accepted, actor):
+            plan = decision.act() if decision.act else None
+        membership.follow(ctx)
+        return replace(outcome, plan=plan or outcome.plan)

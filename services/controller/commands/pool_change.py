@@ -1,0 +1,221 @@
+"""The one way in which a command changes the declared pool."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+from msgspec.structs import replace
+
+from reberth.events import facts
+from reberth.events.commands import Command, Outcome
+from reberth.events.errors import Refused
+from reberth.events.spec import Mode, PoolSpec, ResourceSpec, Wanted
+from reberth.events.steps import Proposal
+from reberth.events.support.text import counted, listing
+from reberth.services.controller.background import settling
+from reberth.services.controller.commands.assessment import Assessment, Case, assess
+from reberth.services.controller.commands.dispatcher import Decision, Deliberation
+from reberth.services.controller.commands.preconditions import deliberate, movers, refused
+from reberth.services.controller.context import Context
+from reberth.services.controller.execution import plans
+from reberth.services.controller.scheduling import leasing
+from reberth.services.planner.reserve.guard import applies
+from reberth.services.planner.situation import PlannerInput
+from reberth.services.planner.verify import verify
+from reberth.services.poolfile.diff import diff
+from reberth.services.projector.definitions import current_spec
+from reberth.services.projector.fold.pool import changed, is_same_guest, is_same_thing
+from reberth.services.projector.state import State
+
+
+@dataclass(frozen=True)
+class PoolChange:
+    change: facts.PoolChanged = field(default_factory=facts.PoolChanged)
+    wanted: dict[str, Wanted] = field(default_factory=dict)  # Only where it changes.
+    mode: Mode | None = None  # Likewise.
+    rules: Collection[str] = ()  # Those that the operator wrote, as against those reworded.
+    released: tuple[str, ...] = ()
+    insist: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+def amend(
+    ctx: Context, command: Command, draft: Callable[[], PoolChange]
+) -> Deliberation[Decision]:
+    """`draft` is asked again whenever the pool has changed under it."""
+
+    def prepare(before: PlannerInput) -> Callable[[], tuple[Assessment, list[str]]]:
+        wanted_change = draft()
+        case = _case(ctx, command, wanted_change, before)
+        return lambda: (assess(case), list(map(str, diff(before.spec, case.after.spec))))
+
+    found, changes = yield from deliberate(ctx, prepare, lambda *_: True)
+    wanted_change, shown = draft(), found.rehearsal or found.proposal
+    _require_safe(ctx.state, wanted_change.change)
+    if shown.refused:
+        return refused(shown.refused, shown)
+    changes += _live_changes(ctx.state, wanted_change, found)
+    declared = [name for name, spec in wanted_change.change.resources.items() if spec]
+    outcome = Outcome(
+        message=counted(len(changes), "change") if changes else "nothing changes",
+        changes=tuple(changes),
+        warnings=(*wanted_change.warnings, *found.warnings),
+        proposal=shown if shown.steps and (command.dry_run or not found.rehearsal) else None,
+        resources=tuple(dict.fromkeys([*declared, *wanted_change.wanted, *movers(found.proposal)])),
+    )
+    return Decision(outcome, partial(_enact, ctx, wanted_change, found))
+
+
+def _case(ctx: Context, command: Command, wanted_change: PoolChange, before: PlannerInput) -> Case:
+    state, change, now = ctx.state, wanted_change.change, ctx.now.wall
+    _require_safe(state, change)
+    if not command.force:
+        _require_watchdogs_fed(state, change)
+    spec = changed(state.spec, change)
+    dropped = {*change.leases, *wanted_change.released}
+    written = {n: each for n, each in change.leases.items() if each and (each.end or now + 1) > now}
+    for name, lease in written.items():
+        if name in before.leases and (lease.start or 0.0) > now:
+            raise Refused("lease", f"lease {name} has started; release it before moving its start")
+    kept = {name: hosts for name, hosts in before.leases.items() if name not in dropped}
+    after = replace(_with_resources(ctx, wanted_change, before, spec), leases=kept)
+    newcomers = [
+        name
+        for name in dict.fromkeys([*change.resources, *wanted_change.wanted])
+        if name in spec.resources
+        and wanted_change.wanted.get(name, None if name in state.resources else "started")
+        == "started"
+    ]
+    return Case(
+        before=before,
+        after=after,
+        expected=leasing.expected(ctx, after) if written else after,
+        now=now,
+        force=command.force,
+        rules=wanted_change.rules,
+        leases=written.keys(),
+        bookings={n: hosts for n, hosts in leasing.bookings(state).items() if n not in dropped},
+        insist=wanted_change.insist,
+        # Where no guard needs to know, starts are planned later, like any other.
+        starts=newcomers if applies(spec) or command.dry_run else [],
+        settling=settling(ctx),
+    )
+
+
+def _with_resources(
+    ctx: Context, wanted_change: PoolChange, before: PlannerInput, spec: PoolSpec
+) -> PlannerInput:
+    """A domain that is adopted or let go keeps running where it is, and keeps using room."""
+    state, homes = ctx.state, dict(before.homes)
+    hosts = {name: each for name, each in before.hosts.items() if name in spec.hosts}
+
+    def unmanage(host: str, memory: int, cpus: int) -> None:
+        was = hosts[host]
+        memory, cpus = was.unmanaged_memory + memory, was.unmanaged_cpus + cpus
+        hosts[host] = replace(was, unmanaged_memory=memory, unmanaged_cpus=cpus)
+
+    running = {domain: host for host in hosts for domain in state.hosts[host].others}
+    for name, new in wanted_change.change.resources.items():
+        old = state.spec.resources.get(name)
+        if old and not new and (home := homes.pop(name, None)) in hosts and old.driver == "libvirt":
+            unmanage(str(home), old.memory, old.cpus)
+        elif new and not old and new.driver == "libvirt" and (new.domain or name) in running:
+            homes[name] = running[new.domain or name]
+            domain = state.hosts[homes[name]].others[new.domain or name]
+            unmanage(homes[name], -domain.memory, -domain.cpus)
+    wanted = wanted_change.wanted
+    ignored = {name for name in wanted if wanted[name] == "ignored" and name in homes}
+    return replace(
+        before,
+        spec=spec,
+        hosts=hosts,
+        homes={name: host for name, host in homes.items() if wanted.get(name) != "stopped"},
+        pinned=before.pinned | dict.fromkeys(ignored, "is ignored"),
+        unprotected=before.unprotected.difference(wanted) | ignored,
+    )
+
+
+def _require_safe(state: State, change: facts.PoolChanged) -> None:
+    """Forgetting who may hold a resource could run it twice, so --force does not help here."""
+    for name in (name for name, spec in change.hosts.items() if spec is None):
+        host = state.hosts[name]
+        if host.holds:
+            remedy = "drain it" if host.state == "up" else "fence it, or use confirm-off"
+            raise Refused("host-in-use", f"{name} holds {listing(host.holds)}; {remedy} first")
+        ends = [(each.source, each.to) for r in state.resources.values() if (each := r.migration)]
+        planned = [plan.hosts for plan in state.plans.values()]
+        if host.claims or host.fencing or any(name in hosts for hosts in (*ends, *planned)):
+            raise Refused("host-in-use", f"a fence or a move involves {name}; let it end first")
+    for name, new in change.resources.items():
+        if (resource := state.resources.get(name)) is None:
+            continue
+        doing = {hold.doing for hold in resource.holds.values()} - {None, "watch"}
+        if new is None and (doing or resource.migration or resource.steps):
+            raise Refused("resource-busy", f"{name} is starting, stopping or moving; let it settle")
+        if new and resource.holds and not _can_change_in_place(state, name, new, change):
+            message = f"stop {name} before changing its driver, domain, UUID or agent"
+            raise Refused("resource-busy", message)
+
+
+def _can_change_in_place(
+    state: State, name: str, new: ResourceSpec, change: facts.PoolChanged
+) -> bool:
+    if name not in change.redefined:
+        return is_same_thing(name, state.spec.resources[name], new)
+    current = current_spec(state, name)
+    return is_same_thing(name, current, new) and is_same_guest(name, current, current, new)
+
+
+def _require_watchdogs_fed(state: State, change: facts.PoolChanged) -> None:
+    for name, new in change.hosts.items():
+        host = state.hosts.get(name)
+        if not (host and host.alive and host.watchdog_armed):
+            continue
+        device = state.spec.hosts[name].watchdog
+        if device and device != (new and new.watchdog):
+            harm = f"{name} would reset, as its watchdog would no longer be fed"
+            raise Refused("watchdog-armed", f"{harm}; drain it and stop its agent first")
+
+
+def _live_changes(state: State, wanted_change: PoolChange, found: Assessment) -> list[str]:
+    lines = [f'~ pool: mode "{state.mode}" -> "{wanted_change.mode}"'] if wanted_change.mode else []
+    lines += [
+        f'~ resource {name}: state "{state.resources[name].wanted}" -> "{wanted}"'
+        for name, wanted in wanted_change.wanted.items()
+        if name in state.resources
+    ]
+    lines += [f"- lease {name}" for name in wanted_change.released]
+    for name, hosts in found.booked.items():
+        old, spec = state.leases.get(name), wanted_change.change.leases[name]
+        if (old and old.state == "ended") or (
+            spec and spec.count and (not old or old.hosts != hosts)
+        ):
+            lines.append(f"~ lease {name}: hosts {listing(hosts)}")
+    return lines
+
+
+def _enact(ctx: Context, wanted_change: PoolChange, found: Assessment) -> int | None:
+    state, change = ctx.state, wanted_change.change
+    for name in wanted_change.released:
+        leasing.end(ctx, name, "an operator released it")
+    for name in (name for name, lease in change.leases.items() if lease is None):
+        if state.leases[name].state == "active":
+            leasing.end(ctx, name, "it was taken out of the pool")
+        leasing.clear_alerts(ctx, name)
+    if change != facts.PoolChanged():
+        ctx.record(change)
+    if wanted_change.mode:
+        ctx.record(facts.ModeSet(mode=wanted_change.mode))
+    for name, wanted in wanted_change.wanted.items():
+        ctx.record(facts.ResourceWanted(resource=name, state=wanted, why="as applied"))
+    for name, hosts in found.booked.items():
+        if name in found.started and state.leases[name].state == "future":
+            ctx.record(facts.LeaseStarted(lease=name, hosts=hosts))
+        elif state.leases[name].hosts != hosts:
+            leasing.reserve(ctx, {name: hosts})
+    steps = found.proposal.steps
+    # What cannot be done at once, or no longer holds, is planned again by those who keep watch.
+    if not steps or not state.armed or state.doubt or verify(ctx.situation(forgive=True), steps):
+        return None
+    kind = "start" if all(step.op == "start" for step in steps) else "repair"
+    return plans.make(ctx, kind, "the pool was changed", Proposal(steps))

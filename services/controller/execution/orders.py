@@ -1,0 +1,106 @@
+"""Logs each order before a worker sees it, and issues it again until it ends (safety rule 2)."""
+
+from reberth.events import facts
+from reberth.events.jobs import Job
+from reberth.events.orders import Order, OrderOp
+from reberth.events.spec import Op, ResourceSpec
+from reberth.events.support.text import listing
+from reberth.services.controller.context import Context
+
+SEND_AGAIN = 2.0
+OVERDUE = 30.0  # Beyond the op's own timeout.
+_TIMEOUT_OF: dict[OrderOp, Op] = {"start": "start", "stop": "stop", "migrate": "migrate"}
+
+
+class _Unsent(dict[int, int]):
+    """For each plan, the position of its first order of this turn."""
+
+
+def issue(
+    ctx: Context,
+    op: OrderOp,
+    name: str,
+    host: str,
+    *,
+    peer: str | None = None,
+    plan: int = 0,
+    step: int = 0,
+    cause: int | None = None,
+) -> facts.Ordered:
+    target = ctx.state.hosts[host]
+    order = facts.Ordered(
+        op=op,
+        resource=name,
+        host=host,
+        boot=target.boot,
+        incarnation=target.incarnation,
+        generation=ctx.state.generation + 1,
+        peer=peer,
+        plan=plan,
+        step=step,
+    )
+    ctx.memo(_Unsent).setdefault(plan, ctx.record(order, cause))
+    return order
+
+
+def watch(ctx: Context, name: str, host: str, peer: str | None = None) -> None:
+    """Ask whether the resource is there, unless the host has only just said that it cannot tell."""
+    if not ctx.timers.running(("resource", name, f"ask {host}")):
+        issue(ctx, "watch", name, host, peer=peer)
+
+
+def forget(ctx: Context, name: str, host: str) -> None:
+    """It changes nothing on the host, and the next inventory shows if it was lost."""
+    if not ctx.timers.every(("pool", f"{host}/{name}", "forget"), SEND_AGAIN):
+        return
+    logged = issue(ctx, "forget", name, host)
+    order = Order(
+        op="forget",
+        resource=name,
+        host=host,
+        identity=ctx.state.hosts[host].identity,
+        boot=logged.boot,
+        incarnation=logged.incarnation,
+        generation=logged.generation,
+        position=logged.position,
+        spec=ResourceSpec(),
+    )
+    ctx.turn.notices.append((host, order))
+
+
+def can_take_orders(ctx: Context, name: str, host: str) -> bool:
+    target = ctx.state.hosts[host]
+    blind = ctx.state.spec.resources[name].driver in target.machine.blind
+    return target.state == "up" and not target.agent_left and not blind
+
+
+def dispatch(ctx: Context) -> None:
+    """Ask the workers to send what is new, and now and then all that is still open."""
+    unsent, hosts = ctx.memo(_Unsent), ctx.state.hosts
+    for plan, orders in ctx.index.orders.items():
+        if not any(hosts[order.host].state == "up" for order in orders.values()):
+            continue
+        if ctx.timers.every(("pool", str(plan), "orders"), SEND_AGAIN + len(orders) / 1000):
+            ctx.turn.jobs.append(Job("advance", f"{plan}/0"))
+        elif plan in unsent:
+            ctx.turn.jobs.append(Job("advance", f"{plan}/{unsent[plan]}"))
+    unsent.clear()
+
+
+def review(ctx: Context) -> None:
+    open_orders = ctx.index.orders
+    if open_orders and not ctx.timers.every(("pool", "", "overdue"), 10, background=True):
+        return
+    late = {
+        order.host
+        for orders in open_orders.values()
+        for order in orders.values()
+        if ctx.state.hosts[order.host].state == "up" and _is_overdue(ctx, order)
+    }
+    message = f"orders to {listing(sorted(late))} have had no answer; is a worker running?"
+    ctx.alert("order-overdue", "", message if late else None)
+
+
+def _is_overdue(ctx: Context, order: facts.Ordered) -> bool:
+    timeout = ctx.state.spec.resources[order.resource].timeout(_TIMEOUT_OF.get(order.op, "monitor"))
+    return ctx.now.wall - order.at > timeout + OVERDUE

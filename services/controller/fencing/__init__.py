@@ -1,0 +1,1 @@
+"""Whether to cut a host's power, and what proves that it is off."""

@@ -1,0 +1,1 @@
+"""Each guest's one definition, and the start gate."""

@@ -1,0 +1,285 @@
+"""Keeps one definition per guest: on its holder, copied to the pool, and on no other host."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from reberth.events import facts
+from reberth.events.definitions import Definition, Summary
+from reberth.events.orders import Define, Describe, EnableAutostart, Undefine
+from reberth.events.reports import Described
+from reberth.events.support.text import listing
+from reberth.services.controller.context import Context
+from reberth.services.controller.execution import orders
+from reberth.services.controller.guests import learning
+from reberth.services.controller.guests.learning import Copy, News
+from reberth.services.controller.resources import failures
+from reberth.services.domains.description import describe
+from reberth.services.domains.identity import Identity
+from reberth.services.projector.definitions import current_spec, defined_on
+from reberth.services.projector.state import Host, Resource
+
+SEND_AGAIN = 1.0
+AFTER_REJECTION = 10.0
+
+
+@dataclass
+class _Reported:
+    """The domains that the agents have told this leader of."""
+
+    by_host: dict[str, dict[str, Summary]] = field(default_factory=lambda: defaultdict(dict))
+    places: dict[str, dict[tuple[str, str], None]] = field(default_factory=dict)  # By UUID or name.
+    unreviewed: dict[str, None] = field(default_factory=dict)  # Resources.
+    first_found_on: dict[str, str] = field(default_factory=dict)  # For those that have never run.
+    logged: dict[tuple[str, str], object] = field(default_factory=dict)  # By resource and host.
+    blocked_on: dict[str, object] = field(
+        default_factory=dict
+    )  # What each last failed to boot from.
+
+
+def take_all(ctx: Context, host: str, summaries: dict[str, Summary]) -> None:
+    for uuid in {**ctx.memo(_Reported).by_host[host], **summaries}:
+        take(ctx, host, uuid, summaries.get(uuid))
+
+
+def take(ctx: Context, host: str, uuid: str, summary: Summary | None) -> None:
+    reported = ctx.memo(_Reported)
+    old = reported.by_host[host].pop(uuid, None)
+    if summary:
+        reported.by_host[host][uuid] = summary
+    if old != summary:
+        ctx.dirty = True
+        if ctx.state.hosts[host].owed_autostart:
+            ctx.reconsider(host)
+    for key in (uuid, old.name) if old else ():
+        reported.places[key].pop((host, uuid), None)
+    for key in (uuid, summary.name) if summary else ():
+        reported.places.setdefault(key, {})[host, uuid] = None
+    for each in filter(None, (old, summary)):
+        if name := ctx.index.guest(each.name, Identity(uuid, each.disk)):
+            reported.unreviewed[name] = None
+
+
+def described(ctx: Context, host: str, report: Described) -> None:
+    take(ctx, host, report.uuid, report.summary)
+    name = ctx.index.guest(report.summary.name, Identity(report.uuid, report.summary.disk))
+    if name and (copy := _original(ctx, name)) == (host, report.uuid, report.summary) and copy:
+        _learn(ctx, name, copy, report.definition)
+
+
+def note(ctx: Context, name: str) -> None:
+    reported = ctx.memo(_Reported)
+    if reported.places or ctx.state.alerts:
+        reported.unreviewed[name] = None
+
+
+def decide(ctx: Context) -> None:
+    reported = ctx.memo(_Reported)
+    names, reported.unreviewed = reported.unreviewed, {}
+    for name in names:
+        if name in ctx.state.resources:
+            _review(ctx, name, ctx.state.resources[name])
+        _alert(ctx, name)
+
+
+def copies(ctx: Context, name: str) -> list[Copy]:
+    """The guest's domains on the hosts that are not proven off."""
+    reported, hosts, index = ctx.memo(_Reported), ctx.state.hosts, ctx.index
+    places = {
+        at: None for key in index.identities.get(name, ()) for at in reported.places.get(key, ())
+    }
+    found = (Copy(host, uuid, reported.by_host[host][uuid]) for host, uuid in places)
+    return [
+        each
+        for each in found
+        if each.host in hosts
+        and hosts[each.host].alive
+        and index.guest(each.summary.name, Identity(each.uuid, each.summary.disk)) == name
+    ]
+
+
+def is_being_fetched(ctx: Context, name: str) -> bool:
+    """Whether a host that can answer has a change that the pool lacks. A start waits for it."""
+    copy = _original(ctx, name)
+    return bool(copy and _answers(ctx, name, copy.host) and _news(ctx, name, copy).to_fetch)
+
+
+def choose_original(ctx: Context, name: str) -> None:
+    """For a guest that has never run in the pool, once every host has said what it has."""
+    resource, reported = ctx.state.resources[name], ctx.memo(_Reported)
+    if resource.last_host or resource.holds or name in reported.first_found_on:
+        return
+    hosts = [each.host for each in copies(ctx, name) if not each.summary.departed]
+    named = ctx.state.spec.resources[name].host
+    if named in hosts or len(hosts) == 1:
+        reported.first_found_on[name] = named if named and named in hosts else hosts[0]
+        reported.unreviewed[name], ctx.dirty = None, True
+
+
+def _original(ctx: Context, name: str) -> Copy | None:
+    """The domain whose definition is the guest's."""
+    resource = ctx.state.resources[name]
+    if resource.duplicated:
+        return None
+    host = defined_on(resource)
+    if resource.seen_on and not resource.migration:
+        host = resource.seen_on[0]
+    elif resource.last_host is None:
+        host = ctx.memo(_Reported).first_found_on.get(name)
+    there = [each for each in copies(ctx, name) if each.host == host]
+    # What a guest left behind speaks for it only on the host that the pool last learned from.
+    known = resource.definition and resource.definition.host == host
+    there = [each for each in there if each.summary.active or known or not resource.seen_on]
+    return max(there, key=lambda each: each.summary.active, default=None)
+
+
+def _answers(ctx: Context, name: str, host: str) -> bool:
+    return orders.can_take_orders(ctx, name, host) and host not in ctx.liveness.silent
+
+
+def _news(ctx: Context, name: str, copy: Copy) -> News:
+    resource = ctx.state.resources[name]
+    return learning.news_in(
+        copy, resource, current_spec(ctx.state, name), _may_touch(ctx, resource)
+    )
+
+
+def _may_touch(ctx: Context, resource: Resource) -> bool:
+    return ctx.state.armed and resource.wanted != "ignored"
+
+
+def _review(ctx: Context, name: str, resource: Resource) -> None:
+    if not resource.search:
+        choose_original(ctx, name)
+    original = _original(ctx, name)
+    if original and (news := _news(ctx, name, original)).to_fetch:
+        if _is_due(ctx, name, original, "describe"):
+            ctx.turn.notices.append((original.host, Describe(uuid=original.uuid)))
+        return
+    if original and news.details:
+        _learn(ctx, name, original, Definition())
+    if resource.halted and resource.halted.unsafe:
+        _retry_blocked(ctx, name, resource, original)
+    elif resource.seen_on:
+        ctx.memo(_Reported).blocked_on.pop(name, None)
+    if not original or original.summary.departed or resource.migration:
+        return
+    if _may_touch(ctx, resource) and not ctx.state.doubt:
+        _define(ctx, name, original, news)
+        for copy in copies(ctx, name) if original.summary.xml else ():
+            if copy.host != original.host:
+                _undefine(ctx, name, copy)
+
+
+def _learn(ctx: Context, name: str, copy: Copy, body: Definition) -> None:
+    state, news = ctx.state, _news(ctx, name, copy)
+    resource, applied = state.resources[name], state.spec.resources[name]
+    if not (news.to_fetch or news.details):
+        return
+    event = learning.learned(name, copy, body, news, resource, current_spec(state, name))
+    was = resource.definition.size if resource.definition else _size_in(applied.xml)
+    ctx.memo(_Reported).first_found_on.pop(name, None)
+    with ctx.because(None, f"agent:{copy.host}"):
+        position = ctx.record(event)
+        declared = applied.memory, applied.cpus
+        if event.size and (room := learning.room_for(declared, was, event.size)) != declared:
+            resized = replace(applied, memory=room[0], cpus=room[1])
+            ctx.record(facts.PoolChanged(resources={name: resized}), position)
+
+
+def _size_in(xml: str | None) -> tuple[int, int]:
+    return describe(xml)[2:] if xml else (0, 0)
+
+
+def _define(ctx: Context, name: str, copy: Copy, news: News) -> None:
+    state, summary = ctx.state, copy.summary
+    stored, xml = state.resources[name].definition, current_spec(state, name).xml
+    settled = summary.xml and summary.basis and not (news.replaces or summary.problem)
+    if settled or stored is None or not _is_due(ctx, name, copy, "define"):
+        return
+    if news.replaces or not summary.xml:
+        _log(ctx, name, copy, "replace" if summary.xml else "make-persistent")
+    chore = Define(
+        resource=name,
+        uuid=copy.uuid,
+        boot=state.hosts[copy.host].boot,
+        generation=state.generation,
+        xml=xml,
+        confirmed=stored.confirmed,
+        replaces=news.replaces,
+        snapshots=stored.snapshots,
+        guest_state=state.spec.settings.guest_state,
+    )
+    ctx.turn.notices.append((copy.host, chore))
+
+
+def _undefine(ctx: Context, name: str, copy: Copy) -> None:
+    state, summary = ctx.state, copy.summary
+    if summary.active or copy.host in state.resources[name].holds:
+        return
+    if _is_due(ctx, name, copy, "undefine"):
+        if not summary.departed:
+            _log(ctx, name, copy, "undefine")
+        stamp = {"boot": state.hosts[copy.host].boot, "generation": state.generation}
+        chore = Undefine(resource=name, uuid=copy.uuid, digest=summary.xml, **stamp)
+        ctx.turn.notices.append((copy.host, chore))
+
+
+def _is_due(ctx: Context, name: str, copy: Copy, what: str) -> bool:
+    """Asked again until a report shows that it is done. A host that cannot answer is no hurry."""
+    answers = _answers(ctx, name, copy.host)
+    stuck = not answers or (bool(copy.summary.problem) and what != "describe")
+    wait, token = AFTER_REJECTION if stuck else SEND_AGAIN, (copy.summary, answers)
+    key = f"{what} {copy.host} {copy.uuid}"
+    return ctx.timers.every(("resource", name, key), wait, token, background=stuck) and answers
+
+
+def _log(ctx: Context, name: str, copy: Copy, action: facts.DefinitionAction) -> None:
+    logged, about = (
+        ctx.memo(_Reported).logged,
+        (action, copy.summary.xml, ctx.state.resources[name].cause),
+    )
+    if logged.get((name, copy.host)) != about:
+        logged[name, copy.host] = about
+        ctx.record(facts.DefinitionOrdered(resource=name, host=copy.host, action=action))
+
+
+def _retry_blocked(ctx: Context, name: str, resource: Resource, original: Copy | None) -> None:
+    """Once for each new definition, and for each boot of the host that has the guest's own."""
+    stored, tried = resource.definition, ctx.memo(_Reported).blocked_on
+    boot = original and _answers(ctx, name, original.host) and ctx.state.hosts[original.host].boot
+    now = current_spec(ctx.state, name).xml, stored and stored.live_disks, boot or 0
+    before, tried[name] = tried.get(name), now
+    if before != now and (boot or before) and resource.halted:
+        failures.clear(ctx, resource.halted, "its definition may be known better now")
+
+
+def _alert(ctx: Context, name: str) -> None:
+    resource = ctx.state.resources.get(name)
+    found = copies(ctx, name) if resource else []
+    problems = [f"on {each.host}: {each.summary.problem}" for each in found if each.summary.problem]
+    ctx.alert("resource-definition", name, f"{name}, {listing(problems)}" if problems else None)
+    overruled = resource and resource.definition and resource.definition.overruled
+    message = (
+        f"{name} was changed on its host before the XML of the last `apply` got there, and that "
+        "change stands. Apply the file again to see the difference"
+    )
+    ctx.alert("resource-overruled", name, message if overruled else None)
+
+
+def restore_autostart(ctx: Context, name: str, host: Host) -> None:
+    """A guest that leaves the pool gets back the autostart that it came with."""
+    if not host.owed_autostart or host.state != "up" or not ctx.state.armed:
+        return
+    summaries = ctx.memo(_Reported).by_host[name]
+    current = ctx.liveness.by_host[name].revision is not None and not host.machine.blind
+    for uuid, domain in list(host.owed_autostart.items()) if current else ():
+        summary = summaries.get(uuid)
+        if summary is None or summary.autostart or uuid in ctx.index.by_uuid:
+            done = bool(summary and summary.autostart)
+            ctx.record(facts.AutostartRestored(host=name, uuid=uuid, domain=domain, done=done))
+        elif ctx.timers.every(
+            ("host", name, f"autostart {uuid}"), AFTER_REJECTION, background=True
+        ):
+            ctx.turn.notices.append((name, EnableAutostart(boot=host.boot, uuid=uuid)))

@@ -1,0 +1,1 @@
+"""What the agents report, and what their silence means."""

@@ -1,0 +1,175 @@
+"""Whose word a report is, and whether it still counts (safety rule 4)."""
+
+from reberth.events import facts, reports
+from reberth.events.orders import Survey
+from reberth.events.reports import Report
+from reberth.services.controller.context import Context
+from reberth.services.controller.fencing import watchdog
+from reberth.services.controller.guests import definitions, start_gate
+from reberth.services.controller.hosts import inventory, log_loss
+from reberth.services.controller.hosts.liveness import HostLiveness
+from reberth.services.controller.resources import locate
+from reberth.services.projector.state import Host
+
+
+def hear(ctx: Context, name: str, report: Report) -> None:
+    host = ctx.state.hosts.get(name)
+    if host is None:
+        ctx.liveness.undeclared[name] = ctx.now.monotonic
+        return
+    signs = ctx.liveness.by_host[name]
+    newcomer = not _is_current(host, report)
+    if newcomer and not _admit(ctx, name, host, report):
+        return
+    if report.seq <= signs.seq:
+        return
+    signs.seq = report.seq
+    sign_of_life(ctx, name)
+    match report:
+        case reports.Heartbeat():
+            _heartbeat(ctx, name, signs, report)
+        case reports.Inventory():
+            signs.revision = report.revision
+            log_loss.check_position(ctx, name, report.position)
+            definitions.take_all(ctx, name, report.definitions)
+            start_gate.reported(ctx, name, report.protection)
+            inventory.take(ctx, name, report)
+            ctx.dirty = True
+            if newcomer:  # It has missed the surveys so far, and only now are its drivers known.
+                locate.ask(ctx, [name])
+        case reports.Update():
+            _follow_revision(signs, report)
+            inventory.reconcile(ctx, name, report.resource, report.seen)
+        case reports.Redefined():
+            _follow_revision(signs, report)
+            definitions.take(ctx, name, report.uuid, report.summary)
+        case reports.Described():
+            definitions.described(ctx, name, report)
+        case reports.Goodbye() if not host.agent_left:
+            ctx.record(facts.AgentLeft(host=name))
+
+
+def _follow_revision(signs: HostLiveness, report: Report) -> None:
+    signs.revision = report.revision if signs.revision == report.revision - 1 else None
+
+
+def sign_of_life(ctx: Context, name: str) -> None:
+    liveness, now = ctx.liveness, ctx.now
+    signs = liveness.by_host[name]
+    if not signs.trusted or name in liveness.silent:
+        ctx.reconsider(name)
+    gap = now.monotonic - signs.since
+    if signs.trusted and gap > liveness.worst_gaps.get(name, 0) and ctx.state.hosts[name].alive:
+        liveness.worst_gaps[name] = gap
+    liveness.restart_silence(name, now.monotonic)
+    signs.trusted, signs.heard_at = True, now.wall
+
+
+def _heartbeat(ctx: Context, name: str, signs: HostLiveness, beat: reports.Heartbeat) -> None:
+    signs.progress = beat.progress
+    if beat.revision != signs.revision:
+        signs.revision = None
+        ask_inventory(ctx, name)
+    elif beat.surveyed != signs.echo:
+        signs.echo = beat.surveyed
+        locate.answered(ctx, signs, beat.surveyed)
+    if ctx.state.spec.hosts[name].fence:
+        watchdog.renew(ctx, name, beat)
+
+
+def ask_inventory(ctx: Context, name: str) -> None:
+    interval = ctx.state.spec.settings.heartbeat
+    if ctx.timers.every(("pool", name, "inventory"), 2 * interval):
+        ctx.turn.notices.append((name, Survey(full=True, heartbeat=interval)))
+
+
+def _is_current(host: Host, report: Report) -> bool:
+    return (
+        report.incarnation == host.incarnation
+        and report.boot == host.boot
+        and report.identity == host.identity
+        and host.alive
+    )
+
+
+def _admit(ctx: Context, name: str, host: Host, report: Report) -> bool:
+    """Take in a new boot or incarnation, which counts only once its inventory is here."""
+    stranger = is_stranger(host, report)
+    if stranger and (host.alive or ctx.alerting("name-conflict", name)):
+        _name_conflict(ctx, name)
+        return False
+    if not stranger and is_retired(host, report):
+        _heard_from_the_dead(ctx, name, report)
+        return False
+    if not stranger and (report.boot, report.incarnation) < (host.boot, host.incarnation):
+        return False
+    if not isinstance(report, reports.Inventory):
+        sign_of_life(ctx, name)
+        ask_inventory(ctx, name)
+        return False
+    if report.boot == host.boot and not stranger:
+        ctx.record(facts.AgentRestarted(host=name, incarnation=report.incarnation))
+    elif host.boot and report.boot_id in (host.boot_id, *host.retired):
+        _heard_from_the_dead(ctx, name, report)
+        return False
+    else:
+        _join(ctx, name, host, report)
+    ctx.liveness.by_host[name].seq = -1
+    return True
+
+
+def is_stranger(host: Host, report: Report) -> bool:
+    return bool(host.boot) and report.identity != host.identity
+
+
+def is_retired(host: Host, report: Report) -> bool:
+    return report.boot < host.boot or (report.boot == host.boot and host.state == "fenced")
+
+
+def _join(ctx: Context, name: str, host: Host, report: reports.Inventory) -> None:
+    if host.alive and host.boot:
+        evidence = f"boot {report.boot} of the same machine has sent its inventory"
+        proof = facts.HostFenced(host=name, boot=host.boot, proof="later-boot", evidence=evidence)
+        ctx.record(proof, host.cause if host.state == "lost" else None)
+    joined = facts.HostJoined(
+        host=name,
+        boot=report.boot,
+        incarnation=report.incarnation,
+        boot_id=report.boot_id,
+        identity=report.identity,
+    )
+    ctx.record(joined)
+    ctx.alert("retired-boot", name, None)
+
+
+def _name_conflict(ctx: Context, name: str) -> None:
+    ctx.timers.cancel(("host", name, "name-conflict"))
+    ctx.reconsider(name)
+    ctx.alert(
+        "name-conflict",
+        name,
+        f"two machines claim to be {name}; it takes no new work and is not fenced automatically. "
+        "Stop the agent that has the wrong name. If the host was reinstalled, stop its agent, run "
+        f"`reberth confirm-off {name}`, and start the agent once this alert is over",
+    )
+
+
+def _heard_from_the_dead(ctx: Context, name: str, report: Report) -> None:
+    """A few reports may have been on their way. If they go on, the proof was false."""
+    patience = ctx.state.spec.settings.host_timeout
+    token = report.boot, ctx.state.hosts[name].cause
+    if ctx.timers.elapsed(("pool", name, "retired-boot"), patience, token, background=True):
+        ctx.alert(
+            "retired-boot",
+            name,
+            f"boot {report.boot} of {name} was proven off but is still heard, so its resources "
+            "may be running twice. Reboot it, and check which machine its fence device controls",
+        )
+
+
+def review_conflict(ctx: Context, name: str) -> None:
+    """The conflict is over once the other machine has been quiet for a while."""
+    if ctx.alerting("name-conflict", name):
+        quiet = 2 * ctx.state.spec.settings.host_timeout
+        if ctx.timers.elapsed(("host", name, "name-conflict"), quiet, background=True):
+            ctx.alert("name-conflict", name, None)

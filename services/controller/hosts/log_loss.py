@@ -1,0 +1,96 @@
+"""After Redis may have lost its tail, nothing gets a new holder for a while (safety rule 8)."""
+
+from dataclasses import dataclass, field
+
+from reberth.events import facts
+from reberth.events.support.text import listing
+from reberth.services.controller.context import Context
+from reberth.services.controller.resources import locate
+from reberth.services.controller.turn import Elected
+
+
+@dataclass
+class _Inquiry:
+    doubt: int | None = None
+    survey: int = 0
+    stopped_on: dict[str, str] = field(default_factory=dict)
+
+
+def take_over(ctx: Context, elected: Elected) -> None:
+    doubtful = may_be_lost(ctx.state.server, elected)
+    position = ctx.record(facts.LeaderElected(leader=elected.leader, server=elected.server))
+    if doubtful:
+        ctx.record(facts.HistoryDoubted(reason="Redis has restarted or changed primary"), position)
+
+
+def may_be_lost(server: str, elected: Elected) -> bool:
+    return server not in ("", elected.server) and not elected.intact
+
+
+def check_position(ctx: Context, host: str, position: int) -> None:
+    """An agent repeats its position until its next order, and that is no further loss."""
+    signs = ctx.liveness.by_host[host]
+    repeated, signs.acted_on = position == signs.acted_on, position
+    if position > ctx.state.position and not repeated and not ctx.state.doubt:
+        reason = f"{host} has acted on position {position}, which the log no longer has"
+        ctx.record(facts.HistoryDoubted(reason=reason))
+
+
+def stopped_in_place(ctx: Context, order: facts.Ordered) -> None:
+    """A host that held the resource after the doubt arose may start it again."""
+    if ctx.state.doubt and order.position > ctx.state.doubt:
+        _inquiry(ctx).stopped_on[order.resource] = order.host
+
+
+def place_to_restart(ctx: Context, name: str) -> str | None:
+    return _inquiry(ctx).stopped_on.get(name)
+
+
+def allows_start(ctx: Context, name: str, host: str) -> bool:
+    return not ctx.state.doubt or place_to_restart(ctx, name) == host
+
+
+def awaits(ctx: Context, name: str) -> bool:
+    doubt, host, signs = ctx.state.doubt, ctx.state.hosts[name], ctx.liveness.by_host[name]
+    if not doubt or (host.state == "fenced" and host.off_since > doubt):
+        return False
+    if host.alive and signs.surveyed >= _inquiry(ctx).survey and not host.machine.blind:
+        return False
+    specs = ctx.state.spec.resources.values()
+    return not (signs.libvirt_answers and all(each.driver == "libvirt" for each in specs))
+
+
+def _inquiry(ctx: Context) -> _Inquiry:
+    inquiry = ctx.memo(_Inquiry)
+    if inquiry.doubt != ctx.state.doubt:
+        inquiry.doubt, inquiry.stopped_on = ctx.state.doubt, {}
+        inquiry.survey = locate.next_number(ctx)
+        for signs in ctx.liveness.silent.values():
+            signs.forget_findings()
+        ctx.timers.cancel(("pool", "", "inquiry"))
+    return inquiry
+
+
+def decide(ctx: Context) -> None:
+    doubt = ctx.state.doubt
+    if not doubt:
+        return
+    _inquiry(ctx)
+    awaited = [name for name in ctx.state.hosts if awaits(ctx, name)]
+    if not awaited:
+        for name in ctx.liveness.silent:
+            locate.record_libvirt_sightings(ctx, name)
+        ctx.record(facts.HistoryTrusted(), doubt)
+        ctx.alert("history-doubted", "", None)
+        return
+    beating = [name for name in awaited if name not in ctx.liveness.silent]
+    if ctx.timers.every(("pool", "", "inquiry"), locate.ASK_AGAIN, background=not beating):
+        locate.ask(ctx, awaited)
+        ctx.alert(
+            "history-doubted",
+            "",
+            f"the log may have lost its end, so nothing gets a new host until every host has "
+            f"reported or is proven off. Awaited: {listing(awaited)}. "
+            "Use `reberth confirm-off` for a host that is off",
+            doubt,
+        )

@@ -1,0 +1,122 @@
+"""Counts a failure, and sets off what its rung calls for."""
+
+from reberth.events import facts
+from reberth.events.reports import Severity
+from reberth.events.spec import Op
+from reberth.events.support.text import duration
+from reberth.services.controller.context import Context
+from reberth.services.controller.resources import restart_policy
+from reberth.services.controller.resources.restart_policy import Rung
+from reberth.services.projector import devices
+from reberth.services.projector.state import Hold, Resource
+
+STREAK_ENDS = 600.0  # A resource that lasts this long is restarted at once again.
+LONGEST_MESSAGE = 1000
+
+
+class _Streaks(dict[str, tuple[int, float]]):
+    """How many failures each resource has had in a row, and when the last one was."""
+
+
+def counts(resource: Resource, hold: Hold) -> bool:
+    """A monitor that fails while the resource is already being dealt with is no news."""
+    return resource.should_run and hold.verdict is None
+
+
+def fail(
+    ctx: Context,
+    name: str,
+    host: str,
+    op: Op,
+    message: str,
+    severity: Severity = "soft",
+    *,
+    cause: int | None = None,
+    posted: bool = False,
+) -> facts.OpFailed:
+    count, rung = next_rung(ctx, name, host, op, severity)
+    event = facts.OpFailed(
+        resource=name,
+        host=host,
+        op=op,
+        message=message[:LONGEST_MESSAGE],
+        count=count,
+        action=rung.action,
+        rung=f"{op} failure {count} on {host}: {rung.words}",
+        posted=posted,
+        unsafe=severity == "unsafe",
+    )
+    position = ctx.record(event, cause)
+    target = ctx.state.hosts[host]
+    if rung.action == "standby" and target.service in ("open", "cordoned"):
+        why = f"{op} of {name} failed"
+        ctx.record(facts.ServiceSet(host=host, service="standby", why=why), position)
+    elif rung.action == "fence" and not target.condemned:
+        ctx.record(facts.HostCondemned(host=host, resource=name), position)
+    if op == "stop":
+        ctx.timers.start(("resource", name, "stop-again"), max(1.0, _back_off(ctx, name)))
+    elif rung.action == "restart" and (delay := _back_off(ctx, name)):
+        ctx.timers.start(("resource", name, "back-off"), delay)
+    return event
+
+
+def next_rung(
+    ctx: Context, name: str, host: str, op: Op, severity: Severity = "soft"
+) -> tuple[int, Rung]:
+    earlier = ctx.state.resources[name].failures.get(host, {}).get(op)
+    count = earlier.count + 1 if earlier else 1
+    rung = restart_policy.rung(ctx.state.spec.resources[name], op, count, severity)
+    if not ctx.state.armed and rung.action not in ("ignore", "retry"):
+        return count, Rung("ignore", f"would {rung.words}, but the pool is not armed")
+    if rung.action == "fence" and (why := why_not_fence(ctx, name, host)):
+        return count, Rung("block", f"block rather than fence, as {why}")
+    return count, rung
+
+
+def why_not_fence(ctx: Context, name: str, host: str) -> str | None:
+    """The brake on escalations: bad resources must not fence host after host."""
+    hosts = ctx.state.hosts
+    if not (devices.usable_levels(ctx.state, host) or hosts[host].machine.watchdog):
+        return f"{host} has no fence device"
+    if hosts[host].condemned:
+        return None
+    for failure in ctx.state.resources[name].all_failures():
+        if failure.action == "fence":
+            return f"it has already had {failure.host} fenced"
+    if not any(each.state == "up" for other, each in hosts.items() if other != host):
+        return "no other host is up"
+    out = 1 + sum(bool(each.condemned) for each in hosts.values())
+    if out >= 2 and 2 * out >= sum(not each.drained for each in hosts.values()):
+        return "failures would have half the pool fenced"
+    return None
+
+
+def _back_off(ctx: Context, name: str) -> float:
+    streaks, now = ctx.memo(_Streaks), ctx.now.monotonic
+    streak, last = streaks.get(name, (0, now))
+    streaks[name] = (streak + 1 if now - last < STREAK_ENDS else 1), now
+    return restart_policy.back_off(streaks[name][0])
+
+
+def clear(ctx: Context, failure: facts.OpFailed, why: str, cause: int | None = None) -> None:
+    name = failure.resource
+    ctx.record(
+        facts.FailuresCleared(resource=name, host=failure.host, op=failure.op, why=why), cause
+    )
+    ctx.memo(_Streaks).pop(name, None)
+    ctx.timers.cancel(("resource", name, "back-off"))
+    ctx.timers.cancel(("resource", name, "stop-again"))
+
+
+def expire(ctx: Context, name: str) -> None:
+    """Each op's count, and its ban, expires from that op's latest failure."""
+    timeout = ctx.state.spec.resources[name].failure_timeout
+    if not timeout:
+        return
+    resource = ctx.state.resources[name]
+    for failure in resource.all_failures():
+        if failure.at + timeout <= ctx.now.wall:
+            clear(ctx, failure, f"it expired after {duration(timeout)}", failure.position)
+    if left := resource.all_failures():
+        soonest = min(failure.at for failure in left) + timeout - ctx.now.wall
+        ctx.timers.start(("resource", name, "expiry"), min(soonest, 600), background=True)

@@ -1,0 +1,181 @@
+"""The leader's side of the inboxes. Whatever one agent does to its own, the rest are read."""
+
+import re
+import time
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+
+from reberth.events.redis import inboxes, streams
+from reberth.events.redis.connection import RedisConnection, Request, seconds_in
+from reberth.events.reports import Goodbye, Inspected
+from reberth.services.controller.turn import Heard, Malformed
+
+PAGE = 256
+_REST = 0.1  # After a full page, which bounds how fast one host can make us read.
+_ROUND_EVERY = 0.25
+_TENDED_PER_ROUND = 50
+_SILENT_AFTER = 1.5
+_MOST_UNDECLARED = 5000
+_FRESH = 2.0  # A newly found inbox is read from this long ago.
+_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
+_RECREATED = b""
+
+# KEYS are inboxes, then the same hosts' order streams.
+# Returns each inbox's last id, or nothing for one that took no more reports and was deleted.
+_TEND = """
+local oldest, latest, cap, count = ARGV[1], tonumber(ARGV[2]), ARGV[3], #KEYS / 2
+local function tend(key)
+  local kind = redis.call('TYPE', key).ok
+  if kind == 'none' then return '0-0' end
+  if kind == 'stream' then
+    redis.call('XTRIM', key, 'MINID', oldest)
+    redis.call('XTRIM', key, 'MAXLEN', cap)
+    local info = redis.call('XINFO', 'STREAM', key)
+    for i = 1, #info, 2 do
+      if info[i] == 'last-generated-id' and tonumber(string.match(info[i + 1], '%d+')) < latest then
+        return info[i + 1]
+      end
+    end
+  end
+  redis.call('UNLINK', key)
+  return ''
+end
+local lasts = {}
+for i = 1, count do
+  lasts[i] = tend(KEYS[i])
+  redis.pcall('XTRIM', KEYS[count + i], 'MINID', oldest)
+end
+return lasts
+"""
+
+
+class InboxReader:
+    def __init__(self, link: RedisConnection) -> None:
+        self._link = link
+        self._keys = link.keys
+        self._skip = len(link.keys.inbox(""))
+        self._cursors: dict[str, bytes] = {}  # By key. The longest untended comes first.
+        self._hosts: set[str] = set()
+        self._heard_at: dict[str, float] = {}
+        self._resting: dict[str, float] = {}
+        self._urgent: set[str] = set()
+        self._found: list[Heard | Malformed] = []
+        self._opened = self._now = 0.0  # By the server's clock.
+        self._round_at = 0.0
+        self._scan = b"0"
+
+    def open(self, declared: Collection[str]) -> None:
+        """Start at the ends. Only a goodbye still holds: its agent cannot say it again."""
+        keys = [self._keys.inbox(host) for host in declared]
+        now, *lasts = self._link.attempt([("TIME",), *map(streams.newest, keys)])
+        self._link.check(now)
+        self._opened = seconds_in(now)
+        self._hosts = set(declared)
+        self._heard_at = dict.fromkeys(keys, time.monotonic())
+        for host, key, last in zip(declared, keys, lasts, strict=True):
+            entry = last[0] if isinstance(last, list) and last else None
+            self._cursors[key] = entry[0] if entry else streams.START
+            if entry and isinstance(report := inboxes.parse_report(entry), Goodbye):
+                self._found.append(Heard(host, report))
+
+    def cursors(self) -> dict[str, bytes]:
+        now = time.monotonic()
+        self._resting = {key: until for key, until in self._resting.items() if until > now}
+        return {key: id for key, id in self._cursors.items() if key not in self._resting}
+
+    def patience(self) -> float:
+        """How long a wait on `cursors` may last, given that some inboxes are not among them."""
+        return _REST if self._resting else _ROUND_EVERY
+
+    def __len__(self) -> int:
+        return len(self._cursors)
+
+    def keep_up(self, declared: Collection[str]) -> None:
+        """Watch new hosts, and now and then look for undeclared ones and tend some inboxes."""
+        if not self._hosts.issuperset(declared):
+            self._watch(set(declared) - self._hosts)
+        if (now := time.monotonic()) < self._round_at and not self._urgent:
+            return
+        self._round_at = now + _ROUND_EVERY
+        self._discover(len(declared))
+        # A jammed inbox looks like a silent host, so those cannot wait for their turn.
+        silent = [key for key, at in self._heard_at.items() if now - at > _SILENT_AFTER]
+        self._heard_at |= dict.fromkeys(silent, now)
+        keys = [*{*islice(self._cursors, _TENDED_PER_ROUND), *silent, *self._urgent}]
+        lasts = self._link.call(*self._tending(keys))
+        self._tended(keys, lasts)
+        self._urgent.clear()
+        self._forget_gone(declared, zip(keys, lasts, strict=True))
+
+    def fetch(self, others: dict[str, bytes]) -> dict[str, list[streams.Entry]]:
+        """A page of each inbox and of the other streams, all as of one moment."""
+        request = streams.read(self.cursors() | others, PAGE)
+        (reply,) = self._link.attempt([request])
+        if isinstance(reply, Exception) and "WRONGTYPE" in str(reply):
+            # One key that is no stream fails the whole read. Leave it no time to come back.
+            keys = list(self._cursors)
+            lasts, reply = self._link.run([("MULTI",), self._tending(keys), request, ("EXEC",)])[-1]
+            self._link.check(lasts)
+            self._tended(keys, lasts)
+        self._link.check(reply)
+        return streams.pages(reply)
+
+    def _tending(self, keys: Sequence[str], kept: float = inboxes.KEPT) -> Request:
+        now = self._now = self._link.now()
+        limits = (streams.id_at(now - kept), int((now + 86400) * 1000), inboxes.CAP)
+        orders = [self._keys.orders(key[self._skip :]) for key in keys]
+        return ("EVAL", _TEND, 2 * len(keys), *keys, *orders, *limits)
+
+    def _tended(self, keys: Sequence[str], lasts: Sequence[bytes]) -> None:
+        for key, last in zip(keys, lasts, strict=True):
+            if last == _RECREATED:
+                self._found.append(Malformed(key[self._skip :]))
+            cursor = self._cursors.pop(key)
+            self._cursors[key] = min(cursor, last or streams.START, key=streams.order_of)
+
+    def _forget_gone(self, declared: Collection[str], lasts: Iterable[tuple[str, bytes]]) -> None:
+        for key, last in lasts:
+            host = key[self._skip :]
+            if (
+                host in declared
+                or streams.time_of(last or streams.START) > self._now - inboxes.KEPT
+            ):
+                continue
+            self._link.call("UNLINK", key, self._keys.orders(host))
+            self._hosts.remove(host)
+            del self._cursors[key], self._heard_at[key]
+
+    def shed(self) -> None:
+        """On a full server, free what the inboxes take. Reports state how things are."""
+        self._link.call(*self._tending(self._link.scan(self._keys.inbox("*")), kept=_FRESH))
+
+    def take(self, pages: dict[str, list[streams.Entry]]) -> list[Heard | Malformed]:
+        found, self._found = self._found, []
+        now = time.monotonic()
+        for key, entries in pages.items():
+            host = key[self._skip :]
+            self._cursors[key], self._heard_at[key] = entries[-1][0], now
+            for report in map(inboxes.parse_report, entries):
+                if report is None:
+                    found.append(Malformed(host))
+                elif not isinstance(report, Inspected):
+                    found.append(Heard(host, report))
+            if len(entries) == PAGE:
+                self._resting[key] = now + _REST
+                self._urgent.add(key)
+        return found
+
+    def _watch(self, hosts: Iterable[str]) -> None:
+        start = streams.id_at(max(self._opened, self._link.now() - _FRESH))
+        for host in hosts:
+            key = self._keys.inbox(host)
+            self._hosts.add(host)
+            self._cursors[key], self._heard_at[key] = start, time.monotonic()
+
+    def _discover(self, declared: int) -> None:
+        pattern = self._keys.inbox("*")
+        self._scan, keys = self._link.call("SCAN", self._scan, "MATCH", pattern, "COUNT", 1000)
+        names = {key.decode(errors="replace")[self._skip :] for key in keys} - self._hosts
+        room = max(declared + _MOST_UNDECLARED - len(self._hosts), 0)
+        if new := sorted(filter(_NAME.fullmatch, names))[:room]:
+            self._watch(new)

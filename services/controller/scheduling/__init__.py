@@ -1,0 +1,1 @@
+"""Where resources go: recovery, drains, repairs, leases and the reserve."""

@@ -1,0 +1,141 @@
+"""Hosts that are being emptied: for a drain, on standby, or before they are fenced."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from reberth.events import facts
+from reberth.events.steps import Proposal, Unplaced
+from reberth.services.controller.background import PeriodicTask, pause_for, settling
+from reberth.services.controller.context import Context
+from reberth.services.controller.execution import plans
+from reberth.services.controller.scheduling import leasing
+from reberth.services.planner.reserve import guarded
+from reberth.services.planner.reserve.guarded import Evacuation
+from reberth.services.planner.situation import PlannerInput
+from reberth.services.planner.verify import verify
+from reberth.services.projector.state import Plan, State
+
+KINDS = ("drain", "standby", "escalation")
+
+
+class _Job(NamedTuple):
+    kind: str
+    hosts: tuple[str, ...]
+    plan: Plan | None = None
+
+
+class _Routines(dict[tuple[str, ...], PeriodicTask]):
+    def __missing__(self, hosts: tuple[str, ...]) -> PeriodicTask:
+        return self.setdefault(hosts, PeriodicTask(f"moves off {hosts[0]}"))
+
+
+def finish(ctx: Context) -> None:
+    """End the plans whose hosts are empty. It takes no thought, and is done in any mode."""
+    state = ctx.state
+    for plan in _resting(state):
+        if not any(state.hosts[host].holds for host in plan.hosts):
+            plans.end(ctx, plan, ())
+    for name, host in state.hosts.items():
+        if host.service == "draining" and not host.holds and not plans_for(state, name):
+            ctx.record(facts.ServiceSet(host=name, service="maintenance", why=host.service_why))
+
+
+def carry_on(ctx: Context) -> None:
+    """Plan again for whatever is left, whenever the pool has changed."""
+    for job in _jobs(ctx.state):
+        routine = ctx.memo(_Routines)[job.hosts]
+        if routine.is_due(ctx, pause_for(ctx), (job.kind, job.plan and job.plan.id)):
+            # Only a drain is guarded, and it is judged against the pool with its hosts in service.
+            force = job.kind != "drain" or bool(job.plan and job.plan.forced)
+            allow_restart = bool(job.plan and job.plan.allow_restart)
+            before, booked = in_service(ctx.situation(), job.hosts), leasing.bookings(ctx.state)
+            work = partial(guarded.evacuation, before, job.hosts, booked, allow_restart, force)
+            routine.think(ctx, work, partial(_planned, ctx, job, before))
+
+
+def holds(situation: PlannerInput, hosts: Collection[str], evacuation: Evacuation) -> bool:
+    closed = guarded.out_of_service(situation, hosts)
+    leased = replace(closed, leases=closed.leases | evacuation.leases)
+    return verify(leased, evacuation.proposal.steps) is None
+
+
+def in_service(situation: PlannerInput, hosts: Collection[str]) -> PlannerInput:
+    back = {host: replace(situation.hosts[host], maintenance=False) for host in hosts}
+    return replace(situation, hosts=situation.hosts | back)
+
+
+def _resting(state: State) -> list[Plan]:
+    open_ended = (plan for plan in state.plans.values() if plan.kind in KINDS and plan.hosts)
+    return [plan for plan in open_ended if not plan.unfinished and not plan.cancelled]
+
+
+def plans_for(state: State, host: str) -> list[Plan]:
+    return [plan for plan in state.plans.values() if plan.kind in KINDS and host in plan.hosts]
+
+
+def _jobs(state: State) -> list[_Job]:
+    jobs = [_Job(plan.kind, plan.hosts, plan) for plan in _resting(state)]
+    for name, host in state.hosts.items():
+        if host.service == "open" and not host.condemned:
+            continue
+        if host.state != "up" or not host.holds or host.fencing or plans_for(state, name):
+            continue
+        if host.condemned:
+            if not _had_its_chance(state, name):
+                jobs.append(_Job("escalation", (name,)))
+        elif host.service in ("standby", "draining", "maintenance"):
+            jobs.append(_Job("standby" if host.service == "standby" else "drain", (name,)))
+    return jobs
+
+
+def _had_its_chance(state: State, host: str) -> bool:
+    since = state.hosts[host].cause or 0
+    return any(
+        plan.kind == "escalation" and host in plan.hosts and plan.position > since
+        for plan in state.ended_plans.values()
+    )
+
+
+def _planned(ctx: Context, job: _Job, before: PlannerInput, evacuation: Evacuation) -> None:
+    state, now = ctx.state, ctx.situation()
+    if job not in _jobs(state) or not state.armed or now.leases != before.leases:
+        return
+    busy, proposal = settling(ctx), evacuation.proposal
+    left = tuple(each for each in proposal.unplaced if each.resource not in busy)
+    if refusal := proposal.refused:
+        held = (name for host in job.hosts for name in state.hosts[host].holds)
+        left = tuple(Unplaced(name, refusal.code, refusal.message) for name in held)
+    elif proposal.steps:
+        if holds(now, job.hosts, evacuation):
+            leasing.reserve(ctx, evacuation.leases)
+            _extend(ctx, job, Proposal(proposal.steps, left))
+        return
+    remaining = {name for host in job.hosts for name in state.hosts[host].holds}
+    if remaining & busy or now.homes != before.homes or now.pinned != before.pinned:
+        return
+    if job.plan:
+        plans.end(ctx, job.plan, tuple(_with_last_failure(job.plan, each) for each in left))
+    elif job.kind == "escalation":
+        plans.end(ctx, state.plans[_extend(ctx, job, Proposal())], left)
+
+
+def _extend(ctx: Context, job: _Job, proposal: Proposal) -> int:
+    if plan := job.plan:
+        more = facts.PlanExtended(plan=plan.id, steps=proposal.steps, unplaced=proposal.unplaced)
+        ctx.record(more, plan.position)
+        return plan.id
+    (name,) = job.hosts
+    why = f"{name} {ctx.situation().hosts[name].closed}"
+    return plans.make(
+        ctx, job.kind, why, proposal, hosts=job.hosts, cause=ctx.state.hosts[name].cause
+    )
+
+
+def _with_last_failure(plan: Plan, left: Unplaced) -> Unplaced:
+    failed = [s for s in plan.steps if s.step.resource == left.resource and s.state == "failed"]
+    if not failed:
+        return left
+    return Unplaced(left.resource, "migration-failed", f"{failed[-1].reason}; {left.reason}")

@@ -1,0 +1,224 @@
+"""Leases start, give notice and end by the wall clock. A `count` lease replaces a lost host."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from reberth.events import facts
+from reberth.events.steps import Proposal, Refusal
+from reberth.events.support.text import listing, timestamp
+from reberth.services.controller.background import PeriodicTask, align_alerts, pause_for, settling
+from reberth.services.controller.context import Context
+from reberth.services.controller.execution import plans
+from reberth.services.controller.scheduling import recovery
+from reberth.services.planner.reserve.lease_hosts import (
+    Bookings,
+    Takeover,
+    choose,
+    honour,
+    takeover,
+)
+from reberth.services.planner.situation import HostCondition, PlannerInput
+from reberth.services.planner.verify import verify
+from reberth.services.projector.state import State
+
+_LONGEST_SLEEP = 600.0  # The wall clock may be set meanwhile.
+
+
+class _Starts(PeriodicTask):
+    def __init__(self) -> None:
+        super().__init__("start of leases")
+
+
+class _Healing(PeriodicTask):
+    def __init__(self) -> None:
+        super().__init__("healing of leases")
+
+
+class _Opening(NamedTuple):
+    leases: dict[str, tuple[str, ...]]
+    proposal: Proposal
+    refusals: dict[str, Refusal]
+
+
+def decide(ctx: Context) -> None:
+    if ctx.state.leases:
+        _keep_time(ctx)
+        _start(ctx)
+        _heal(ctx)
+
+
+def starting(ctx: Context) -> bool:
+    """A lease is about to start. One that has had to wait holds up no recovery."""
+    fresh = (f"lease-waiting {name}" not in ctx.state.alerts for name in _due(ctx))
+    return ctx.memo(_Starts).thinking and any(fresh)
+
+
+def bookings(state: State) -> dict[str, tuple[str, ...]]:
+    return {name: each.hosts for name, each in state.leases.items() if each.state != "ended"}
+
+
+def expected(ctx: Context, situation: PlannerInput) -> PlannerInput:
+    """Hosts are chosen as if those yet to report were up, with what is to start on them."""
+    hosts, resources = ctx.state.hosts, ctx.state.resources
+    unheard = [h for h in situation.spec.hosts if h not in hosts or hosts[h].state == "unknown"]
+    hints = {
+        name: spec.host
+        for name, spec in situation.spec.resources.items()
+        if spec.host and (name not in resources or resources[name].last_host is None)
+    }
+    conditions = situation.hosts | dict.fromkeys(unheard, HostCondition())
+    return replace(situation, hosts=conditions, homes=hints | situation.homes)
+
+
+def end(ctx: Context, name: str, why: str) -> None:
+    position = ctx.record(facts.LeaseEnded(lease=name, why=why))
+    clear_alerts(ctx, name, position)
+
+
+def clear_alerts(ctx: Context, name: str, cause: int | None = None) -> None:
+    for code in ("lease-waiting", "lease-ending", "lease-degraded"):
+        ctx.alert(code, name, None, cause)
+
+
+def _keep_time(ctx: Context) -> None:
+    state, now = ctx.state, ctx.now.wall
+    notice, moments = state.spec.settings.lease_notice, []
+    for name in bookings(state):
+        lease = state.spec.leases[name]
+        if lease.end is not None and lease.end <= now:
+            end(ctx, name, "its time is over")
+            continue
+        ending = None
+        if lease.end is not None:
+            moments += [lease.end - notice, lease.end]
+            if state.leases[name].state == "active" and lease.end - notice <= now:
+                ending = (
+                    f"lease {name} ends at {timestamp(lease.end)}, and its hosts become shared; "
+                    f"`reberth lease extend {name}` keeps them"
+                )
+        ctx.alert("lease-ending", name, ending)
+        moments.append(lease.start or now)
+    if ahead := [moment - now for moment in moments if moment > now]:
+        ctx.timers.start(("pool", "leases", "next"), min(*ahead, _LONGEST_SLEEP), background=True)
+
+
+def _due(ctx: Context) -> tuple[str, ...]:
+    specs = ctx.state.spec.leases
+    future = (name for name, each in ctx.state.leases.items() if each.state == "future")
+    return tuple(name for name in future if (specs[name].start or 0.0) <= ctx.now.wall)
+
+
+def _start(ctx: Context) -> None:
+    routine, due = ctx.memo(_Starts), _due(ctx)
+    if not due:
+        align_alerts(ctx, "lease-waiting", {})
+    if not due or ctx.state.doubt or not routine.is_due(ctx, pause_for(ctx), due):
+        return
+    before = ctx.situation()
+    work = partial(_open, before, expected(ctx, before), bookings(ctx.state), due, settling(ctx))
+
+    def opened(opening: _Opening) -> None:
+        if ctx.state.spec is not before.spec or _due(ctx) != due:
+            return
+        if _newcomers(ctx, before, opening.leases):
+            return
+        waiting = {n: f"lease {n} waits: {why.message}" for n, why in opening.refusals.items()}
+        align_alerts(ctx, "lease-waiting", waiting)
+        started = None
+        for name, hosts in opening.leases.items():
+            started = ctx.record(facts.LeaseStarted(lease=name, hosts=hosts))
+        if started:
+            _move(ctx, f"lease {listing(opening.leases)} has started", opening.proposal, started)
+
+    routine.think(ctx, work, opened)
+
+
+def _newcomers(ctx: Context, before: PlannerInput, leases: Bookings) -> set[str]:
+    """What has come to the hosts of these leases while they were thought about."""
+    hosts = {host for each in leases.values() for host in each}
+
+    def guests(situation: PlannerInput) -> set[str]:
+        ends = (*situation.homes.items(), *situation.arrivals.items())
+        return {name for name, host in ends if host in hosts}
+
+    return guests(ctx.situation()) - guests(before)
+
+
+def _open(
+    situation: PlannerInput,
+    hoped: PlannerInput,
+    booked: Bookings,
+    due: Collection[str],
+    busy: Collection[str],
+) -> _Opening:
+    chosen: dict[str, tuple[str, ...]] = {}
+    refusals = {}
+    for name in due:
+        hosts = choose(hoped, {**booked, **chosen}, name)
+        if isinstance(hosts, Refusal):
+            refusals[name] = hosts
+        else:
+            chosen[name] = hosts
+    proposal, unmet = honour(situation, chosen, busy) if chosen else (Proposal(), {})
+    return _Opening({n: chosen[n] for n in chosen if n not in unmet}, proposal, refusals | unmet)
+
+
+def _move(ctx: Context, why: str, proposal: Proposal, cause: int | None) -> None:
+    """Moves that no longer hold are left to the next repair."""
+    if proposal.steps and ctx.state.armed and verify(ctx.situation(), proposal.steps) is None:
+        plans.make(ctx, "lease", why, Proposal(proposal.steps), cause=cause)
+
+
+def _gone(state: State) -> dict[str, list[str]]:
+    """For each active `count` lease, the hosts that it has to replace."""
+
+    def is_gone(name: str) -> bool:
+        host = state.hosts.get(name)
+        return host is None or host.state == "fenced" or host.service not in ("open", "cordoned")
+
+    return {
+        name: gone
+        for name, hosts in state.active_leases().items()
+        if state.spec.leases[name].count and (gone := list(filter(is_gone, hosts)))
+    }
+
+
+def _heal(ctx: Context) -> None:
+    """A stand-in is cleared first, and takes over only when it holds no other tenant."""
+    state, routine, gone = ctx.state, ctx.memo(_Healing), _gone(ctx.state)
+    if not gone:
+        align_alerts(ctx, "lease-degraded", {})
+    if not gone or not state.armed or state.doubt or recovery.busy(ctx):
+        return
+    if any(plan.kind == "lease" for plan in state.plans.values()):
+        return
+    if not routine.is_due(ctx, pause_for(ctx), tuple(gone)):
+        return
+    before, lost = ctx.situation(), {host for hosts in gone.values() for host in hosts}
+
+    def healed(found: Takeover) -> None:
+        if state.spec is not before.spec or state.active_leases() != before.leases:
+            return
+        degraded = {
+            name: f"lease {name} has no host in place of {listing(gone[name])}: {why.message}"
+            for name, why in found.refusals.items()
+        }
+        align_alerts(ctx, "lease-degraded", degraded)
+        cause = next((state.hosts[h].cause for h in sorted(lost) if h in state.hosts), None)
+        if found.steps:
+            why = f"a host is cleared for lease {listing(found.leases)}"
+            _move(ctx, why, Proposal(found.steps), cause)
+        elif _gone(state) == gone and not _newcomers(ctx, before, found.leases):
+            reserve(ctx, found.leases, cause)
+
+    routine.think(ctx, partial(takeover, before, lost, bookings(state)), healed)
+
+
+def reserve(ctx: Context, leases: Bookings, cause: int | None = None) -> None:
+    for name, hosts in leases.items():
+        old = [host for host in ctx.state.leases[name].hosts if host not in hosts]
+        why = f"in place of {listing(old)}" if old else ""
+        ctx.record(facts.LeaseReserved(lease=name, hosts=hosts, why=why), cause)

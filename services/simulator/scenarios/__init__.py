@@ -1,0 +1,1 @@
+"""Scenario files: their steps, and how they are read and played."""

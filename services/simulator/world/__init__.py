@@ -1,0 +1,1 @@
+"""Simulated hosts, devices and Redis, around the production logic."""

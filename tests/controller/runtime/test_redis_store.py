@@ -1,0 +1,249 @@
+"""The leader's store, the client and the agent's line, against one another on a real server."""
+
+import pytest
+
+from reberth.events import client as client_module
+from reberth.events.chain import GENESIS, Snapshot
+from reberth.events.client import Client, Receipt
+from reberth.events.commands import Arm, Outcome
+from reberth.events.errors import BadInput, TimedOut
+from reberth.events.jobs import FenceChecked
+from reberth.events.orders import Order, Survey
+from reberth.events.redis import inboxes, streams
+from reberth.events.redis.inboxes import AgentStreams, ServerChanged
+from reberth.events.redis.published import PublishedState
+from reberth.events.redis.server import Server, Unavailable
+from reberth.events.reports import Goodbye, Inspected
+from reberth.events.spec import ResourceSpec
+from reberth.events.views import PlanView, PoolView, Publication, Vitals
+from reberth.services.controller.runtime.inbox_reader import PAGE
+from reberth.services.controller.runtime.redis_store import RedisStore
+from reberth.services.controller.runtime.store import Batch, Deposed
+from reberth.services.controller.turn import Heard, Malformed
+from tests.events.samples import beat, sealed
+from tests.waiting import until
+
+HOSTS = ["h1", "h2"]
+STAMP = {"boot": 1, "incarnation": 1, "seq": 9, "revision": 1}
+
+
+@pytest.fixture
+def store(link):
+    leading = RedisStore(link)
+    assert leading.claim("a", "a/1", None).granted
+    leading.listen(HOSTS)
+    return leading
+
+
+def line(link, host):
+    attached = AgentStreams(link, host)
+    attached.attach()
+    return attached
+
+
+def publication(position, whole=False, plans=None, orders=None):
+    pool = PoolView("observe", position, 0.0, 0, 1.0, (), {})
+    return Publication(pool, whole, {}, {}, None, plans or {}, orders or {}, {}, {})
+
+
+def test_a_token_is_taken_only_once_its_lease_has_ended(store, link):
+    link.call("SET", link.keys.lease, "a/1")  # However long this test is held up.
+    assert not store.claim("b", "b/1", None).granted
+    assert store.claim("a", "a/2", "a/1").granted
+    store.release("a/2")
+    assert store.claim("b", "b/1", None)[::2] == (True, "a/2")
+
+    entries, head = sealed(1)
+    for write in (
+        lambda: store.commit("a/2", Batch(GENESIS, head, entries)),
+        lambda: store.publish("a/2", publication(1), head),
+        lambda: store.announce("a/2", Vitals("a", 0)),
+        lambda: store.save("a/2", Snapshot(head, b"")),
+        lambda: store.renew("a/2"),
+    ):
+        with pytest.raises(Deposed):
+            write()
+    assert (store.head(), store.published(), store.snapshot()) == (GENESIS, GENESIS, None)
+
+
+def test_an_append_that_arrives_twice_counts_once(store):
+    entries, head = sealed(3)
+    store.commit("a/1", Batch(GENESIS, head, entries))
+    with pytest.raises(Deposed):
+        store.commit("a/1", Batch(GENESIS, head, entries))
+    assert (store.entries(0), store.head()) == (entries, head)
+
+
+def test_a_command_counts_once_and_is_answered_once_published(store, client):
+    assert client.post([Arm(id="x"), Arm(id="x")]) == Receipt(("x", "x"), 1, 1)
+    (posted,) = store.read(HOSTS).commands
+    entries, head = sealed(1)
+    outcome = Outcome(id="x", position=1)
+    store.commit("a/1", Batch(GENESIS, head, entries, [outcome], [posted.ref]))
+    with pytest.raises(TimedOut):
+        client.outcome("x")
+    store.publish("a/1", publication(1), head)
+    assert client.outcome("x") == outcome
+    assert client.link.call("TTL", client.link.keys.outcome("x")) > 24 * 3600
+    assert client.post([Arm(id="x")]).repeated == 1
+    store.listen(HOSTS)
+    assert store.read(HOSTS).commands == []
+
+    client.link.call(*streams.append(client.link.keys.commands, Arm(id="x"), 10))
+    assert [each.command for each in store.read(HOSTS).commands] == [None]
+
+
+def test_a_batch_is_stored_whole_or_not_at_all(client, monkeypatch):
+    link = client.link
+    with pytest.raises(BadInput, match="event 2: id is longer"):
+        client.post([Arm(), Arm(id="x" * 300)])
+    link.call("CONFIG", "SET", "maxmemory", 1)
+    with pytest.raises(Unavailable, match="out of memory"):
+        client.post([Arm(), Arm()])
+    assert "out of memory" in client.status().alerts[0].message
+    assert link.scan("*") == []
+
+    link.call("CONFIG", "SET", "maxmemory", int(link.info("memory")["used_memory"]) + 2**21)
+    batches = 0
+    with pytest.raises(Unavailable, match="out of memory"):
+        while client.post([Arm(reason="x" * 200)] * 1000):
+            batches += 1
+    assert link.call("XLEN", link.keys.commands) == 1000 * batches > 0
+
+    monkeypatch.setattr(client_module, "MAX_WAITING", 1000 * batches + 1)
+    with pytest.raises(Unavailable, match="may wait for the controller"):
+        client.post([Arm(), Arm()])
+
+
+def test_pools_share_a_server_by_prefix(store, server):
+    with Client(Server(server.url, "other")) as other:
+        other.post([Arm()])
+        line(other.link, "h1").report(beat())
+    mail = store.read(HOSTS)
+    assert (mail.commands, mail.reports) == ([], [])
+
+
+def test_old_heartbeats_are_no_sign_of_life_but_a_goodbye_stands(store, link):
+    line(link, "h1").report(beat(1))
+    line(link, "h2").report(beat(1), Goodbye(**STAMP))
+    store.listen(HOSTS)
+    assert store.read(HOSTS).reports == [Heard("h2", Goodbye(**STAMP))]
+    line(link, "h1").report(beat(2), Inspected(id="q", **STAMP))
+    assert store.read(HOSTS).reports == [Heard("h1", beat(2))]
+
+
+def test_an_undeclared_agent_is_found(store, link):
+    stranger = line(link, "kvm9.example.org")
+
+    def heard():
+        stranger.report(beat())
+        return store.read(HOSTS).reports
+
+    assert until(heard)[0] == Heard("kvm9.example.org", beat())
+
+
+def test_malformed_entries_are_counted_and_stop_nothing(store, link):
+    keys = link.keys
+    for key in (keys.inbox("h1"), keys.commands, keys.notes):
+        link.call("XADD", key, "*", "e", b"\xff{")
+    link.call("XADD", keys.inbox("h1"), "*", "e", "{}", "more", "")
+    link.call(
+        "XADD", keys.inbox("h1"), "*", "e", streams.encode(beat()).ljust(inboxes.MAX_BYTES + 1)
+    )
+    line(link, "h1").report(beat(2))
+    PublishedState(link).note(note := FenceChecked(host="h1", problem=None))
+    mail = store.read(HOSTS)
+    sources = ["commands", "notes", "h1", "h1", "h1"]
+    assert mail.reports == [*map(Malformed, sources), Heard("h1", beat(2))]
+    assert [each for _, each in mail.notes] == [None, note]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [("SET", "oops"), ("XADD", f"{2**64 - 1}-{2**64 - 1}", "e", "")],
+    ids=["retyped", "jammed"],
+)
+def test_a_ruined_inbox_harms_no_other_and_is_made_afresh(store, link, damage):
+    link.call(damage[0], link.keys.inbox("h1"), *damage[1:])
+    line(link, "h2").report(beat())
+    assert Heard("h2", beat()) in store.read(HOSTS).reports
+
+    def heard_again():
+        link.attempt([streams.append(link.keys.inbox("h1"), beat(), 10)])
+        return Heard("h1", beat()) in store.read(HOSTS).reports
+
+    until(heard_again)
+
+
+def test_a_flood_is_read_in_bounded_pages_and_trimmed(store, link):
+    store.read(HOSTS)
+    inbox = link.keys.inbox("h1")
+    link.run([streams.append(inbox, beat(seq), 10**6) for seq in range(3 * inboxes.CAP)])
+    line(link, "h2").report(beat())
+    mail = store.read(HOSTS)
+    assert (len(mail.reports), mail.caught_up) == (PAGE + 1, True)
+    store.read(HOSTS)
+    assert link.call("XLEN", inbox) <= inboxes.CAP
+
+
+def test_refused_heartbeats_are_noticed(store, link):
+    assert not store.read(HOSTS).refusing
+    link.call("CONFIG", "SET", "maxmemory", 1)
+    with pytest.raises(Unavailable):
+        line(link, "h1").report(beat())
+    link.call("CONFIG", "SET", "maxmemory", 0)
+    assert [store.read(HOSTS).refusing for _ in range(2)] == [True, False]
+
+
+def test_an_agent_acts_on_nothing_from_a_server_it_has_not_greeted(redis_server, link):
+    PublishedState(link).send([("h1", Survey(nonce="before"))])
+    agent = line(link, "h1")
+    PublishedState(link).send([("h1", Survey(nonce="mine")), ("h2", Survey(nonce="not mine"))])
+    assert agent.orders(30) == [Survey(nonce="mine")]
+    PublishedState(link).send([("h1", Survey(nonce="unread"))])
+    redis_server.kill()
+    redis_server.start()
+    for exchange in (lambda: agent.orders(30), lambda: agent.report(beat())):
+        with pytest.raises(ServerChanged):
+            exchange()
+    agent.attach()
+    assert agent.orders(0) == []
+
+
+def test_inspections_are_awaited_by_id(link):
+    answer = Inspected(id="mine", **STAMP)
+    line(link, "h1").report(Inspected(id="other", **STAMP), beat(), answer)
+    assert inboxes.inspections(link, "mine", ["h1"], 60) == {"h1": answer}
+    assert inboxes.inspections(link, "mine", ["h2"], 0.01) == {}
+    link.call("XADD", link.keys.inbox("long-gone"), "1-0", "e", "")
+    assert "long-gone" not in inboxes.agents(link)
+
+
+def test_the_board_follows_publications(store, link):
+    board = PublishedState(link)
+    head = sealed(1)[1]
+    going = PlanView(4, "drain", "", "open", 0.0, (), ())
+    ended = PlanView(4, "drain", "", "done", 0.0, (), ())
+    numbers = {"boot": 1, "incarnation": 1, "generation": 1, "position": 1}
+    orders = {
+        f"h1/r{n}": Order(op="start", resource=f"r{n}", host="h1", spec=ResourceSpec(), **numbers)
+        for n in range(9000)
+    }
+    store.publish("a/1", publication(1, plans={4: going}, orders={4: orders}), head)
+    assert (board.status().plans, len(board.orders(4))) == ((going,), 9000)
+    store.publish("a/1", publication(1, plans={4: ended}, orders={4: {"h1/r0": None}}), head)
+    assert (board.status().plans, board.plan(4), len(board.orders(4))) == ((), ended, 8999)
+    store.publish("a/1", publication(1, whole=True), head)
+    assert (board.plans(), board.orders(4), board.pool().mode) == ((), [], "observe")
+
+
+def test_status_says_when_nobody_leads(store, link):
+    board = PublishedState(link)
+    assert "no controller has led yet" in board.status().alerts[0].message
+    vitals = streams.encode(Vitals("a", 0))
+    link.call("SET", link.keys.vitals, b"%d %s" % (link.now() + 3600, vitals))
+    assert (board.status().alerts, board.led()) == ((), True)
+    link.call("SET", link.keys.vitals, b"%d %s" % (link.now() - 7200, vitals))
+    (alert,) = board.status().alerts
+    assert (alert.code, board.led()) == ("no-leader", False)
+    assert "for 2 h" in alert.message

@@ -1,0 +1,68 @@
+import pytest
+
+from reberth.events import chain
+from reberth.events.chain import GENESIS, Head, Snapshot
+from reberth.events.errors import Refused
+from reberth.events.redis.log import PAGE, Log
+from tests.events.samples import sealed
+
+
+def test_ranges_are_by_position(link):
+    entries, head = sealed(PAGE + 5)
+    log = Log(link)
+    assert (log.head(), log.base(), log.snapshot(), log.entries()) == (GENESIS, GENESIS, None, [])
+    assert log.restore([entries[:7], entries[7:]]) == head == log.head()
+    assert link.call("TTL", link.keys.log) == -1
+    assert [event.position for event in log.events()] == list(range(1, PAGE + 6))
+    assert list(log.pages(after=2, until=4)) == [entries[2:4]]
+    assert log.newest(2) == entries[:-3:-1]
+    assert (log.newest(5, before=3), log.newest(5, before=1)) == (entries[1::-1], [])
+    assert (log.wait(PAGE, 30), log.wait(head.position, 0)) == (entries[PAGE:], [])
+    assert next(log.follow(9)) == entries[9]
+
+
+def test_a_failed_restore_leaves_nothing(link):
+    entries, _ = sealed(5)
+    with pytest.raises(Refused, match="event 4 does not follow"):
+        Log(link).restore([entries[:3], entries[4:]])
+    assert link.scan("*") == []
+
+
+def test_a_restore_never_replaces_a_log_even_one_begun_meanwhile(link):
+    theirs, head = sealed(2, message="theirs")
+
+    def pages():
+        yield sealed(3)[0]
+        Log(link).restore([theirs])
+
+    for attempt in (pages(), []):
+        with pytest.raises(Refused, match="already has a log"):
+            Log(link).restore(attempt)
+    assert (Log(link).head(), Log(link).entries()) == (head, theirs)
+
+
+def test_an_archive_keeps_the_point_that_the_rest_joins_to(link):
+    entries, head = sealed(5)
+    log = Log(link)
+    log.restore([entries])
+    with pytest.raises(Refused, match="nothing was dropped"):
+        log.archive(Snapshot(Head(3, "f" * 64), b"another history"))
+    assert log.entries() == entries
+
+    newer = Snapshot(head, b"five\n")
+    log.save_snapshot(newer)
+    base = Snapshot(Head(3, chain.hash_of(entries[2])), b"three")
+    link.call("CONFIG", "SET", "maxmemory", 1)  # Archiving is the remedy for a full server.
+    log.archive(base)
+    assert (log.entries(), log.head(), log.base()) == (entries[3:], head, base.head)
+    assert (log.base_snapshot(), log.snapshot()) == (base, newer)
+
+
+def test_an_archive_leaves_a_snapshot_to_start_from(link):
+    start = Snapshot(sealed(3)[1], b"three")
+    entries, head = sealed(2, after=start.head)
+    log = Log(link)
+    log.restore([entries], start)
+    assert (log.snapshot(), log.base(), log.entries(3)) == (start, start.head, entries)
+    log.archive(Snapshot(head, b"five"))
+    assert (log.snapshot(), log.entries(), log.head()) == (Snapshot(head, b"five"), [], head)
