@@ -1,1 +1,1 @@
-"""The production controller, jobs and agents on virtual time, among simulated hosts."""
+"""Run the production controller, jobs and agents on virtual time, with simulated hosts."""

@@ -23,7 +23,8 @@ from reberth.services.controller.hosts import heartbeats, log_loss
 from reberth.services.controller.resources import locate, migrations
 from reberth.services.controller.runtime.controller import Controller
 from reberth.services.projector import devices, planner_input, publication
-from reberth.services.simulator.chaos import aftermath, trial
+from reberth.services.simulator.chaos import final_checks as aftermath
+from reberth.services.simulator.chaos import trial
 from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.chaos.faults import Faults as F
 from reberth.services.simulator.scenarios import play, script

@@ -1,4 +1,4 @@
-"""The leader's side of the inboxes. Whatever one agent does to its own, the rest are read."""
+"""Read every agent's reports for the leader. A flooded or damaged inbox holds up no other."""
 
 import re
 import time

@@ -1,4 +1,4 @@
-"""The store on Redis."""
+"""The controller's `Store` on Redis. A Lua script checks the leader's token as it writes."""
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence

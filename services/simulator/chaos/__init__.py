@@ -1,1 +1,1 @@
-"""Seeded faults: one seed makes a pool, a storm, and every delay within it."""
+"""Run random faults from a seed, which fixes the pool, the faults and every delay."""

@@ -1,4 +1,4 @@
-"""The promises that must hold throughout a storm, checked against the hosts' own truth.
+"""Check the safety rules throughout a seeded run, against what the hosts really do.
 
 That nothing runs twice is checked by the hosts themselves, in every simulation.
 """
@@ -10,22 +10,22 @@ from typing import NamedTuple
 from reberth.events import facts
 from reberth.events.support.text import listing
 from reberth.services.projector import snapshot
+from reberth.services.simulator.chaos.constraints import Constraints
 from reberth.services.simulator.chaos.guests import GuestChecker
-from reberth.services.simulator.chaos.terms import Terms
 from reberth.services.simulator.world.hosts import Guest, Host
 from reberth.services.simulator.world.recorder import Violation
 from reberth.services.simulator.world.simulation import World
 
-_GLANCE = 0.25
+_SAMPLE_EVERY = 0.25
 _REPLAY_EVERY = 10.0
-_MARGIN = 1.0  # A glance, and the delay of a heartbeat on a bad day.
+_MARGIN = 1.0  # One sample, and the delay of a heartbeat on a bad day.
 _FORGIVEN_AFTER = 20.0  # A paused leader may still write a verdict that it reached before.
 
 
 class _Intent(NamedTuple):
     serial: int  # Unlike a position, it never runs backwards.
     op: str
-    terms: Terms
+    constraints: Constraints
     moving: set[str]  # The resources that this plan or another was placing.
 
 
@@ -42,7 +42,7 @@ class Checker:
         world.site.on_arrival = self._check_arrival
         for devices in world.devices.values():
             devices.on_cut = self._check_cut
-        world.clock.after(_GLANCE, self._glance, routine=True)
+        world.clock.after(_SAMPLE_EVERY, self._sample_hosts, routine=True)
         self._compare_again()
 
     def saw(self, event: facts.Event) -> None:
@@ -51,7 +51,7 @@ class Checker:
             case facts.Ordered(op="start" | "migrate"):
                 moving = {n for n, each in state.resources.items() if each.steps or each.migration}
                 moving |= {each.step.resource for each in state.plans[event.plan].steps}
-                intent = _Intent(next(self._serials), event.op, Terms(state), moving)
+                intent = _Intent(next(self._serials), event.op, Constraints(state), moving)
                 self._intents[event.resource, event.peer or event.host] = intent
             case facts.PoolChanged():
                 for name in (name for name, spec in event.resources.items() if spec is None):
@@ -70,11 +70,11 @@ class Checker:
                     if isinstance(event, facts.FenceOrdered) and event.tries == 1:
                         self._check_brake(event.host)
 
-    def _glance(self) -> None:
+    def _sample_hosts(self) -> None:
         """Note which hosts are silent by a fault of their own. A mere restart is none."""
         world, now = self._world, self._world.clock.now
         settings = world.recorder.state.spec.settings
-        world.clock.after(_GLANCE, self._glance, routine=True)
+        world.clock.after(_SAMPLE_EVERY, self._sample_hosts, routine=True)
         for name, known in world.recorder.state.hosts.items():
             host, agent = world.site.hosts[name], world.agents[name]
             if not agent.heard:
@@ -138,9 +138,9 @@ class Checker:
         neighbours = [
             each
             for name, each in host.guests.items()
-            if self._came_before(name, host, intent) and name in intent.terms.spec.resources
+            if self._came_before(name, host, intent) and name in intent.constraints.spec.resources
         ]
-        objection = intent.terms.objection(guest.name, host.name, neighbours)
+        objection = intent.constraints.objection(guest.name, host.name, neighbours)
         if objection := objection or self._parted(guest.name, host, intent):
             raise Violation(
                 "bad-placement", f"{guest.name} was put on {host.name}, but {objection}"
@@ -156,7 +156,7 @@ class Checker:
 
     def _parted(self, resource: str, host: Host, intent: _Intent) -> str | None:
         """A group may be split while its members move, but none starts away from the rest."""
-        mates = intent.terms.partners("together", resource)
+        mates = intent.constraints.partners("together", resource)
         if intent.op != "start" or any(m in intent.moving or host.runs(m) for m in mates):
             return None
         for mate in mates:

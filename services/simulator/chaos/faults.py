@@ -1,4 +1,4 @@
-"""What goes wrong, and for how long. Half of it strikes at random, half in the worst moments."""
+"""Inject random faults and end them later. Many come just after an order, verdict or claim."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,7 +17,7 @@ from reberth.services.simulator.world.clock import Effect
 from reberth.services.simulator.world.hosts import Host, Trouble
 from reberth.services.simulator.world.simulation import World
 
-_TEMPTING = (
+_CRITICAL_EVENTS = (
     facts.Ordered,
     facts.HostLost,
     facts.FenceOrdered,
@@ -38,19 +38,19 @@ class Faults:
         drawn = [fault for fault in _FAULTS if dice.random() < share]
         self._kinds = kinds or drawn + [Faults.command] * (1 + len(drawn) // dice.choice((2, 6)))
         self._gap = dice.choice((2.0, 4.0, 8.0))
-        self._ambush = dice.choice((0.1, 0.25, 0.5))
+        self._critical_rate = dice.choice((0.1, 0.25, 0.5))
         self._resources: list[str] = []
         self._cures: list[Effect] = []
-        self._vouched: list[Host] = []  # Confirmed off, so nobody switches them on.
+        self._confirmed_off: list[Host] = []  # Confirmed off, so nobody switches them on.
 
     def begin(self) -> None:
-        self._storm.raging = True
+        self._storm.active = True
         self._resources = list(self._world.recorder.state.resources)
         self._strike_again()
 
     def end(self) -> None:
         """Everything is mended, except that a host which has no power may stay so."""
-        self._storm.raging = False
+        self._storm.active = False
         self._world.recorder.saw("faults stop")
         world = self._world
         while self._cures:
@@ -65,9 +65,9 @@ class Faults:
         if isinstance(event, facts.HostFenced) and self._dice.random() < 0.7:
             self._power_on_later(self._world.site.hosts[event.host])
         if (
-            self._storm.raging
-            and isinstance(event, _TEMPTING)
-            and self._dice.random() < self._ambush
+            self._storm.active
+            and isinstance(event, _CRITICAL_EVENTS)
+            and self._dice.random() < self._critical_rate
         ):
             names = [getattr(event, end, None) for end in ("host", "peer")]
             hosts = [self._world.site.hosts[name] for name in names if name]
@@ -75,23 +75,25 @@ class Faults:
             self._world.clock.after(delay, partial(self._strike, hosts))
 
     def _strike_again(self) -> None:
-        if self._storm.raging:
-            self._keep_controllers(self._dice.choice((0, 1)))  # A mishap may have killed the last.
+        if self._storm.active:
+            self._keep_controllers(
+                self._dice.choice((0, 1))
+            )  # The last may have died in a write.
             self._strike([])
             self._world.clock.after(self._dice.expovariate(1 / self._gap), self._strike_again)
 
     def _strike(self, hosts: list[Host]) -> None:
-        if self._storm.raging:
+        if self._storm.active:
             self.count += 1
             host = self._dice.choice(hosts or list(self._world.site.hosts.values()))
             self._dice.choice(self._kinds)(self, host)
 
-    def _spell(self) -> float:
+    def _duration(self) -> float:
         """Around each timeout that matters: the lease, the host timeout and the grace."""
         return self._dice.uniform(0.1, self._dice.choice((2.0, 8.0, 20.0, 50.0)))
 
     def _until_cured(self, fault: str, cure: Effect, seconds: float | None = None) -> None:
-        seconds = seconds or self._spell()
+        seconds = seconds or self._duration()
         self._world.recorder.saw(f"FAULT for {seconds:.1f} s: {fault}")
 
         self._cures.append(cure := partial(cure))  # An object of its own, to be found again.
@@ -103,15 +105,15 @@ class Faults:
             cure()
 
     def _power_on(self, host: Host) -> None:
-        if host not in self._vouched:
+        if host not in self._confirmed_off:
             fault_steps.power_on(self._world, host)
 
     def _power_on_later(self, host: Host) -> None:
-        def while_raging() -> None:
-            if self._storm.raging:
+        def during_storm() -> None:
+            if self._storm.active:
                 self._power_on(host)
 
-        self._world.clock.after(self._spell(), while_raging, routine=True)
+        self._world.clock.after(self._duration(), during_storm, routine=True)
 
     def _keep_controllers(self, least: int) -> None:
         if sum(process.alive for process in self._world.controllers) < least:
@@ -138,7 +140,7 @@ class Faults:
         self._until_cured(fault, partial(fault_steps.rejoin, self._world, host))
 
     def switch_failure(self, host: Host) -> None:
-        hosts, seconds = list(self._world.site.hosts.values()), self._spell()
+        hosts, seconds = list(self._world.site.hosts.values()), self._duration()
         for each in self._dice.sample(hosts, self._dice.randint(2, len(hosts))):
             fault_steps.isolate(self._world, each)
             cure = partial(fault_steps.rejoin, self._world, each)
@@ -148,9 +150,9 @@ class Faults:
         devices = self._world.devices[host.name]
         devices.broken = self._dice.choice(({1}, {1, 2}, set(), set()))
         devices.lying = not devices.broken and self._dice.random() < 0.5
-        devices.slowness = self._dice.choice((None, self._spell()))
+        devices.slowness = self._dice.choice((None, self._duration()))
         ways = f"broken {sorted(devices.broken)}, lying {devices.lying}, slow {devices.slowness}"
-        self._until_cured(f"the devices of {host.name}: {ways}", devices.mend, 3 * self._spell())
+        self._until_cured(f"the devices of {host.name}: {ways}", devices.mend, 3 * self._duration())
 
     def misread_fence(self, host: Host) -> None:
         """A level is declared anew, wrongly. No pool can see through a trusted device at once."""
@@ -164,7 +166,7 @@ class Faults:
         devices.misreading += wrong.devices
         spec = replace(spec, fence=tuple(wrong if each is chosen else each for each in spec.fence))
         world.post(Apply(pool=PoolSpec(pool.settings, hosts={host.name: spec}), force=True))
-        self._until_cured(f"misread-fence {host.name}", devices.mend, 3 * self._spell())
+        self._until_cured(f"misread-fence {host.name}", devices.mend, 3 * self._duration())
 
     def libvirt_down(self, host: Host) -> None:
         fault_steps.break_libvirt(self._world, host)
@@ -261,7 +263,7 @@ class Faults:
 
     def write_fails(self, host: Host) -> None:
         """The controller's next write is lost, late or unconfirmed, or it stalls or dies there."""
-        self._storm.brew_mishap()
+        self._storm.fail_next_write()
         self._until_cured(
             "a controller's next write goes wrong", partial(self._keep_controllers, 2)
         )
@@ -314,7 +316,7 @@ class Faults:
     def command(self, host: Host) -> None:
         world = self._world
         if not host.powered and self._dice.random() < 0.3:
-            self._vouched.append(host)
+            self._confirmed_off.append(host)
             world.post(ConfirmOff(host=host.name))
         else:
             world.post(operator.random_command(world, self._dice, host.name, self._resources))

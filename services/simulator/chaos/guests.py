@@ -1,4 +1,4 @@
-"""The promises about guests' definitions, checked against the simulated hosts' own truth."""
+"""Check that no guest boots an old image, loses an edit or stays defined on another host."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

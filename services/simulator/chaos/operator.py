@@ -1,4 +1,4 @@
-"""An operator who gives random orders during the storm, and afterwards does what alerts ask."""
+"""Simulate an operator: random commands during the faults, then only what alerts ask for."""
 
 from collections.abc import Iterator
 from random import Random
@@ -74,7 +74,7 @@ def may_start_by_hand(world: World, name: str, host: Host) -> bool:
     return bool(spec and host.libvirt_up and uuid_in(spec.xml) in host.ledger.protection.uuids)
 
 
-def chores(world: World) -> Iterator[Command]:
+def remedies(world: World) -> Iterator[Command]:
     """No more than the status asks for, or a stuck recovery would go unnoticed."""
     status = world.status()
     if status.mode != "armed":

@@ -1,4 +1,4 @@
-"""Small random pools, tight enough that capacity, rules and leases get in the way."""
+"""Generate small random pools, tight enough that capacity, rules and leases get in the way."""
 
 from random import Random
 from typing import Any

@@ -1,10 +1,10 @@
-"""Delays, losses and repeats by the throw of the dice."""
+"""Draw random delays, lost and repeated messages, and failed writes."""
 
 from collections.abc import Sequence
 from random import Random
 from typing import get_args
 
-from reberth.services.simulator.world.clock import Activity, FaultTiming, Mishap, Parcel
+from reberth.services.simulator.world.clock import Activity, FaultTiming, MessageKind, WriteFault
 
 # The usual range in seconds, and the longest on a bad day.
 _SPANS: dict[Activity, tuple[float, float, float]] = {
@@ -20,43 +20,43 @@ _SPANS: dict[Activity, tuple[float, float, float]] = {
     "switch": (0.1, 2.0, 25.0),
     "status": (0.05, 0.5, 15.0),
 }
-_MISHAPS: tuple[Mishap, ...] = get_args(Mishap)
+_WRITE_FAULTS: tuple[WriteFault, ...] = get_args(WriteFault)
 _LATEST = 25.0
 
 
 class Storm(FaultTiming):
-    """Each seed has its own mix, since faults that are always on can hide one another."""
+    """Random timing. Each seed has its own mix, since constant faults can hide one another."""
 
     def __init__(self, dice: Random) -> None:
-        self.raging = False
+        self.active = False
         self._dice = dice
-        self._brewing: tuple[Mishap, float] | None = None
+        self._next_write_fault: tuple[WriteFault, float] | None = None
         self._slow = dice.choice((0.0, 0.03, 0.15))
-        self._lossy = {parcel: dice.choice((0.0, 0.05, 0.25)) for parcel in get_args(Parcel)}
-        self._mishaps = dice.choice((0.0, 0.0, 0.01, 0.04))
+        self._lossy = {kind: dice.choice((0.0, 0.05, 0.25)) for kind in get_args(MessageKind)}
+        self._write_fault_rate = dice.choice((0.0, 0.0, 0.01, 0.04))
 
     def takes(self, activity: Activity) -> float:
-        if not self.raging:
+        if not self.active:
             return super().takes(activity)
         least, most, worst = _SPANS[activity]
         return self._dice.uniform(least, worst if self._dice.random() < self._slow else most)
 
-    def arrivals(self, parcel: Parcel) -> Sequence[float]:
+    def arrivals(self, kind: MessageKind) -> Sequence[float]:
         soon = self.takes("message")
-        if not self.raging or self._dice.random() >= self._lossy[parcel]:
+        if not self.active or self._dice.random() >= self._lossy[kind]:
             return (soon,)
         late = self._dice.uniform(0, _LATEST)
         return self._dice.choice(((), (late,), (soon, soon), (soon, late)))
 
-    def mishap(self) -> tuple[Mishap, float] | None:
-        if self.raging and self._dice.random() < self._mishaps:
-            self.brew_mishap()
-        mishap, self._brewing = self._brewing, None
-        return mishap if self.raging else None
+    def mishap(self) -> tuple[WriteFault, float] | None:
+        if self.active and self._dice.random() < self._write_fault_rate:
+            self.fail_next_write()
+        fault, self._next_write_fault = self._next_write_fault, None
+        return fault if self.active else None
 
-    def brew_mishap(self) -> None:
+    def fail_next_write(self) -> None:
         """For the next write of any controller."""
-        self._brewing = self._dice.choice(_MISHAPS), self._dice.uniform(0.1, 12.0)
+        self._next_write_fault = self._dice.choice(_WRITE_FAULTS), self._dice.uniform(0.1, 12.0)
 
     def toss(self) -> bool:
         return self._dice.random() < 0.5

@@ -1,4 +1,4 @@
-"""One seed from beginning to end: boot, storm, calm, and the operator's chores."""
+"""Run one seed: boot the pool, inject faults, let it recover, and check the result."""
 
 import traceback
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
 from reberth.services.controller.runtime.store import LEASE
-from reberth.services.simulator.chaos import aftermath, operator
+from reberth.services.simulator.chaos import final_checks, operator
 from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.chaos.faults import Fault, Faults
 from reberth.services.simulator.chaos.pools import random_pool
@@ -18,7 +18,7 @@ from reberth.services.simulator.world.recorder import Line, Violation
 from reberth.services.simulator.world.simulation import World, muted
 
 STORM = 90.0
-_ROUNDS_OF_CHORES = 4
+_ROUNDS_OF_REMEDIES = 4
 
 
 class Trial(NamedTuple):
@@ -39,7 +39,7 @@ def run(seed: int, kinds: Sequence[Fault] = ()) -> Trial:
     faults, violation = Faults(world, storm, dice, kinds), None
     try:
         with muted():
-            _live_through(world, pool, faults, dice)
+            _run_stages(world, pool, faults, dice)
     except Violation as error:
         violation = Refusal(error.code, error.message)
     except Exception:
@@ -48,7 +48,7 @@ def run(seed: int, kinds: Sequence[Fault] = ()) -> Trial:
     return Trial(seed, pool, world.recorder.lines, faults.count, world.clock.now, head, violation)
 
 
-def _live_through(world: World, pool: PoolSpec, faults: Faults, dice: Random) -> None:
+def _run_stages(world: World, pool: PoolSpec, faults: Faults, dice: Random) -> None:
     applied = world.boot(pool)
     checker = Checker(world)
     world.recorder.followers += [checker.saw, faults.saw]
@@ -64,18 +64,18 @@ def _live_through(world: World, pool: PoolSpec, faults: Faults, dice: Random) ->
         world.clock.run(pool.settings.watchdog_lease + watchdog.TIMEOUT)
     _recover(world)
     checker.compare_with_replay()
-    aftermath.check(world)
+    final_checks.check(world)
 
 
 def _recover(world: World) -> None:
-    for _ in range(_ROUNDS_OF_CHORES):
+    for _ in range(_ROUNDS_OF_REMEDIES):
         if any(host.agent_left and host.alive for host in world.recorder.state.hosts.values()):
             world.clock.run(world.recorder.state.spec.settings.agent_grace + LEASE)
         settled = world.settle()
-        chores = list(operator.chores(world))
-        if settled and not chores:
+        remedies = list(operator.remedies(world))
+        if settled and not remedies:
             return
-        for command in chores:
+        for command in remedies:
             world.post(command)
     if not world.settle():
         raise Violation("not-recovered", "the pool never comes to rest")

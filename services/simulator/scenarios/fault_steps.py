@@ -1,4 +1,4 @@
-"""The steps in which something happens to the pool."""
+"""The scenario steps that break or mend something, or let time pass."""
 
 import math
 from collections.abc import Callable

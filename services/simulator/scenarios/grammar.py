@@ -1,4 +1,4 @@
-"""Steps are declared by their usage lines, such as `fail RESOURCE OP [TIMES] [on HOST]`."""
+"""Parse steps by their usage lines, such as `fail RESOURCE OP [TIMES] [on HOST]`."""
 
 import math
 import re

@@ -62,7 +62,7 @@ class _Player:
     def play(self, step: Step) -> Played:
         if step.kind != "expectation":
             self._lately = len(self._world.recorder.actions)
-        act = {"happening": self._happen, "expectation": self._expect, "command": self._command}
+        act = {"fault": self._inject, "expectation": self._expect, "command": self._command}
         return self._record(step.text, lambda: act[step.kind](step), step.waits)
 
     def _record(self, text: str, act: Callable[[], str | None], waits: bool) -> Played:
@@ -80,7 +80,7 @@ class _Player:
         news = recorder.actions[actions:], recorder.lines[lines:]
         return Played(text, world.status(), *news, outcome, failure, restless)
 
-    def _happen(self, step: Step) -> None:
+    def _inject(self, step: Step) -> None:
         assert step.form
         if step.form.handler is not fault_steps.wait:
             self._world.recorder.changed_at = self._world.clock.now

@@ -40,7 +40,7 @@ class Commands(NamedTuple):
 class Step:
     text: str
     waits: bool
-    kind: Literal["happening", "expectation", "command"]
+    kind: Literal["fault", "expectation", "command"]
     form: Form | None = None
     arguments: dict[str, object] = field(default_factory=dict)
     command_at: Callable[[float], Command | None] = lambda now: None
@@ -109,9 +109,7 @@ def _read_step(line: object, names: dict[str, set[str]], commands: Commands, bas
     forms = [form for form in (*FAULT_STEPS, *VIRSH_STEPS, *EXPECTATIONS) if form.verb == verb]
     if forms:
         form, arguments = _match(" ".join(words), forms, names)
-        return Step(
-            line, waits, "expectation" if verb == "expect" else "happening", form, arguments
-        )
+        return Step(line, waits, "expectation" if verb == "expect" else "fault", form, arguments)
 
     def command_at(now: float) -> Command | None:
         return commands.parse([verb, *words[1:]], base=base, now=now)

@@ -1,4 +1,4 @@
-"""Virtual time, and how long things take in it."""
+"""The virtual clock, and the usual duration of each simulated activity."""
 
 import heapq
 import math
@@ -22,9 +22,9 @@ Activity = Literal[
     "switch",
     "status",
 ]
-Parcel = Literal["job", "order", "report"]
+MessageKind = Literal["job", "order", "report"]
 # What happens to a controller's call of Redis. `unconfirmed` takes effect, and `late` does later.
-Mishap = Literal["refused", "unconfirmed", "late", "pause", "death"]
+WriteFault = Literal["refused", "unconfirmed", "late", "pause", "death"]
 
 _USUAL: dict[Activity, float] = {
     "message": 0.001,
@@ -86,16 +86,16 @@ class Alarm:
 
 
 class FaultTiming:
-    """Everything that is left to chance. In a scenario nothing is."""
+    """Durations and message delivery, fixed for scenarios. `Storm` makes them random."""
 
     def takes(self, activity: Activity) -> float:
         return _USUAL[activity]
 
-    def arrivals(self, parcel: Parcel) -> Sequence[float]:
+    def arrivals(self, kind: MessageKind) -> Sequence[float]:
         """The delay of each copy that arrives."""
         return (_USUAL["message"],)
 
-    def mishap(self) -> tuple[Mishap, float] | None:
+    def mishap(self) -> tuple[WriteFault, float] | None:
         """With how long it lasts."""
         return None
 

@@ -8,7 +8,7 @@ from reberth.events.reports import Heartbeat, Inspected, Report
 from reberth.services.controller.engine import Engine
 from reberth.services.controller.runtime.controller import Controller
 from reberth.services.controller.turn import BackgroundResult, BackgroundWork, Heard, Now
-from reberth.services.simulator.world.clock import EPOCH, Alarm, Clock, FaultTiming, Mishap
+from reberth.services.simulator.world.clock import EPOCH, Alarm, Clock, FaultTiming, WriteFault
 from reberth.services.simulator.world.server import Server
 from reberth.services.simulator.world.store import MemoryStore
 
@@ -26,7 +26,7 @@ class ControllerProcess:
         self.alive = True
         self.paused = False
         self.skew = 0.0  # Of its wall clock.
-        self.store = MemoryStore(server, clock, timing, self._suffer)
+        self.store = MemoryStore(server, clock, timing, self._interrupt)
         self._server, self._clock, self._timing = server, clock, timing
         self._controller = Controller(self.store, name, self._now, self._ask, worked=lambda: 0.0)
         self._alarm = Alarm(clock, self._step)
@@ -80,8 +80,8 @@ class ControllerProcess:
             self._stepping = False
         self._alarm.set(max(due, self._clock.now + _SOON))
 
-    def _suffer(self, mishap: Mishap, seconds: float) -> None:
-        if mishap == "death":
+    def _interrupt(self, fault: WriteFault, seconds: float) -> None:
+        if fault == "death":
             self.kill()
         else:
             self._clock.run(seconds)

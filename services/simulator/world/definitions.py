@@ -55,7 +55,7 @@ def spelt_out(xml: str) -> str:
 
 
 class Domains(dict[str, Domain]):
-    """By UUID. They outlast a power cut."""
+    """One host's libvirt domains, by UUID. They outlast a power cut."""
 
     def __init__(self) -> None:
         self.departed: dict[str, Reading] = {}
@@ -84,13 +84,13 @@ class Domains(dict[str, Domain]):
                 left, summary=replace(left.summary, active=False, departed=True)
             )
 
-    def adopt(self, chore: Define) -> None:
-        if (domain := self.get(chore.uuid)) is None:
+    def adopt(self, task: Define) -> None:
+        if (domain := self.get(task.uuid)) is None:
             return
-        stored = chore.xml and with_uuid(chore.xml, chore.uuid)
+        stored = task.xml and with_uuid(task.xml, task.uuid)
         if not domain.persistent:
-            xml = for_transient(domain.live, chore.xml, chore.confirmed)
-        elif stored and digest(domain.persistent) == chore.replaces:
+            xml = for_transient(domain.live, task.xml, task.confirmed)
+        elif stored and digest(domain.persistent) == task.replaces:
             xml = stored
         elif domain.basis:
             return
@@ -98,14 +98,14 @@ class Domains(dict[str, Domain]):
             xml = ""
         domain.persistent = spelt_out(xml) if xml else domain.persistent
         domain.snapshots = (
-            *chore.snapshots,
-            *(s for s in domain.snapshots if s not in chore.snapshots),
+            *task.snapshots,
+            *(s for s in domain.snapshots if s not in task.snapshots),
         )
-        domain.basis = digest(chore.xml or domain.persistent)
+        domain.basis = digest(task.xml or domain.persistent)
         domain.untouched = digest(domain.persistent) if xml == stored else ""
 
-    def discard(self, chore: Undefine) -> None:
-        self.departed.pop(chore.uuid, None)
-        domain = self.get(chore.uuid)
-        if domain and not domain.live and digest(domain.persistent) == chore.digest:
-            del self[chore.uuid]
+    def discard(self, task: Undefine) -> None:
+        self.departed.pop(task.uuid, None)
+        domain = self.get(task.uuid)
+        if domain and not domain.live and digest(domain.persistent) == task.digest:
+            del self[task.uuid]

@@ -1,4 +1,4 @@
-"""Stands in for the libvirt, OCF and process drivers on one host."""
+"""Simulate the libvirt, OCF and process drivers of one host."""
 
 from collections.abc import Callable
 
@@ -68,19 +68,19 @@ def active_domains(host: Host) -> dict[str, Domain]:
     }
 
 
-def carry_out(host: Host, chore: Chore) -> None:
+def carry_out(host: Host, task: Chore) -> None:
     if not host.libvirt_up:
         return
-    match chore:
-        case Define() if not host.jobs.get(chore.resource):
-            host.domains.adopt(chore)
-        case Undefine() if not host.jobs.get(chore.resource):
-            host.domains.discard(chore)
+    match task:
+        case Define() if not host.jobs.get(task.resource):
+            host.domains.adopt(task)
+        case Undefine() if not host.jobs.get(task.resource):
+            host.domains.discard(task)
         case DisableAutostart():
             for domain in host.domains.values():
-                domain.autostart &= domain.name not in chore.domains
-        case EnableAutostart() if chore.uuid in host.domains:
-            host.domains[chore.uuid].autostart = True
+                domain.autostart &= domain.name not in task.domains
+        case EnableAutostart() if task.uuid in host.domains:
+            host.domains[task.uuid].autostart = True
 
 
 def inspect(host: Host, work: Work) -> Finding:

@@ -1,4 +1,4 @@
-"""The truth about the simulated machines: their power, their networks and what runs on them."""
+"""The simulated machines' real state: their power, their networks and what runs on them."""
 
 import math
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class Guest:
 
 @dataclass(slots=True)
 class Trouble:
-    """The next `runs` of an op fail, or with `seconds` take that long."""
+    """An injected fault: the next `runs` of an op fail, or with `seconds` take that long."""
 
     resource: str
     op: Op
@@ -43,7 +43,7 @@ class Trouble:
 
 
 class Daemon(Protocol):
-    """A host's agent, as its machine knows it."""
+    """The calls that a simulated host makes to its agent."""
 
     def notice(self, guest: Guest) -> None: ...
 
@@ -52,7 +52,7 @@ class Daemon(Protocol):
 
 @dataclass
 class Site:
-    """All the hosts, and what they share."""
+    """All the simulated hosts, and the storage and clock that they share."""
 
     clock: Clock
     timing: FaultTiming

@@ -1,4 +1,4 @@
-"""A live migration as libvirt carries it out, whether or not anyone is still waiting for it."""
+"""Simulate a live migration. As in libvirt, it goes on even if its caller has gone."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ _NOTICED_WITHIN = 20.0
 
 
 class Migration:
-    """`done` is told what went wrong, or None. An error does not say where the guest is."""
+    """One migration. `done` gets the error, or None. An error does not say where the guest is."""
 
     def __init__(
         self,

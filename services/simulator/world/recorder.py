@@ -1,4 +1,4 @@
-"""What happened: the log as anyone could replay it, and what the hosts really did."""
+"""Record a simulation: the events of the log, and what the hosts really did."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Asked = Literal["start", "stop", "migrate", "fence", "power-on"]
 
 
 class Violation(Exception):
-    """The product broke a promise. No `ReberthError`, which the product itself might catch."""
+    """A safety check failed. It is no `ReberthError`, which the product itself might catch."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)

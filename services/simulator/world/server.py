@@ -1,4 +1,4 @@
-"""Redis, in memory: what it holds, who hears of a write, and how it fails."""
+"""Simulate Redis in memory: its data, its blocked readers, restarts and failovers."""
 
 import copy
 import math
@@ -24,7 +24,7 @@ V = TypeVar("V")
 
 @dataclass
 class Data:
-    """What a failover can take back to an earlier moment. No value is changed in place."""
+    """The server's contents, copied for a lagging replica. No value is changed in place."""
 
     log: list[bytes] = field(default_factory=list)
     head: Head = GENESIS
@@ -57,7 +57,7 @@ class Data:
 
 
 class Reader(Protocol):
-    """A controller, blocked on the streams."""
+    """A controller that waits for reports, commands and notes."""
 
     def hear(self, host: str, report: Report) -> None: ...
 

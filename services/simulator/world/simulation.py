@@ -1,4 +1,4 @@
-"""A whole pool on virtual time, and the rule for when nothing is left to notice or do."""
+"""Assemble a whole simulated pool, run it, and tell when it has come to rest."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -117,7 +117,7 @@ class World:
             return False
         undecided = calm_for < settings.host_timeout + _LONGEST_VERDICT
         return not any(
-            (undecided and self._misjudged(host)) or self._ailing(host, calm_for)
+            (undecided and self._misjudged(host)) or self._monitor_due_to_fail(host, calm_for)
             for host in self.site.hosts.values()
         )
 
@@ -148,7 +148,7 @@ class World:
         heard = host.name in self.agents and self.agents[host.name].heard
         return known is not None and (known.state == "up") != heard
 
-    def _ailing(self, host: Host, calm_for: float) -> bool:
+    def _monitor_due_to_fail(self, host: Host, calm_for: float) -> bool:
         """The next monitor of something here is going to fail."""
         state = self.recorder.state
         known = state.hosts.get(host.name)

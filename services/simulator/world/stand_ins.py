@@ -1,4 +1,4 @@
-"""A scenario's fence devices work, even those that a real `apply` would refuse."""
+"""Replace fence devices that a real `apply` would refuse with simulated ones that work."""
 
 from msgspec.structs import replace
 

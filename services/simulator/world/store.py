@@ -1,4 +1,4 @@
-"""A controller's connection to the simulated Redis."""
+"""The controller's `Store` on the simulated Redis. It must behave as `RedisStore` does."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -18,7 +18,7 @@ from reberth.services.controller.runtime.store import (
     Posted,
 )
 from reberth.services.controller.turn import Heard, Malformed
-from reberth.services.simulator.world.clock import Clock, FaultTiming, Mishap
+from reberth.services.simulator.world.clock import Clock, FaultTiming, WriteFault
 from reberth.services.simulator.world.server import Server
 
 
@@ -28,12 +28,12 @@ class MemoryStore:
         server: Server,
         clock: Clock,
         timing: FaultTiming,
-        suffer: Callable[[Mishap, float], None],
+        interrupt: Callable[[WriteFault, float], None],
     ) -> None:
-        """`suffer` pauses or kills the calling process in the middle of a step."""
+        """`interrupt` pauses or kills the calling process in the middle of a step."""
         self.connected = True
         self.unread: list[Heard | Malformed] = []
-        self._server, self._clock, self._timing, self._suffer = server, clock, timing, suffer
+        self._server, self._clock, self._timing, self._interrupt = server, clock, timing, interrupt
         self._cursor = 0
 
     def claim(self, name: str, token: str, own: str | None) -> ElectionResult:
@@ -142,16 +142,16 @@ class MemoryStore:
             raise Unavailable("redis-unreachable", "Redis does not answer")
 
     def _write(self, write: Callable[[], None]) -> None:
-        """The writes of a turn are where a fault does most harm, so mishaps strike here."""
-        mishap, seconds = self._timing.mishap() or (None, 0.0)
-        if mishap in ("pause", "death"):
-            self._suffer(mishap, seconds)
+        """The writes of a turn are where a fault does most harm, so faults are injected here."""
+        fault, seconds = self._timing.mishap() or (None, 0.0)
+        if fault in ("pause", "death"):
+            self._interrupt(fault, seconds)
         self._reach()
-        if mishap == "late":
+        if fault == "late":
             self._clock.after(seconds, lambda: self._land(write))
-        elif mishap != "refused":
+        elif fault != "refused":
             write()
-        if mishap in ("refused", "unconfirmed", "late"):
+        if fault in ("refused", "unconfirmed", "late"):
             raise Unavailable("redis-unreachable", "Redis did not answer in time")
 
     def _land(self, write: Callable[[], None]) -> None:

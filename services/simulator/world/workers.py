@@ -20,7 +20,7 @@ Resume = Callable[[object], None]
 
 
 class Worker:
-    """One machine's worker, through its restarts. Fence agents outlive the process."""
+    """One machine's worker, across restarts. The fence agents that it started outlive it."""
 
     def __init__(self, name: str, server: Server, site: Site, devices: dict[str, Devices]) -> None:
         self.name = name

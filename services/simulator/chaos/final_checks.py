@@ -1,4 +1,4 @@
-"""The promises that must hold once faults have stopped."""
+"""Check that the log is sound and the pool has recovered, once faults have stopped."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from reberth.events.views import ResourceView, Status
 from reberth.services.audit.safety import Holders
 from reberth.services.projector import snapshot
 from reberth.services.projector.publication import publication
+from reberth.services.simulator.chaos.constraints import Constraints
 from reberth.services.simulator.chaos.guests import definition_problems, knows_newest_image
-from reberth.services.simulator.chaos.terms import Terms
 from reberth.services.simulator.world.recorder import Violation
 from reberth.services.simulator.world.server import Data
 from reberth.services.simulator.world.simulation import World
@@ -20,7 +20,7 @@ _HELD_BACK = ("would-break-failover", "reserve-unproven")
 
 def check(world: World) -> None:
     check_log(world)
-    _check_board(world)
+    _check_published(world)
     status = world.status()
     for problem in (*_host_problems(world, status), *_resource_problems(world, status)):
         raise Violation("not-recovered", problem)
@@ -41,13 +41,13 @@ def check_log(world: World) -> None:
             raise Violation("command-repeated", f"{id} took effect {times} times")
 
 
-def _check_board(world: World) -> None:
+def _check_published(world: World) -> None:
     """By way of a snapshot, which a new controller would start from."""
     restored = snapshot.decode(snapshot.encode(world.recorder.state))
-    whole, board = Data(), world.server.data
-    whole.publish(publication(restored, whole=True), board.head)
+    whole, stored = Data(), world.server.data
+    whole.publish(publication(restored, whole=True), stored.head)
     for part in ("published", "targets", "orders", "outbox"):
-        if getattr(whole, part) != getattr(board, part):
+        if getattr(whole, part) != getattr(stored, part):
             raise Violation("replay-differs", f"from the published {part}")
 
 
@@ -81,24 +81,24 @@ def _resource_problems(world: World, status: Status) -> Iterator[str]:
 
 def _room_for(world: World, status: Status, name: str, view: ResourceView) -> str | None:
     state = world.recorder.state
-    terms, pending = Terms(state), state.resources[name].pending
-    needed = terms.spec.resources[name].after
+    constraints, pending = Constraints(state), state.resources[name].pending
+    needed = constraints.spec.resources[name].after
     if (pending and pending.code in _HELD_BACK) or not all(map(world.site.running, needed)):
         return None
-    mates = terms.partners("together", name)
+    mates = constraints.partners("together", name)
     for host in world.site.hosts.values():
         usable = status.hosts[host.name].state == "up" and host.name not in view.failures
-        fits = terms.objection(name, host.name, host.guests.values()) is None
+        fits = constraints.objection(name, host.name, host.guests.values()) is None
         if usable and fits and all(map(host.runs, mates)):
             return host.name
     return None
 
 
 def _misplaced(world: World, name: str, host: str) -> str | None:
-    terms = Terms(world.recorder.state)
-    for mate in terms.partners("together", name):
+    constraints = Constraints(world.recorder.state)
+    for mate in constraints.partners("together", name):
         if any(other.name != host for other in world.site.running(mate)):
             return f"a rule keeps it with {mate}"
     guests = world.site.hosts[host].guests
-    rivals = [guests[other] for other in terms.partners("apart", name) if other in guests]
-    return terms.objection(name, host, rivals)
+    rivals = [guests[other] for other in constraints.partners("apart", name) if other in guests]
+    return constraints.objection(name, host, rivals)

@@ -1,4 +1,4 @@
-"""Capacity, strict rules and leases, worked out afresh to share no mistake with the planner."""
+"""Check capacity, strict rules and leases without the planner, to share none of its mistakes."""
 
 from collections.abc import Collection, Iterator
 
@@ -7,8 +7,8 @@ from reberth.services.projector.state import State
 from reberth.services.simulator.world.hosts import Guest
 
 
-class Terms:
-    """What is in force at one moment."""
+class Constraints:
+    """The capacities, strict rules and leases that are in force at one moment."""
 
     def __init__(self, state: State) -> None:
         self.spec = state.spec
