@@ -76,9 +76,7 @@ class Faults:
 
     def _strike_again(self) -> None:
         if self._storm.active:
-            self._keep_controllers(
-                self._dice.choice((0, 1))
-            )  # The last may have died in a write.
+            self._keep_controllers(self._dice.choice((0, 1)))  # The last may have died in a write.
             self._strike([])
             self._world.clock.after(self._dice.expovariate(1 / self._gap), self._strike_again)
 
