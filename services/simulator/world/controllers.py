@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 
 from reberth.events.errors import ReberthError
-from reberth.events.reports import Heartbeat, Inspected, Report
+from reberth.events.reports import Heartbeat, Report
 from reberth.services.controller.engine import Engine
 from reberth.services.controller.runtime.controller import Controller
-from reberth.services.controller.turn import BackgroundResult, BackgroundWork, Heard, Now
+from reberth.services.controller.turn import BackgroundResult, BackgroundWork, Now
 from reberth.services.simulator.world.clock import EPOCH, Alarm, Clock, FaultTiming, WriteFault
 from reberth.services.simulator.world.server import Server
 from reberth.services.simulator.world.store import MemoryStore
@@ -57,9 +57,8 @@ class ControllerProcess:
         self._alarm.set(self._clock.now + _SOON)
 
     def hear(self, host: str, report: Report) -> None:
-        if self._controller.engine is None or type(report) is Inspected:
+        if self._controller.engine is None or not self.store.receive(host, report):
             return
-        self.store.unread.append(Heard(host, report))
         if type(report) is not Heartbeat:
             self.wake()
         elif self._echoes.get(host) == report.surveyed:

@@ -9,6 +9,8 @@ from functools import partial
 from itertools import count
 from typing import Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.commands import Command, Outcome
 from reberth.events.jobs import Job, Note
@@ -20,6 +22,9 @@ from reberth.services.simulator.world.clock import Clock, FaultTiming
 
 K = TypeVar("K")
 V = TypeVar("V")
+
+_IDS_KEPT = 25 * 3600.0
+_JOBS_KEPT = 600.0
 
 
 @dataclass
@@ -34,6 +39,7 @@ class Data:
     standby: tuple[str, float] | None = None  # Its name, and until when that is remembered.
     commands: dict[int, tuple[Command, float]] = field(default_factory=dict)
     outcomes: dict[str, Outcome] = field(default_factory=dict)
+    ids_until: dict[str, float] = field(default_factory=dict)  # When each is forgotten.
     notes: dict[int, Note] = field(default_factory=dict)
     last_reports: dict[str, Report] = field(default_factory=dict)
     published: Head = GENESIS
@@ -41,10 +47,14 @@ class Data:
     targets: dict[str, Target] = field(default_factory=dict)
     orders: dict[tuple[int, str], Order] = field(default_factory=dict)
     outbox: dict[int, Message] = field(default_factory=dict)
-    jobs: deque[Job] = field(default_factory=deque)
+    jobs: deque[tuple[Job, float]] = field(default_factory=deque)  # With when each expires.
 
     def copy(self) -> "Data":
         return Data(**{name: copy.copy(value) for name, value in vars(self).items()})
+
+    def orders_of(self, plan: int) -> list[Order]:
+        orders = (order for (each, _), order in self.orders.items() if each == plan)
+        return sorted(orders, key=lambda order: order.position)
 
     def publish(self, change: Publication, head: Head) -> None:
         if change.whole:
@@ -108,12 +118,21 @@ class Server:
         data.log += batch.entries
         data.head = batch.head
         data.outcomes |= {outcome.id: outcome for outcome in batch.outcomes}
+        data.ids_until |= {outcome.id: self._clock.now + _IDS_KEPT for outcome in batch.outcomes}
         _update(data.commands, dict.fromkeys(map(int, batch.commands)))
         _update(data.notes, dict.fromkeys(map(int, batch.notes)))
         self._observer.appended(batch.entries)
 
     def post(self, command: Command) -> None:
-        self.data.commands[next(self._refs)] = (command, self._clock.now)
+        """As `Client.post` does, drop a command whose id is still remembered."""
+        data, now, ref = self.data, self._clock.now, next(self._refs)
+        if not command.id:
+            command = replace(command, id=f"unnamed-{ref}")
+        if now < data.ids_until.get(command.id, -math.inf):
+            return
+        data.outcomes.pop(command.id, None)
+        data.ids_until[command.id] = now + _IDS_KEPT
+        data.commands[ref] = (command, now)
         self._wake_readers()
 
     def note(self, note: Note) -> None:
@@ -134,12 +153,20 @@ class Server:
         for delay in self._timing.arrivals("job"):
             self._clock.after(delay, partial(self._queue, job))
 
+    def take_job(self) -> Job | None:
+        """The oldest job that has not expired while it waited for a worker."""
+        while self.data.jobs:
+            job, expires = self.data.jobs.popleft()
+            if self._clock.now < expires:
+                return job
+        return None
+
     def _deliver(self, host: str, message: ToAgent) -> None:
         if receive := self.agents.get(host):
             receive(message)
 
     def _queue(self, job: Job) -> None:
-        self.data.jobs.append(job)
+        self.data.jobs.append((job, self._clock.now + _JOBS_KEPT))
         self.on_job()
 
     def _wake_readers(self) -> None:

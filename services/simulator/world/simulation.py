@@ -175,7 +175,8 @@ class World:
 
     def _hand_out_jobs(self) -> None:
         while self.server.data.jobs and (free := [w for w in self.workers if w.listening]):
-            free[next(self._jobs) % len(free)].take(self.server.data.jobs.popleft())
+            if job := self.server.take_job():
+                free[next(self._jobs) % len(free)].take(job)
 
 
 @contextmanager

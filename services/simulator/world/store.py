@@ -1,13 +1,15 @@
 """The controller's `Store` on the simulated Redis. It must behave as `RedisStore` does."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from reberth.events.chain import Head, Snapshot
 from reberth.events.jobs import Job
 from reberth.events.orders import ToAgent
 from reberth.events.redis.server import Unavailable
-from reberth.events.reports import Goodbye
+from reberth.events.reports import Goodbye, Inspected, Report
 from reberth.events.views import Publication, Vitals
 from reberth.services.controller.runtime.store import (
     LEASE,
@@ -21,6 +23,11 @@ from reberth.services.controller.turn import Heard, Malformed
 from reberth.services.simulator.world.clock import Clock, FaultTiming, WriteFault
 from reberth.services.simulator.world.server import Server
 
+_LOG_PAGE = 2000
+_PAGE = 256  # Of each stream, in one read.
+_REPORTS_KEPT = 30.0
+_LONGEST_BEHIND = 5.0
+
 
 class MemoryStore:
     def __init__(
@@ -32,9 +39,17 @@ class MemoryStore:
     ) -> None:
         """`interrupt` pauses or kills the calling process in the middle of a step."""
         self.connected = True
-        self.unread: list[Heard | Malformed] = []
         self._server, self._clock, self._timing, self._interrupt = server, clock, timing, interrupt
-        self._cursor = 0
+        self._unread: list[tuple[Heard, float]] = []  # With when each arrived.
+        self._last_command = self._last_note = 0
+        self._behind_since: float | None = None
+
+    def receive(self, host: str, report: Report) -> bool:
+        """Keep a report for `read`, and say so. An inspection is for whoever asked for it."""
+        if type(report) is Inspected:
+            return False
+        self._unread.append((Heard(host, report), self._clock.now))
+        return True
 
     def claim(self, name: str, token: str, own: str | None) -> ElectionResult:
         self._reach()
@@ -58,7 +73,7 @@ class MemoryStore:
 
     def entries(self, after: int) -> list[bytes]:
         self._reach()
-        return self._server.data.log[after : after + 2000]
+        return self._server.data.log[after : after + _LOG_PAGE]
 
     def snapshot(self) -> Snapshot | None:
         self._reach()
@@ -75,24 +90,48 @@ class MemoryStore:
     def listen(self, hosts: Collection[str]) -> None:
         self._reach()
         last = self._server.data.last_reports
-        self.unread = [Heard(host, last[host]) for host in hosts if type(last.get(host)) is Goodbye]
-        self._cursor = 0
+        gone = (host for host in hosts if type(last.get(host)) is Goodbye)
+        self._unread = [(Heard(host, last[host]), self._clock.now) for host in gone]
+        self._last_command = self._last_note = 0
+        self._behind_since = None
 
     def read(self, hosts: Collection[str]) -> Mail:
         self._reach()
-        data, now, cursor = self._server.data, self._clock.now, self._cursor
+        data, now = self._server.data, self._clock.now
         standby = data.standby[0] if data.standby and now < data.standby[1] else None
-        mail = Mail(self._server.run_id, data.token, standby, reports=self.unread)
-        self.unread = []
-        if data.commands or data.notes:
-            mail.notes = [(str(ref), note) for ref, note in data.notes.items() if ref > cursor]
-            mail.commands = [
-                Posted(str(ref), None if command.id in data.outcomes else command, now - at)
-                for ref, (command, at) in data.commands.items()
-                if ref > cursor
-            ]
-            self._cursor = max(cursor, *data.commands, *data.notes)
+        mail = Mail(self._server.run_id, data.token, standby, reports=self._take_reports())
+        for ref in _page(data.notes, self._last_note):
+            mail.notes.append((str(ref), data.notes[ref]))
+            self._last_note = ref
+        for ref in _page(data.commands, self._last_command):
+            command, at = data.commands[ref]
+            answered = command.id in data.outcomes
+            mail.commands.append(Posted(str(ref), None if answered else command, now - at))
+            self._last_command = ref
+        if max(len(mail.notes), len(mail.commands)) < _PAGE:
+            self._behind_since = None
+        elif self._behind_since is None:
+            self._behind_since = now
+        mail.caught_up = self._behind_since is None or now - self._behind_since > _LONGEST_BEHIND
         return mail
+
+    def _take_reports(self) -> list[Heard | Malformed]:
+        """A page of each host's reports, without those that have waited too long."""
+        oldest = self._clock.now - _REPORTS_KEPT
+        waiting, self._unread = self._unread, []
+        if len(waiting) <= _PAGE:
+            return [heard for heard, at in waiting if at >= oldest]
+        taken: list[Heard | Malformed] = []
+        counts = Counter[str]()
+        for heard, at in waiting:
+            if at < oldest:
+                continue
+            counts[heard.host] += 1
+            if counts[heard.host] <= _PAGE:
+                taken.append(heard)
+            else:
+                self._unread.append((heard, at))
+        return taken
 
     def commit(self, token: str, batch: Batch) -> None:
         def write() -> None:
@@ -158,3 +197,7 @@ class MemoryStore:
         if self._server.up:
             with suppress(Deposed):
                 write()
+
+
+def _page(refs: Iterable[int], after: int) -> list[int]:
+    return list(islice((ref for ref in refs if ref > after), _PAGE)) if refs else []

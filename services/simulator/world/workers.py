@@ -105,7 +105,7 @@ class Worker:
             case ask.ReadTargets(hosts):
                 return {host: data.targets[host] for host in hosts if host in data.targets}
             case ask.ReadOrders(wanted):
-                return [order for (plan, _), order in data.orders.items() if plan == wanted]
+                return data.orders_of(wanted)
             case ask.ReadMessage(position):
                 return data.outbox.get(position)
             case ask.SendOrders(orders):

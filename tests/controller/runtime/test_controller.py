@@ -223,7 +223,7 @@ def test_a_posted_heartbeat_that_waited_is_no_sign_of_life(link, client, fed):
     link.call("XADD", link.keys.commands, streams.id_at(link.now() - 60), "e", late)
     Stepped(link)
     assert not of(ReportAlive, fed)
-    assert "too late" in client.outcome("x").message
+    assert client.outcome("x").refused is None
 
 
 @pytest.mark.parametrize("trial", [True, False])

@@ -1,9 +1,9 @@
-"""The leader's store, the client and the agent's line, against one another on a real server."""
+"""What only a real server shows: damaged streams, a full memory, restarts and the status."""
 
 import pytest
 
 from reberth.events import client as client_module
-from reberth.events.chain import GENESIS, Snapshot
+from reberth.events.chain import GENESIS
 from reberth.events.client import Client, Receipt
 from reberth.events.commands import Arm, Outcome
 from reberth.events.errors import BadInput, TimedOut
@@ -13,13 +13,14 @@ from reberth.events.redis import inboxes, streams
 from reberth.events.redis.inboxes import AgentStreams, ServerChanged
 from reberth.events.redis.published import PublishedState
 from reberth.events.redis.server import Server, Unavailable
-from reberth.events.reports import Goodbye, Inspected
+from reberth.events.reports import Inspected
 from reberth.events.spec import ResourceSpec
-from reberth.events.views import PlanView, PoolView, Publication, Vitals
+from reberth.events.views import PlanView, Vitals
 from reberth.services.controller.runtime.inbox_reader import PAGE
 from reberth.services.controller.runtime.redis_store import RedisStore
-from reberth.services.controller.runtime.store import Batch, Deposed
+from reberth.services.controller.runtime.store import LEASE, Batch, Deposed
 from reberth.services.controller.turn import Heard, Malformed
+from tests.controller.runtime.stores import publication, raises_code
 from tests.events.samples import beat, sealed
 from tests.waiting import until
 
@@ -41,40 +42,17 @@ def line(link, host):
     return attached
 
 
-def publication(position, whole=False, plans=None, orders=None):
-    pool = PoolView("observe", position, 0.0, 0, 1.0, (), {})
-    return Publication(pool, whole, {}, {}, None, plans or {}, orders or {}, {}, {})
-
-
-def test_a_token_is_taken_only_once_its_lease_has_ended(store, link):
-    link.call("SET", link.keys.lease, "a/1")  # However long this test is held up.
-    assert not store.claim("b", "b/1", None).granted
-    assert store.claim("a", "a/2", "a/1").granted
-    store.release("a/2")
-    assert store.claim("b", "b/1", None)[::2] == (True, "a/2")
-
-    entries, head = sealed(1)
-    for write in (
-        lambda: store.commit("a/2", Batch(GENESIS, head, entries)),
-        lambda: store.publish("a/2", publication(1), head),
-        lambda: store.announce("a/2", Vitals("a", 0)),
-        lambda: store.save("a/2", Snapshot(head, b"")),
-        lambda: store.renew("a/2"),
-    ):
-        with pytest.raises(Deposed):
-            write()
-    assert (store.head(), store.published(), store.snapshot()) == (GENESIS, GENESIS, None)
-
-
-def test_an_append_that_arrives_twice_counts_once(store):
-    entries, head = sealed(3)
-    store.commit("a/1", Batch(GENESIS, head, entries))
+def test_only_the_leader_renews_its_lease(store, link):
+    link.call("DEL", link.keys.lease)
     with pytest.raises(Deposed):
-        store.commit("a/1", Batch(GENESIS, head, entries))
-    assert (store.entries(0), store.head()) == (entries, head)
+        store.renew("a/0")
+    assert not link.call("EXISTS", link.keys.lease)
+    store.renew("a/1")
+    assert link.call("PTTL", link.keys.lease) <= LEASE * 1000
+    assert link.call("GET", link.keys.lease) == b"a/1"
 
 
-def test_a_command_counts_once_and_is_answered_once_published(store, client):
+def test_a_client_is_answered_once_the_effect_is_published(store, client):
     assert client.post([Arm(id="x"), Arm(id="x")]) == Receipt(("x", "x"), 1, 1)
     (posted,) = store.read(HOSTS).commands
     entries, head = sealed(1)
@@ -84,34 +62,28 @@ def test_a_command_counts_once_and_is_answered_once_published(store, client):
         client.outcome("x")
     store.publish("a/1", publication(1), head)
     assert client.outcome("x") == outcome
-    assert client.link.call("TTL", client.link.keys.outcome("x")) > 24 * 3600
     assert client.post([Arm(id="x")]).repeated == 1
-    store.listen(HOSTS)
-    assert store.read(HOSTS).commands == []
-
-    client.link.call(*streams.append(client.link.keys.commands, Arm(id="x"), 10))
-    assert [each.command for each in store.read(HOSTS).commands] == [None]
 
 
 def test_a_batch_is_stored_whole_or_not_at_all(client, monkeypatch):
     link = client.link
-    with pytest.raises(BadInput, match="event 2: id is longer"):
+    with pytest.raises(BadInput, match=r"\b2\b.*\bid\b"):
         client.post([Arm(), Arm(id="x" * 300)])
     link.call("CONFIG", "SET", "maxmemory", 1)
-    with pytest.raises(Unavailable, match="out of memory"):
+    with raises_code("redis-full"):
         client.post([Arm(), Arm()])
-    assert "out of memory" in client.status().alerts[0].message
+    assert "memory" in client.status().alerts[0].message
     assert link.scan("*") == []
 
     link.call("CONFIG", "SET", "maxmemory", int(link.info("memory")["used_memory"]) + 2**21)
     batches = 0
-    with pytest.raises(Unavailable, match="out of memory"):
+    with raises_code("redis-full"):
         while client.post([Arm(reason="x" * 200)] * 1000):
             batches += 1
     assert link.call("XLEN", link.keys.commands) == 1000 * batches > 0
 
     monkeypatch.setattr(client_module, "MAX_WAITING", 1000 * batches + 1)
-    with pytest.raises(Unavailable, match="may wait for the controller"):
+    with raises_code("backlog"):
         client.post([Arm(), Arm()])
 
 
@@ -121,25 +93,6 @@ def test_pools_share_a_server_by_prefix(store, server):
         line(other.link, "h1").report(beat())
     mail = store.read(HOSTS)
     assert (mail.commands, mail.reports) == ([], [])
-
-
-def test_old_heartbeats_are_no_sign_of_life_but_a_goodbye_stands(store, link):
-    line(link, "h1").report(beat(1))
-    line(link, "h2").report(beat(1), Goodbye(**STAMP))
-    store.listen(HOSTS)
-    assert store.read(HOSTS).reports == [Heard("h2", Goodbye(**STAMP))]
-    line(link, "h1").report(beat(2), Inspected(id="q", **STAMP))
-    assert store.read(HOSTS).reports == [Heard("h1", beat(2))]
-
-
-def test_an_undeclared_agent_is_found(store, link):
-    stranger = line(link, "kvm9.example.org")
-
-    def heard():
-        stranger.report(beat())
-        return store.read(HOSTS).reports
-
-    assert until(heard)[0] == Heard("kvm9.example.org", beat())
 
 
 def test_malformed_entries_are_counted_and_stop_nothing(store, link):
@@ -175,13 +128,11 @@ def test_a_ruined_inbox_harms_no_other_and_is_made_afresh(store, link, damage):
     until(heard_again)
 
 
-def test_a_flood_is_read_in_bounded_pages_and_trimmed(store, link):
+def test_a_flooded_inbox_is_trimmed(store, link):
     store.read(HOSTS)
     inbox = link.keys.inbox("h1")
     link.run([streams.append(inbox, beat(seq), 10**6) for seq in range(3 * inboxes.CAP)])
-    line(link, "h2").report(beat())
-    mail = store.read(HOSTS)
-    assert (len(mail.reports), mail.caught_up) == (PAGE + 1, True)
+    assert len(store.read(HOSTS).reports) == PAGE
     store.read(HOSTS)
     assert link.call("XLEN", inbox) <= inboxes.CAP
 
@@ -239,11 +190,12 @@ def test_the_board_follows_publications(store, link):
 
 def test_status_says_when_nobody_leads(store, link):
     board = PublishedState(link)
-    assert "no controller has led yet" in board.status().alerts[0].message
+    assert [alert.code for alert in board.status().alerts] == ["no-leader"]
+    assert board.status().vitals is None
     vitals = streams.encode(Vitals("a", 0))
     link.call("SET", link.keys.vitals, b"%d %s" % (link.now() + 3600, vitals))
     assert (board.status().alerts, board.led()) == ((), True)
     link.call("SET", link.keys.vitals, b"%d %s" % (link.now() - 7200, vitals))
     (alert,) = board.status().alerts
     assert (alert.code, board.led()) == ("no-leader", False)
-    assert "for 2 h" in alert.message
+    assert "2 h" in alert.message
