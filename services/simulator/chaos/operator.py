@@ -6,8 +6,10 @@ from random import Random
 from reberth.events import commands
 from reberth.events.commands import Command
 from reberth.events.spec import LeaseSpec
+from reberth.events.views import AlertView
 from reberth.services.domains.identity import uuid_in
-from reberth.services.projector.state import Resource
+from reberth.services.projector.devices import usable_levels
+from reberth.services.projector.state import Resource, State
 from reberth.services.simulator.chaos.pools import TENANT, random_rule
 from reberth.services.simulator.world.clock import EPOCH
 from reberth.services.simulator.world.hosts import Host
@@ -80,7 +82,7 @@ def remedies(world: World) -> Iterator[Command]:
     if status.mode != "armed":
         yield commands.Arm(force=True)
     for name, view in status.hosts.items():
-        asking = (a for a in status.alerts if "confirm-off" in a.message and name in a.message)
+        asking = (_asks_to_confirm_off(each, world.recorder.state, name) for each in status.alerts)
         if not world.site.hosts[name].powered and any(asking):
             yield commands.ConfirmOff(host=name, force=True)
         if view.service != "open":
@@ -89,3 +91,31 @@ def remedies(world: World) -> Iterator[Command]:
         halted = world.recorder.state.resources[name].halted
         if resource.failures and not (halted and halted.unsafe):
             yield commands.Cleanup(resource=name)
+
+
+def _asks_to_confirm_off(alert: AlertView, state: State, name: str) -> bool:
+    """Whether only an operator's word that this host is off would end the alert."""
+    host = state.hosts[name]
+    match alert.code:
+        case "fence-failed" | "name-conflict":
+            return alert.subject == name
+        case "host-held":  # If it is fenced, that proof is too old for a migration to it.
+            can_fence = usable_levels(state, name) or host.machine.watchdog
+            return alert.subject == name and (host.state == "fenced" or not can_fence)
+        case "mass-failure":
+            return host.state == "lost" and not host.drained
+        case "history-doubted":
+            return host.state != "fenced" or host.off_since <= (state.doubt or 0)
+        case "awaiting-hosts":
+            return host.state != "fenced" and not host.drained and _is_awaited(state, name)
+        case _:
+            return False
+
+
+def _is_awaited(state: State, host: str) -> bool:
+    """A `nearby` search waits for no silent host but the one that last had the definition."""
+    return any(
+        each.search.reach == "everywhere" or (each.definition and each.definition.host == host)
+        for each in state.resources.values()
+        if each.search and each.pending and each.pending.code == "awaiting-hosts"
+    )
