@@ -21,6 +21,8 @@ from tests.servers import listening
 
 pytestmark = pytest.mark.live
 
+DENIED = "this user"  # Logs and `doctor` show a denial without its code.
+
 
 @pytest.fixture
 def tls(tmp_path):
@@ -95,8 +97,9 @@ def test_each_user_is_denied_what_its_role_does_not_need(users):
                 assert caught.value.code == "redis-denied", (role, request, caught.value)
     with Client(users["viewer"]) as viewer:
         assert viewer.status().hosts == {}
-        with pytest.raises(Unavailable, match="does not let this user"):
+        with pytest.raises(Unavailable) as caught:
             viewer.post([Arm()])
+        assert (caught.value.code, DENIED in caught.value.message) == ("redis-denied", True)
 
 
 def test_a_pool_runs_under_those_users_while_an_agent_ruins_its_own_inbox(users, tmp_path):
@@ -114,10 +117,10 @@ def test_a_pool_runs_under_those_users_while_an_agent_ruins_its_own_inbox(users,
         assert {each.host for each in cluster.events(HostLost)} == {"h1"}
         for command in ("status", "log", "export", "verify", "why web", "tolerance", "doctor"):
             ran = cluster.cli(*command.split(), "--json")
-            assert "does not let this user" not in ran.stdout + ran.stderr
+            assert DENIED not in ran.stdout + ran.stderr
             assert "error" not in json.loads(ran.stdout)
         for daemon in (*cluster.controllers, *cluster.workers, cluster.hosts["h2"].agent):
-            assert not daemon.said("this user")
+            assert not daemon.said(DENIED)
 
 
 def test_tls_needs_no_password(tls):

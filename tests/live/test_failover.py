@@ -127,7 +127,8 @@ def test_a_pool_is_not_armed_on_a_server_that_keeps_nothing_except_in_a_trial(
 ):
     redis_server.call("CONFIG", "SET", "appendonly", "no")
     controller = cluster.add_controller()
-    assert "appendonly" in cluster.ask(Arm()).refused.message
+    refused = cluster.ask(Arm()).refused
+    assert (refused.code, "appendonly" in refused.message) == ("unfit-server", True)
     assert controller.stop() == 0
     cluster.add_controller("--trial")
     cluster.do(Arm())

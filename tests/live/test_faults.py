@@ -1,6 +1,9 @@
 """Each daemon is killed, or frozen, at each phase of a drain and of a recovery."""
 
+import errno
 import itertools
+import json
+import os
 import resource
 from contextlib import contextmanager
 
@@ -104,7 +107,10 @@ def test_an_agent_that_cannot_write_to_its_disk_acts_on_nothing_until_it_can(clu
     cluster.do(Stop(resource="web"))
 
     def explained():
-        return any("File too large" in each.message for each in cluster.status().alerts)
+        return any(
+            each.code == "driver-unreachable" and os.strerror(errno.EFBIG) in each.message
+            for each in cluster.status().alerts
+        )
 
     cluster.until(explained, "an alert that names the cause")
     assert cluster.stops("web") == []
@@ -118,16 +124,19 @@ def test_a_full_server_refuses_clearly_and_loses_nothing_that_it_took(cluster, r
     used = int(cluster.client.link.info("memory")["used_memory"])
     redis_server.call("CONFIG", "SET", "maxmemory", used + 2**21)
     taken = []
-    with pytest.raises(Unavailable, match="out of memory"):
+    with pytest.raises(Unavailable) as caught:
         for round in itertools.count():
             batch = [Cordon(id=f"{round}.{n}", host="h2", reason="x" * 4000) for n in range(20)]
             taken += cluster.client.post(batch).ids
+    assert caught.value.code == "redis-full"
 
     redis_server.call("CONFIG", "SET", "maxmemory", 1)
     refused = cluster.cli("undrain", "h2")
     assert (refused.returncode, len(refused.stderr.splitlines())) == (1, 1)
-    assert "out of memory" in refused.stderr
-    assert "out of memory" in cluster.await_alert("no-leader").message
+    assert "maxmemory" in refused.stderr
+    document = json.loads(cluster.cli("undrain", "h2", "--json").stdout)
+    assert document["error"]["code"] == "redis-full"
+    assert "memory" in cluster.await_alert("no-leader").message
 
     redis_server.call("CONFIG", "SET", "maxmemory", 0)
     cluster.do(Undrain(host="h2"))

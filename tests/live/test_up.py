@@ -26,7 +26,8 @@ def test_up_runs_a_pool_that_other_commands_find_and_that_outlasts_it(tmp_path, 
     monkeypatch.setenv("REBERTH_DATA", str(tmp_path))
     absent = run("status")
     assert (absent.returncode, "Traceback" in absent.stderr) == (1, False)
-    assert "cannot reach Redis" in absent.stderr
+    assert "Redis" in absent.stderr
+    assert json.loads(run("status", "--json").stdout)["error"]["code"] == "redis-unreachable"
 
     def leader():
         with suppress(KeyError, TypeError):

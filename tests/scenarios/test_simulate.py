@@ -80,6 +80,14 @@ def test_a_wait_of_months_keeps_its_appointments(simulate):
         ("expect db pending", "status says running"),
         ("expect db is running on h1", "running on h2"),
         ("expect db says anything", "its reason is: none"),
+        ("expect db names h2", "none"),
+        ("expect db withheld", "no action"),
+        ("expect db pending for rule", "running"),
+        ("expect db stopped unasked", "h2"),
+        ("expect db unplaced for rule", "nothing"),
+        ("expect 0 changes", "change"),
+        ("expect warning names db", "accepted"),
+        ("expect monitor failure 1 of db on h2 led to restart", "no such failure"),
         ("expect h1 fenced", "it is up"),
         ("expect h1 in maintenance", "it is open"),
         ("expect refused rule", "the command was accepted"),
@@ -97,6 +105,38 @@ def test_an_unmet_expectation_says_what_is_so_instead(simulate, step, found):
     assert (code, story["error"]["code"]) == (3, "unmet-expectation")
     assert story["error"]["message"].startswith(f"step 1 ({step}): ")
     assert found in story["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("causes", "met", "unmet"),
+    [
+        (
+            ["migrate db far-off"],
+            "answer names far-off",
+            ["answer names far", "answer names far-off x"],
+        ),
+        (["guest-shutdown db"], "db stopped unasked", ["web stopped unasked"]),
+        (["stop db"], "db stopped", ["db stopped unasked"]),
+        (
+            ["crash db"],
+            "monitor failure 1 of db on h2 led to restart",
+            [
+                "monitor failure 2 of db on h2 led to restart",
+                "monitor failure 1 of db on h2 led to ban",
+            ],
+        ),
+        (["fail db start always", "crash db"], "db pending for banned", ["db pending for rule"]),
+        (
+            ["break-fence h2", "power-off h2"],
+            "alert fence-failed about h2 names confirm-off",
+            ["alert fence-failed about h1", "alert fence-failed names confirm"],
+        ),
+    ],
+)
+def test_codes_and_names_must_match_exactly(simulate, causes, met, unmet):
+    assert simulate(*causes, f"expect {met}")[0] == 0
+    for step in unmet:
+        assert simulate(*causes, f"expect {step}")[1]["error"]["code"] == "unmet-expectation"
 
 
 def test_a_false_confirm_off_ends_the_scenario_with_the_double_run(simulate):
@@ -161,7 +201,7 @@ def test_the_timeline_tells_the_story(simulate):
 def test_the_manual_has_every_step():
     manual = (Path(__file__).parents[2] / "docs/simulator.md").read_text()
     usages = [form.usage for form in (*FAULT_STEPS, *EXPECTATIONS)]
-    plural = [re.sub(r" (failure|event)\b", r" \1s", usage) for usage in usages]
+    plural = [re.sub(r" (failure(?= of)|event|change)\b", r" \1s", usage) for usage in usages]
     assert [usage for usage in plural if f"`{usage}`" not in manual] == []
 
 

@@ -1,5 +1,6 @@
 """The `expect` steps. Each returns what it found instead, or None when it is met."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -41,6 +42,41 @@ def answer_says(scene: Scene, text: str) -> str | None:
     return None if text in _answer(scene) else _answer(scene)
 
 
+@expect("expect answer names WORD...")
+def answer_names(scene: Scene, words: list[str]) -> str | None:
+    outcome = scene.outcome or Outcome()
+    said = outcome.refused.message if outcome.refused else outcome.message
+    return None if _names(said, words) else _answer(scene)
+
+
+@expect("expect warning names WORD...")
+def warning_names(scene: Scene, words: list[str]) -> str | None:
+    warnings = scene.outcome.warnings if scene.outcome else ()
+    return None if any(_names(each, words) for each in warnings) else _answer(scene)
+
+
+def _names(text: str, words: Sequence[str]) -> bool:
+    """Whole words in any order, so that `db` is not found in `db-apart` or `db2`."""
+    return all(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text) for word in words)
+
+
+@expect("expect N changes")
+@expect("expect N change")
+def changes(scene: Scene, n: int) -> str | None:
+    if scene.outcome is None or scene.outcome.refused:
+        return _answer(scene)
+    found = len(scene.outcome.changes)
+    return None if found == n else f"the answer lists {counted(found, 'change')}"
+
+
+@expect("expect RESOURCE unplaced for CODE")
+def unplaced(scene: Scene, resource: str, code: str) -> str | None:
+    proposal = scene.outcome.proposal if scene.outcome else None
+    found = [(each.resource, each.code) for each in (proposal.unplaced if proposal else ())]
+    left = listing(f"{name} for {why}" for name, why in found) or "nothing"
+    return None if (resource, code) in found else f"the answer leaves {left} unplaced"
+
+
 def _answer(scene: Scene) -> str:
     if scene.outcome is None:
         return "no command has been answered"
@@ -53,6 +89,17 @@ def _answer(scene: Scene) -> str:
 @expect("expect alert CODE [says TEXT]")
 def alert(scene: Scene, code: str, text: str = "") -> str | None:
     raised = any(each.code == code and text in each.message for each in scene.status.alerts)
+    return None if raised else _alerts(scene)
+
+
+@expect("expect alert CODE [about SUBJECT] [names WORD...]")
+def alert_about(
+    scene: Scene, code: str, subject: str | None = None, words: Sequence[str] = ()
+) -> str | None:
+    raised = any(
+        each.code == code and subject in (None, each.subject) and _names(each.message, words)
+        for each in scene.status.alerts
+    )
     return None if raised else _alerts(scene)
 
 
@@ -100,6 +147,16 @@ def failures(
     if sum(number for number, _ in counts) == n:
         return None
     return f"it has {listing(text for _, text in counts) or 'no such failure'}"
+
+
+@expect("expect OP failure N of RESOURCE on HOST led to RUNG")
+def rung(scene: Scene, op: Op, n: int, resource: str, host: str, rung: str) -> str | None:
+    known = scene.world.recorder.state.resources.get(resource)
+    latest = known.failures.get(host, {}).get(op) if known else None
+    if latest is None:
+        return "it has no such failure"
+    met = (latest.count, latest.action) == (n, rung)
+    return None if met else f"the latest is failure {latest.count}, which led to {latest.action}"
 
 
 @expect("expect N TYPE events")
@@ -173,6 +230,41 @@ def reason(scene: Scene, name: str, text: str) -> str | None:
     if view is None:
         return f"there is no resource or host {name}"
     return None if text in (view.reason or "") else f"its reason is: {view.reason or 'none'}"
+
+
+@expect("expect NAME names WORD...")
+def reason_names(scene: Scene, name: str, words: list[str]) -> str | None:
+    view = scene.status.resources.get(name) or scene.status.hosts.get(name)
+    if view is None:
+        return f"there is no resource or host {name}"
+    return None if _names(view.reason or "", words) else f"its reason is: {view.reason or 'none'}"
+
+
+@expect("expect NAME withheld")
+def withheld(scene: Scene, name: str) -> str | None:
+    state = scene.world.recorder.state
+    known = state.resources.get(name) or state.hosts.get(name)
+    if known is None:
+        return f"there is no resource or host {name}"
+    return None if known.withheld else "no action is withheld"
+
+
+@expect("expect RESOURCE pending for CODE")
+def pending_for(scene: Scene, resource: str, code: str) -> str | None:
+    if found := shown(scene, resource, "pending"):
+        return found
+    why = scene.world.recorder.state.resources[resource].pending
+    return None if why and why.code == code else f"its code is {why.code if why else 'none'}"
+
+
+@expect("expect RESOURCE stopped unasked")
+def stopped_unasked(scene: Scene, resource: str) -> str | None:
+    if found := really(scene, resource, "stopped") or shown(scene, resource, "stopped"):
+        return found
+    known = scene.world.recorder.state.resources[resource]
+    if known.wanted != "stopped":
+        return f"it is meant to be {known.wanted}"
+    return f"{known.wanted_by} asked for it" if known.wanted_by else None
 
 
 @expect("expect HOST in SERVICE")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_args
 
 from reberth.events.facts import Service
-from reberth.events.spec import Op
+from reberth.events.spec import Escalation, Op
 from reberth.events.support.text import unknown
 from reberth.events.support.units import parse_duration
 from reberth.events.views import HostState, ResourceState
@@ -24,12 +24,14 @@ _PATTERNS = {
     "LEASE_STATE": "future|waiting|active|ended",
     "SERVICE": "|".join(get_args(Service)),
     "ACTIONS": "(?:start|stop|migration|fence|action)s?",
+    "RUNG": "|".join((*get_args(Escalation), "restart", "retry")),
     "DURATION": ".+?",
     "TEXT": ".+",
 }
 _READERS: dict[str, Callable[[str], object]] = {
     "times": lambda text: math.inf if text.lower() == "always" else int(text),
     "n": int,
+    "words": str.split,
     "duration": parse_duration,
 }
 
