@@ -104,6 +104,8 @@ def _asks_to_confirm_off(alert: AlertView, state: State, name: str) -> bool:
             return alert.subject == name and (host.state == "fenced" or not can_fence)
         case "mass-failure":
             return host.state == "lost" and not host.drained
+        case "history-doubted" | "awaiting-hosts" if host.state == "up":
+            return False  # It may have answered before it lost power.
         case "history-doubted":
             return host.state != "fenced" or host.off_since <= (state.doubt or 0)
         case "awaiting-hosts":
