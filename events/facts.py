@@ -8,6 +8,8 @@ from reberth.events.definitions import GuestSnapshot
 from reberth.events.devices import Verdict
 from reberth.events.jobs import Claimant
 from reberth.events.orders import OrderOp
+from reberth.events.plan_kinds import PlanKind
+from reberth.events.proofs import Proof
 from reberth.events.reports import Domain, Machine, Presence, Result
 from reberth.events.spec import (
     Escalation,
@@ -20,11 +22,10 @@ from reberth.events.spec import (
     Settings,
     Wanted,
 )
-from reberth.events.steps import Step, Unplaced
+from reberth.events.steps import Step, StepOp, Unplaced
 
 FORMAT_VERSION = 2
 
-Proof = Literal["power-off", "confirm-off", "later-boot", "watchdog"]
 # `draining` and `standby` are being emptied and still protected. `resting` failed too often.
 Service = Literal["open", "cordoned", "draining", "maintenance", "standby", "resting"]
 FenceKind = Literal["silence", "escalation", "operator", "afresh", "drill"]
@@ -105,6 +106,7 @@ class Withheld(Fact, kw_only=True, tag="action.withheld"):
     action: str | None
     host: str | None = None
     resource: str | None = None
+    op: StepOp | None = None  # For a resource. Any move counts as `migrate`.
 
 
 class AlertRaised(Fact, kw_only=True, tag="alert.raised"):
@@ -129,7 +131,7 @@ class AlertDelivered(Fact, kw_only=True, tag="alert.delivered"):
 
 
 class HostJoined(Fact, kw_only=True, tag="host.joined"):
-    """The first word of a boot. Boot 0 is a host known only from posted heartbeats."""
+    """The first report of a boot. Boot 0 is a host known only from posted heartbeats."""
 
     host: str
     boot: int
@@ -163,6 +165,13 @@ class HostLost(Fact, kw_only=True, tag="host.lost"):
 
 class HostReturned(Fact, kw_only=True, tag="host.returned"):
     host: str
+
+
+class HostContested(Fact, kw_only=True, tag="host.contested"):
+    """Whether a second machine reports under this host's name."""
+
+    host: str
+    contested: bool
 
 
 class ServiceSet(Fact, kw_only=True, tag="host.service"):
@@ -397,7 +406,7 @@ class AutostartRestored(Fact, kw_only=True, tag="autostart.restored"):
 
 class PlanMade(Fact, kw_only=True, tag="plan.made"):
     plan: int
-    kind: str  # recovery, start, stop, migrate, drain, undrain, standby, repair, rebalance, ...
+    kind: PlanKind
     why: str
     steps: tuple[Step, ...] = ()
     unplaced: tuple[Unplaced, ...] = ()
@@ -475,6 +484,7 @@ Event = (
     | HostInventoried
     | HostLost
     | HostReturned
+    | HostContested
     | ServiceSet
     | HostCondemned
     | DeviceJudged

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from reberth.events.devices import Power
 
@@ -13,6 +13,7 @@ HostPower = Power | Literal["disputed"]
 JobKind = Literal[
     "advance", "fence", "read-power", "ask-libvirt", "check-fence", "power-on", "notify"
 ]
+ASK_HYPERVISOR: JobKind = "ask-libvirt"
 
 
 class Job(NamedTuple):
@@ -69,7 +70,7 @@ class PowerRead(_Note, frozen=True, kw_only=True, tag="power.read"):
     off: tuple[str, ...] = ()  # The keys of the devices that read off, trusted or not.
 
 
-class LibvirtAsked(_Note, frozen=True, kw_only=True, tag="libvirt.asked"):
+class HypervisorAsked(_Note, frozen=True, kw_only=True, tag="libvirt.asked"):
     host: str
     token: str
     domains: tuple[str, ...] | None  # The active ones. None: no answer.
@@ -81,7 +82,8 @@ class FenceChecked(_Note, frozen=True, kw_only=True, tag="fence.checked"):
     token: str = ""
     on: tuple[str, ...] = ()  # Devices, by key.
     off: tuple[str, ...] = ()
-    libvirt_answers: bool = False  # Asked after a device had read off.
+    # Asked after a device had read off.
+    hypervisor_answers: bool = field(default=False, name="libvirt_answers")
 
 
 class Notified(_Note, frozen=True, kw_only=True, tag="notified"):
@@ -89,4 +91,4 @@ class Notified(_Note, frozen=True, kw_only=True, tag="notified"):
     problem: str | None
 
 
-Note = ClaimAsked | FenceReported | PowerRead | LibvirtAsked | FenceChecked | Notified
+Note = ClaimAsked | FenceReported | PowerRead | HypervisorAsked | FenceChecked | Notified

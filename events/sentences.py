@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import assert_never
 
 from reberth.events import facts
+from reberth.events.proofs import PROOFS
 from reberth.events.steps import Step, Unplaced
 from reberth.events.support.text import counted, duration, listing, printable
 
@@ -14,12 +15,6 @@ _SERVICE: dict[facts.Service, str] = {
     "maintenance": "is in maintenance",
     "standby": "was put on standby",
     "resting": "is resting",
-}
-_PROOF: dict[facts.Proof, str] = {
-    "power-off": "is proven off",
-    "confirm-off": "was confirmed off by an operator",
-    "later-boot": "booted again, so what it ran before is gone",
-    "watchdog": "was reset by its watchdog",
 }
 _DEFINITION_ACTIONS: dict[facts.DefinitionAction, str] = {
     "make-persistent": "make {} persistent",
@@ -76,6 +71,9 @@ def _wording(e: facts.Event) -> str:
         case facts.HostLost():
             power = ", and its power reads off" if e.reads_off else ""
             return f"{e.host} is lost: silent for {duration(e.silent_for)}{power}"
+        case facts.HostContested():
+            who = "Two machines claim" if e.contested else "Only one machine still claims"
+            return f"{who} the name {e.host}"
         case facts.HostReturned():
             return f"{e.host} was heard again"
         case facts.ServiceSet():
@@ -101,7 +99,7 @@ def _wording(e: facts.Event) -> str:
         case facts.WatchdogRevoked():
             return f"The watchdog of {e.host} is no longer fed; it fires in {duration(e.wait)}"
         case facts.HostFenced():
-            return _because(f"{e.host} {_PROOF[e.proof]}", e.evidence)
+            return _because(f"{e.host} {PROOFS[e.proof].as_event}", e.evidence)
         case facts.DrillEnded():
             outcome = "passed" if e.passed else "failed"
             return _because(f"The fence drill of {e.host} {outcome}", e.message)

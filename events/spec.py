@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
+from reberth.events.drivers import DRIVERS, Driver
+
 Mode = Literal["armed", "observe"]
 Wanted = Literal["started", "stopped", "ignored"]
 Tier = Literal["restart", "best-effort", "none"]
-Driver = Literal["libvirt", "ocf", "process"]
 Op = Literal["start", "stop", "monitor", "migrate"]
 Escalation = Literal["ignore", "ban", "stop", "block", "standby", "fence"]
 Mobility = Literal["live", "restart", "never"]
@@ -140,7 +141,11 @@ class ResourceSpec(Spec, frozen=True):
 
     @property
     def mobility(self) -> Mobility:
-        return self.migrate or ("live" if self.driver == "libvirt" else "never")
+        return self.migrate or ("live" if DRIVERS[self.driver].migrates_live else "never")
+
+    @property
+    def is_guest(self) -> bool:
+        return DRIVERS[self.driver].lists_guests
 
 
 class RuleSpec(Spec, frozen=True):

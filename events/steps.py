@@ -4,11 +4,13 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+StepOp = Literal["start", "stop", "migrate"]
+
 
 class Step(Struct, frozen=True, omit_defaults=True, gc=False):
     """A start has only `to`, a stop only `source`. A move by restart is a stop and a start."""
 
-    op: Literal["start", "stop", "migrate"]
+    op: StepOp
     resource: str
     source: str | None = field(default=None, name="from")
     to: str | None = None

@@ -4,10 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from reberth.events.drivers import Driver
 from reberth.events.facts import PlanOutcome, Service, StepOutcome
 from reberth.events.jobs import Claimant
 from reberth.events.orders import Order
-from reberth.events.spec import Driver, FenceLevel, Mode, Notifier, Op, Tier, Wanted
+from reberth.events.spec import FenceLevel, Mode, Notifier, Op, Tier, Wanted
 from reberth.events.steps import Step, Tolerance, Unplaced
 
 HostState = Literal["unknown", "up", "lost", "fenced"]

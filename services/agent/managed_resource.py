@@ -5,6 +5,7 @@ from math import inf
 
 from msgspec.structs import replace
 
+from reberth.events.drivers import DRIVERS
 from reberth.events.orders import Order
 from reberth.events.reports import Seen
 from reberth.events.spec import ResourceSpec
@@ -28,7 +29,7 @@ class ManagedResource:
         self.monitored = False
         self.ran = False
         self.stop_failed = False
-        self.domain = domain_of(name, spec) if spec.driver == "libvirt" else None
+        self.domain = domain_of(name, spec) if spec.is_guest else None
         self.uuid = uuid_in(spec.xml)
         self.permitted = False  # The start gate lets it through.
         self.waiting: Order | None = None  # Accepted, and not yet begun.
@@ -69,7 +70,7 @@ class ManagedResource:
 
     def identify(self, domains: Mapping[str, Identity]) -> None:
         """Find its domain among the host's. It may have been renamed."""
-        if self.spec.driver != "libvirt":
+        if not self.spec.is_guest:
             self.domain, self.uuid = None, ""
             return
         self.domain = domain_among(self.name, self.spec, domains)
@@ -145,7 +146,11 @@ class ManagedResource:
 
     def _believed(self, found: Finding) -> Finding:
         """After a failed stop, an OCF monitor's "not running" does not say that nothing is left."""
-        if self.stop_failed and found.state == "stopped" and self.spec.driver == "ocf":
+        if (
+            self.stop_failed
+            and found.state == "stopped"
+            and DRIVERS[self.spec.driver].stop_can_leave_remains
+        ):
             return Finding("failed", message="its last stop failed")
         return found
 

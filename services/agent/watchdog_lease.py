@@ -3,6 +3,7 @@
 from collections import deque
 from math import inf
 
+from reberth.events.drivers import DRIVERS
 from reberth.events.orders import Order, Renewal
 
 _REMEMBERED = 512  # Reports that a renewal may still refer to.
@@ -12,7 +13,11 @@ _PATIENCE = 10.0  # For a first lease, once an order needs it.
 
 def needs_lease(order: Order) -> bool:
     """Looking, stopping and forgetting give nothing a new holder. `migrate_from` does."""
-    arriving = order.op == "watch" and order.peer is not None and order.spec.driver == "ocf"
+    arriving = (
+        order.op == "watch"
+        and order.peer is not None
+        and DRIVERS[order.spec.driver].acts_on_arrival
+    )
     return order.op in ("start", "migrate") or arriving
 
 

@@ -1,46 +1,92 @@
-"""Thinking that is repeated whenever the pool changes: one thought at a time, and not too often."""
+"""Long planner runs use background threads, while the control loop goes on.
 
-from collections.abc import Callable
-from typing import TypeVar
+A task is a generator. It gets each slow result with `yield from planned(...)`, which raises
+`Stale` if the pool has changed too much meanwhile.
+"""
 
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+from reberth.events.alerts import Alert
 from reberth.services.controller.context import Context
+from reberth.services.controller.leader_state import PeriodicTask
 from reberth.services.controller.turn import BackgroundResult
+from reberth.services.planner.situation import PlannerInput
 from reberth.services.projector.resource_status import status_of
 
 T = TypeVar("T")
+Task = Generator[Callable[[], Any], Any, T]
 
 
-class PeriodicTask:
-    def __init__(self, name: str, *, urgent: bool = True) -> None:
-        self.thinking = False
-        self._name = name
-        self._urgent = urgent
-        self._seen: object = None
+class Stale(Exception):
+    """The result was planned for a pool that is no longer so."""
 
-    def is_due(self, ctx: Context, pause: float, occasion: object = None) -> bool:
-        """A new `occasion` does not wait for the pause."""
-        mark = (ctx.revision, occasion)
-        if self.thinking or mark == self._seen:
-            return False
-        if not ctx.timers.every(("pool", self._name, "pause"), pause, occasion):
-            return False
-        self._seen = mark
-        return True
 
-    def think(self, ctx: Context, work: Callable[[], T], then: Callable[[T], None]) -> None:
-        def answered(answer: BackgroundResult) -> None:
-            self.thinking = False
-            fault = answer.error and f"the {self._name} could not be worked out: {answer.error!r}"
-            ctx.alert("internal-error", self._name, fault or None)
-            if answer.error is None:
-                then(answer.value)
+def planned(
+    ctx: Context,
+    before: PlannerInput,
+    work: Callable[[], T],
+    still_holds: Callable[[PlannerInput, T], bool] = lambda now, result: True,
+    *,
+    forgive: bool = False,
+) -> Task[T]:
+    """`work` is pure, and reads only `before`. `forgive` is as it was for `ctx.situation`."""
+    revision = ctx.revision
+    result: T = yield work
+    if ctx.revision != revision:
+        now = ctx.situation(forgive)
+        if (
+            now.spec is not before.spec
+            or now.leases != before.leases
+            or not still_holds(now, result)
+        ):
+            raise Stale
+    return result
 
-        self.thinking = True
-        ctx.think(work, answered, urgent=self._urgent)
+
+def submit(
+    ctx: Context,
+    task: Task[T],
+    done: Callable[[T], None],
+    failed: Callable[[Exception], None],
+    *,
+    urgent: bool = True,
+) -> None:
+    """A task records nothing, so whatever it raises can go to `failed`. Only `done` acts."""
+
+    def resume(result: BackgroundResult) -> None:
+        try:
+            work = task.throw(result.error) if result.error else task.send(result.value)
+        except StopIteration as end:
+            done(end.value)
+        except Exception as error:
+            failed(error)
+        else:
+            ctx.in_background(work, resume, urgent)
+
+    resume(BackgroundResult(0, None))
+
+
+def run(ctx: Context, periodic: PeriodicTask, task: Task[T], act: Callable[[T], None]) -> None:
+    """One run of a periodic task. After a stale result it is due again, as the pool has changed."""
+
+    def done(result: T) -> None:
+        periodic.running = False
+        ctx.alert(Alert.INTERNAL_ERROR, periodic.name, None)
+        act(result)
+
+    def failed(error: Exception) -> None:
+        periodic.running = False
+        if not isinstance(error, Stale):
+            message = f"the {periodic.name} could not be worked out: {error!r}"
+            ctx.alert(Alert.INTERNAL_ERROR, periodic.name, message)
+
+    periodic.running = True
+    submit(ctx, task, done, failed, urgent=periodic.urgent)
 
 
 def pause_for(ctx: Context) -> float:
-    """A larger pool takes longer to think about, so it is thought about less often."""
+    """A larger pool takes longer to plan for, so it is planned for less often."""
     return 1.0 + len(ctx.state.resources) // 5000
 
 
@@ -49,10 +95,3 @@ def settling(ctx: Context) -> frozenset[str]:
     state, index = ctx.state, ctx.index
     busy = (*index.pinned, *index.arrivals)
     return frozenset(name for name in busy if not status_of(state, state.resources[name]).settled)
-
-
-def align_alerts(ctx: Context, code: str, messages: dict[str, str]) -> None:
-    """Leave exactly these alerts of one code raised."""
-    over = [a.subject for a in ctx.state.alerts.values() if a.code == code]
-    for subject in dict.fromkeys([*over, *messages]):
-        ctx.alert(code, subject, messages.get(subject))

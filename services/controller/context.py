@@ -1,21 +1,22 @@
 """What every decision is given: the state, the time, and the means to record what it decides."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 from reberth.events import facts
+from reberth.events.alerts import Alert
 from reberth.services.controller.hosts.liveness import Liveness
-from reberth.services.controller.timers import Timers
+from reberth.services.controller.leader_state import LeaderState
+from reberth.services.controller.timers import Clock
 from reberth.services.controller.turn import BackgroundResult, BackgroundWork, Now, Turn
 from reberth.services.planner.situation import PlannerInput
 from reberth.services.projector import planner_input
+from reberth.services.projector.changes import Changes
 from reberth.services.projector.fold import fold
 from reberth.services.projector.index import Index, index_of
 from reberth.services.projector.state import State
-
-T = TypeVar("T")
 
 
 class Context:
@@ -24,12 +25,12 @@ class Context:
         self.token = token
         self.now = Now(0.0, 0.0)
         self.turn = Turn()
+        self.clock = Clock()
         self.liveness = Liveness()
-        self.timers = Timers()
+        self.leader = LeaderState(self.clock)
         self.dirty = False  # Something happened that the decisions have not seen yet.
         self._cause: int | None = None
         self._actor: str | None = None
-        self._memos: dict[type, Any] = {}
         self._numbers = count(1)
         self._waiting: dict[int, Callable[[BackgroundResult], None]] = {}
 
@@ -47,57 +48,59 @@ class Context:
 
     @contextmanager
     def because(self, cause: int | None, actor: str) -> Iterator[None]:
-        """What is recorded meanwhile follows from this event, on this actor's word."""
+        """What is recorded meanwhile follows from this event, and is this actor's doing."""
         self._cause, self._actor = cause, actor
         try:
             yield
         finally:
             self._cause = self._actor = None
 
-    def alert(self, code: str, subject: str, message: str | None, cause: int | None = None) -> None:
+    def alert(
+        self, code: Alert, subject: str, message: str | None, cause: int | None = None
+    ) -> None:
         """Raise, reword or, with None, clear an alert. Saying the same again records nothing."""
-        raised = self.state.alerts.get(f"{code} {subject}")
+        raised = self.state.alerts.get(code.key(subject))
         if message is None:
             if raised:
-                self.record(facts.AlertCleared(code=code, subject=subject), raised.position)
+                self.record(facts.AlertCleared(code=code.value, subject=subject), raised.position)
         elif raised is None or raised.message != message:
-            self.record(facts.AlertRaised(code=code, subject=subject, message=message), cause)
+            self.record(facts.AlertRaised(code=code.value, subject=subject, message=message), cause)
 
-    def alerting(self, code: str, subject: str = "") -> bool:
-        return f"{code} {subject}" in self.state.alerts
+    def set_alerts(self, code: Alert, messages: Mapping[str, str]) -> None:
+        """Leave exactly these alerts of one code raised, by subject."""
+        for subject in dict.fromkeys([*self.raised(code), *messages]):
+            self.alert(code, subject, messages.get(subject))
+
+    def raised(self, code: Alert) -> list[str]:
+        """The subjects of this alert, for whoever has to clear it."""
+        return [each.subject for each in self.state.alerts.values() if each.code == code]
+
+    @property
+    def undecided(self) -> Changes:
+        """The hosts and resources that have changed since their decisions last ran."""
+        return self.index.undecided
 
     def reconsider(self, host: str) -> None:
         """Have a host's decisions run again though the log says nothing new of it."""
-        self.index.undecided.hosts[host] = None
+        self.undecided.hosts[host] = None
         self.dirty = True
 
-    def think(
-        self,
-        work: Callable[[], Any],
-        then: Callable[[BackgroundResult], None],
-        *,
-        urgent: bool = True,
+    def in_background(
+        self, work: Callable[[], Any], then: Callable[[BackgroundResult], None], urgent: bool
     ) -> None:
-        """Have `work` run beside the control loop. The pool may change before `then` is called."""
+        """For `background.submit` alone."""
         number = next(self._numbers)
         self._waiting[number] = then
         self.turn.background.append(BackgroundWork(number, work, urgent))
 
-    def answered(self, answer: BackgroundResult) -> None:
-        if then := self._waiting.pop(answer.id, None):
-            then(answer)
+    def take_result(self, result: BackgroundResult) -> None:
+        if then := self._waiting.pop(result.id, None):
+            then(result)
             self.dirty = True
 
     @property
-    def thinking(self) -> bool:
+    def awaits_background(self) -> bool:
         return bool(self._waiting)
-
-    def memo(self, kind: type[T]) -> T:
-        """One decision's own notes, which last as long as this leader does."""
-        if kind not in self._memos:
-            self._memos[kind] = kind()
-        memo: T = self._memos[kind]
-        return memo
 
     def situation(self, forgive: bool = False) -> PlannerInput:
         return planner_input.situation(self.state, self.liveness.silent, forgive)

@@ -1,17 +1,15 @@
-"""decide(state, inputs, now): the leader's whole mind, with no clock, socket or randomness."""
+"""The leader's decisions, one turn at a time. It has no clock, socket or randomness of its own."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from reberth.events import jobs
 from reberth.events.views import Vitals
 from reberth.services.controller import commands
-from reberth.services.controller.alerts import conditions, delivery
-from reberth.services.controller.commands import interventions
+from reberth.services.controller.alerts import delivery
 from reberth.services.controller.commands.dispatcher import Dispatcher
 from reberth.services.controller.context import Context
-from reberth.services.controller.execution import orders, steps
-from reberth.services.controller.fencing import attempts, device_checks, escalation
-from reberth.services.controller.guests import definitions, start_gate
+from reberth.services.controller.execution import orders
+from reberth.services.controller.fencing import attempts, device_checks
 from reberth.services.controller.hosts import (
     agent_reports,
     heartbeats,
@@ -19,8 +17,9 @@ from reberth.services.controller.hosts import (
     membership,
     probes,
 )
-from reberth.services.controller.resources import locate, reconcile
-from reberth.services.controller.scheduling import leasing, recovery, repair, reserve
+from reberth.services.controller.resources import reconcile
+from reberth.services.controller.scheduling import reserve
+from reberth.services.controller.stages import STAGES
 from reberth.services.controller.turn import (
     BackgroundResult,
     ContactLost,
@@ -38,55 +37,13 @@ MOST_PASSES = 40  # What is left waits for the next turn, so that heartbeats are
 UNDECLARED_FOR = 30.0
 
 
-def _hosts(ctx: Context) -> None:
-    undecided = ctx.index.undecided
-    names, undecided.hosts = undecided.hosts, {}
-    for name in names:
-        if host := ctx.state.hosts.get(name):
-            agent_reports.review_conflict(ctx, name)
-            heartbeats.welcome_back(ctx, name, host)
-            device_checks.decide(ctx, name, host)
-            escalation.decide(ctx, name, host)
-            attempts.decide(ctx, name, host)
-            conditions.review_host(ctx, name, host)
-            start_gate.review_host(ctx, name, host)
-            definitions.restore_autostart(ctx, name, host)
-
-
-def _place(ctx: Context) -> None:
-    if not leasing.starting(ctx):  # Or an outsider could land on a host that is being leased.
-        recovery.decide(ctx)
-
-
-# In the order of urgency. They run again and again until none has anything to add.
-DECISIONS: tuple[Callable[[Context], None], ...] = (
-    membership.follow,
-    _hosts,
-    heartbeats.judge,
-    attempts.grant_claims,
-    log_loss.decide,
-    leasing.decide,
-    reconcile.decide,
-    definitions.decide,
-    start_gate.decide,
-    locate.decide,
-    _place,
-    steps.decide,
-    repair.decide,
-    reserve.decide,
-    orders.review,
-    conditions.review_pool,
-    delivery.decide,
-)
-
-
 class Engine:
     """One term of one leader. It folds its own events into `state` as it decides them."""
 
     def __init__(self, state: State, token: str) -> None:
         self.state = state
         self._ctx = Context(state, token)
-        self._dispatcher = Dispatcher(self._ctx, commands.HANDLERS | interventions.HANDLERS)
+        self._dispatcher = Dispatcher(self._ctx, commands.HANDLERS)
         self._leader = ""
 
     def turn(self, now: Now, inputs: Iterable[Input], caught_up: bool = True) -> Turn:
@@ -108,22 +65,23 @@ class Engine:
 
     def _wake(self) -> None:
         ctx = self._ctx
-        for scope, name, _ in ctx.timers.advance(ctx.now.monotonic):
+        for scope, name in ctx.clock.advance(ctx.now.monotonic):
             ctx.dirty = True
             if scope == "host":
-                ctx.index.undecided.hosts[name] = None
+                ctx.undecided.hosts[name] = None
             elif scope == "resource":
-                ctx.index.undecided.resources[name] = None
+                ctx.undecided.resources[name] = None
 
     def _take(self, item: Input) -> None:
         ctx = self._ctx
         match item:
             case Elected():
                 self._leader = item.leader
-                ctx.index.undecided.hosts = dict.fromkeys(self.state.hosts)
-                ctx.index.undecided.resources = reconcile.unsettled(self.state)
+                ctx.undecided.hosts = dict.fromkeys(self.state.hosts)
+                ctx.undecided.resources = reconcile.unsettled(self.state)
                 membership.follow(ctx)
                 log_loss.take_over(ctx, item)
+                device_checks.take_over(ctx)
             case ContactLost():
                 heartbeats.contact_lost(ctx)
             case ServerChecked():
@@ -131,12 +89,12 @@ class Engine:
             case Malformed():
                 ctx.liveness.malformed[item.source] += 1
             case BackgroundResult():
-                ctx.answered(item)
+                ctx.take_result(item)
             case jobs.ClaimAsked():
                 attempts.claim_asked(ctx, item)
             case jobs.FenceReported():
                 attempts.reported(ctx, item)
-            case jobs.PowerRead() | jobs.LibvirtAsked():
+            case jobs.PowerRead() | jobs.HypervisorAsked():
                 probes.take(ctx, item)
             case jobs.FenceChecked():
                 device_checks.checked(ctx, item)
@@ -151,8 +109,8 @@ class Engine:
         for _ in range(MOST_PASSES):
             ctx.dirty = False
             self._dispatcher.serve()
-            for decide in DECISIONS:
-                decide(ctx)
+            for stage in STAGES:
+                stage.run(ctx)
             if not ctx.dirty:
                 break
         orders.dispatch(ctx)
@@ -162,12 +120,12 @@ class Engine:
         ctx = self._ctx
         if ctx.dirty:
             return ctx.now.monotonic
-        return min(ctx.timers.next_deadline, heartbeats.next_silence(ctx))
+        return min(ctx.clock.next_deadline, heartbeats.next_silence(ctx))
 
     @property
     def idle(self) -> bool:
         ctx = self._ctx
-        return ctx.timers.idle and self._dispatcher.idle and not ctx.thinking and not ctx.dirty
+        return ctx.clock.idle and self._dispatcher.idle and not (ctx.awaits_background or ctx.dirty)
 
     def vitals(self, now: Now) -> Vitals:
         liveness = self._ctx.liveness
@@ -179,7 +137,7 @@ class Engine:
         return Vitals(
             leader=self._leader,
             at=now.wall,
-            tolerance=liveness.tolerance,
+            tolerance=reserve.tolerance_of(self._ctx),
             progress={
                 name: done
                 for signs in liveness.beating.values()

@@ -2,70 +2,42 @@
 
 import heapq
 import math
+from collections.abc import Hashable
+from itertools import count
 from typing import Literal, NamedTuple
 
-# Whose decisions run again when it expires, that one's name, and what it is for.
-Key = tuple[Literal["host", "resource", "pool"], str, str]
+# The host or resource that a wait is about, alone or with whatever tells its waits apart.
+Subject = str | tuple[str, *tuple[str, ...]]
+# Whose decisions run again when a wait ends. Those about the whole pool always do.
+Wakes = Literal["host", "resource", "pool"]
 
 
-class _Timer(NamedTuple):
+class _Wait(NamedTuple):
     deadline: float
-    token: object
+    token: Hashable
 
 
-class Timers:
-    """A `background` timer is routine: the pool counts as idle while it runs."""
+class Clock:
+    """The deadlines of all timers."""
 
     def __init__(self) -> None:
-        self._now = 0.0
-        self._timers: dict[Key, _Timer] = {}
-        self._queue: list[tuple[float, Key]] = []
-        self._foreground: set[Key] = set()
+        self.now = 0.0
+        self.foreground: set[tuple[Timer, Subject]] = set()
+        self._queue: list[tuple[float, int, Timer, Subject]] = []
+        self._serials = count()
 
-    def advance(self, now: float) -> list[Key]:
-        """Let time pass, and say which timers expired."""
-        self._now = now
-        expired = []
+    def add(self, deadline: float, timer: "Timer", subject: Subject) -> None:
+        heapq.heappush(self._queue, (deadline, next(self._serials), timer, subject))
+
+    def advance(self, now: float) -> list[tuple[Wakes, str]]:
+        """Let time pass, and say whom the waits that ended are to wake."""
+        self.now, ended = now, []
         while self._queue and self._queue[0][0] <= now:
-            deadline, key = heapq.heappop(self._queue)
-            if key in self._timers and self._timers[key].deadline == deadline:
-                self._foreground.discard(key)
-                expired.append(key)
-        return expired
-
-    def start(
-        self, key: Key, seconds: float, token: object = None, *, background: bool = False
-    ) -> None:
-        deadline = self._now + max(seconds, 0.001)
-        old = self._timers.get(key)
-        if old is None or old.token != token or abs(old.deadline - deadline) > 0.0005:
-            self._timers[key] = _Timer(deadline, token)
-            heapq.heappush(self._queue, (deadline, key))
-        (self._foreground.discard if background else self._foreground.add)(key)
-
-    def cancel(self, key: Key) -> None:
-        self._timers.pop(key, None)
-        self._foreground.discard(key)
-
-    def running(self, key: Key) -> bool:
-        return key in self._timers and self._timers[key].deadline > self._now
-
-    def every(
-        self, key: Key, seconds: float, token: object = None, *, background: bool = False
-    ) -> bool:
-        """True now, and then at most once in `seconds`, unless the token changes."""
-        if self.running(key) and self._timers[key].token == token:
-            return False
-        self.start(key, seconds, token, background=background)
-        return True
-
-    def elapsed(
-        self, key: Key, seconds: float, token: object = None, *, background: bool = False
-    ) -> bool:
-        """True once `seconds` have passed since the first call with this token."""
-        if key not in self._timers or self._timers[key].token != token:
-            self.start(key, seconds, token, background=background)
-        return not self.running(key)
+            deadline, _, timer, subject = heapq.heappop(self._queue)
+            if timer.deadline(subject) == deadline:
+                self.foreground.discard((timer, subject))
+                ended.append((timer.wakes, subject if isinstance(subject, str) else subject[0]))
+        return sorted(ended)
 
     @property
     def next_deadline(self) -> float:
@@ -73,4 +45,54 @@ class Timers:
 
     @property
     def idle(self) -> bool:
-        return not self._foreground
+        return not self.foreground
+
+
+class Timer:
+    """One kind of wait, for any number of subjects. The pool is idle during a `background` one."""
+
+    def __init__(self, clock: Clock, wakes: Wakes = "pool") -> None:
+        self.wakes = wakes
+        self._clock = clock
+        self._waits: dict[Subject, _Wait] = {}
+
+    def start(
+        self, subject: Subject, seconds: float, token: Hashable = None, *, background: bool = False
+    ) -> None:
+        clock = self._clock
+        deadline, old = clock.now + max(seconds, 0.001), self._waits.get(subject)
+        if old is None or old.token != token or abs(old.deadline - deadline) > 0.0005:
+            self._waits[subject] = _Wait(deadline, token)
+            clock.add(deadline, self, subject)
+        (clock.foreground.discard if background else clock.foreground.add)((self, subject))
+
+    def cancel(self, subject: Subject) -> None:
+        if self._waits.pop(subject, None):
+            self._clock.foreground.discard((self, subject))
+
+    def deadline(self, subject: Subject) -> float:
+        wait = self._waits.get(subject)
+        return wait.deadline if wait else -math.inf
+
+    def running(self, subject: Subject) -> bool:
+        return self.deadline(subject) > self._clock.now
+
+    def every(
+        self, subject: Subject, seconds: float, token: Hashable = None, *, background: bool = False
+    ) -> bool:
+        """True now, and then at most once in `seconds`, unless the token changes."""
+        if self.running(subject) and self._waits[subject].token == token:
+            return False
+        self.start(subject, seconds, token, background=background)
+        return True
+
+    def elapsed(
+        self, subject: Subject, seconds: float, token: Hashable = None, *, background: bool = False
+    ) -> bool:
+        """True once `seconds` have passed since the first call with this token."""
+        if subject not in self._waits or self._waits[subject].token != token:
+            self.start(subject, seconds, token, background=background)
+        return not self.running(subject)
+
+
+POOL: Subject = ""  # For a timer that has only one wait.

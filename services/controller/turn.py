@@ -44,7 +44,7 @@ class Malformed(NamedTuple):
 
 
 class BackgroundWork(NamedTuple):
-    """Slow thinking, to be run beside the control loop. `work` is pure and reads only copies."""
+    """Planning for a background thread. `work` is pure and reads only copies."""
 
     id: int
     work: Callable[[], Any]

@@ -8,7 +8,7 @@ from typing import get_args
 
 from msgspec import Struct
 
-from reberth.events.spec import Driver
+from reberth.events.drivers import Driver
 from reberth.services.planner.clauses import Separation
 from reberth.services.planner.hosts import capacity_of, condition_of, runs, unmanaged, why_closed
 from reberth.services.planner.masks import mask_of

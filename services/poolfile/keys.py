@@ -5,6 +5,7 @@ import re
 from typing import Any, Literal
 
 from reberth.events import spec
+from reberth.events.drivers import Driver
 from reberth.events.errors import BadInput
 from reberth.events.support.units import parse_duration
 from reberth.services.planner.rules import registry
@@ -205,7 +206,7 @@ OP = Record(
 
 RESOURCE = Record(
     spec.ResourceSpec,
-    driver=(choice(spec.Driver), "What runs it."),
+    driver=(choice(Driver), "What runs it."),
     domain=(matching(r"[^/-][^/]{0,254}", "a domain name"), "Its libvirt name, if it differs."),
     command=(_COMMAND, "For the process driver: the program and its arguments."),
     agent=(Scalar(_ocf_agent, TEXT.schema()), "For the ocf driver: provider:type."),

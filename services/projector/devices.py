@@ -34,3 +34,7 @@ def usable_levels(state: State, name: str) -> tuple[FenceLevel, ...]:
 
 def trusted(state: State, name: str) -> tuple[str, ...]:
     return tuple(key for key, verdict in state.hosts[name].devices.items() if verdict == "trusted")
+
+
+def can_fence(state: State, name: str) -> bool:
+    return bool(usable_levels(state, name) or state.hosts[name].machine.watchdog)

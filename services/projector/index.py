@@ -6,8 +6,9 @@ from reberth.events.facts import Ordered
 from reberth.events.spec import PoolSpec
 from reberth.services.domains.identity import Identity, is_namesake_the_guest, uuid_in
 from reberth.services.poolfile import power
+from reberth.services.projector.changes import Changes
 from reberth.services.projector.definitions import current_spec
-from reberth.services.projector.state import Resource, State, Touched
+from reberth.services.projector.state import Resource, State
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -33,9 +34,8 @@ class Index:
         self._state = state
         self.unfit: dict[str, list[power.Unfit]] = {}  # Fence devices, by host.
         self.revision = 0  # Rises whenever the planner might answer differently.
-        self.undecided = Touched()
-        self.unpublished = Touched()
-        self.unpublished_orders: dict[tuple[int, str], None] = {}
+        self.undecided = Changes()  # For the leader's next turn.
+        self.unpublished = Changes()
         self.published_rules: object = None
         self._spec: PoolSpec | None = None
         self._leases: dict[str, tuple[str, ...]] = {}
@@ -60,7 +60,7 @@ class Index:
         self.unpublished.add(touched)
         del state.touched
 
-    def _read_spec(self, spec: PoolSpec, touched: Touched) -> None:
+    def _read_spec(self, spec: PoolSpec, touched: Changes) -> None:
         if self._spec is None or self._spec.hosts is not spec.hosts:
             touched.hosts |= dict.fromkeys(self.unfit)  # A device may no longer be shared.
             self.unfit = power.unfit(spec.hosts)
@@ -81,9 +81,7 @@ class Index:
 
     def _read_identity(self, state: State, name: str) -> None:
         spec = current_spec(state, name) if name in state.resources else None
-        new = (
-            (spec.domain or name, uuid_in(spec.xml)) if spec and spec.driver == "libvirt" else None
-        )
+        new = (spec.domain or name, uuid_in(spec.xml)) if spec and spec.is_guest else None
         if (old := self.identities.get(name)) != new:
             for table, key in zip((self.by_domain, self.by_uuid), old or (), strict=False):
                 if table.get(key) == name:
@@ -117,11 +115,11 @@ class Index:
             key = f"{order.host}/{name}"
             del self.orders[order.plan][key]
             _put(self.orders, order.plan, self.orders[order.plan])
-            self.unpublished_orders[order.plan, key] = None
+            self.unpublished.orders[order.plan, key] = None
         for order in orders:
             key = f"{order.host}/{name}"
             self.orders.setdefault(order.plan, {})[key] = order
-            self.unpublished_orders[order.plan, key] = None
+            self.unpublished.orders[order.plan, key] = None
         _put(self._orders_of, name, orders)
 
 

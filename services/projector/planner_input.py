@@ -49,7 +49,7 @@ def why_closed(state: State, name: str, silent: bool = False) -> str | None:
         return "is about to be fenced"
     if host.claims:
         return "is held out while a fence job may still switch it off"
-    if f"name-conflict {name}" in state.alerts:
+    if host.contested:
         return "is claimed by two machines"
     if host.service != "open":
         return _CLOSED[host.service]

@@ -1,28 +1,29 @@
 """What has to be published so that workers and `status` see the state as it is now."""
 
+from reberth.events.alerts import Alert
 from reberth.events.definitions import Launch
 from reberth.events.facts import Ordered
 from reberth.events.orders import Order
 from reberth.events.views import Message, PlanView, Publication, RuleView, Target
 from reberth.services.projector import devices, views
+from reberth.services.projector.changes import Changes
 from reberth.services.projector.definitions import current_spec, launch
 from reberth.services.projector.index import Index, index_of
-from reberth.services.projector.state import State, Touched
+from reberth.services.projector.state import State
 
 
 def publication(state: State, whole: bool = False) -> Publication:
     index = index_of(state)
-    changed, index.unpublished = index.unpublished, Touched()
-    changed_orders, index.unpublished_orders = index.unpublished_orders, {}
+    changed, index.unpublished = index.unpublished, Changes()
     if whole:
         changed.hosts = dict.fromkeys(state.hosts)
         changed.resources = dict.fromkeys(state.resources)
         changed.plans = dict.fromkeys([*state.ended_plans, *state.plans])
         changed.outbox = dict.fromkeys(state.outbox)
-        changed_orders = {(plan, key): None for plan in index.orders for key in index.orders[plan]}
+        changed.orders = {(plan, key): None for plan in index.orders for key in index.orders[plan]}
         index.published_rules = None
     orders: dict[int, dict[str, Order | None]] = {}
-    for plan, key in changed_orders:
+    for plan, key in changed.orders:
         ordered = index.orders.get(plan, {}).get(key)
         orders.setdefault(plan, {})[key] = _order(state, ordered) if ordered else None
     hosts = views.host_views(state, [name for name in changed.hosts if name in state.hosts])
@@ -45,11 +46,14 @@ def publication(state: State, whole: bool = False) -> Publication:
 def assume_published(state: State) -> None:
     """Another leader has published the state as it is now."""
     index = index_of(state)
-    index.unpublished, index.unpublished_orders, index.published_rules = Touched(), {}, None
+    index.unpublished, index.published_rules = Changes(), None
 
 
 def _rules(state: State, index: Index) -> dict[str, RuleView] | None:
-    basis = state.spec.rules, [key for key in state.alerts if key.startswith("rule-set-aside ")]
+    basis = (
+        state.spec.rules,
+        [each.subject for each in state.alerts.values() if each.code == Alert.RULE_SET_ASIDE],
+    )
     if basis == index.published_rules:
         return None
     index.published_rules = basis

@@ -4,7 +4,9 @@ import msgspec
 
 from reberth.events.errors import ReberthError
 from reberth.events.facts import FORMAT_VERSION
+from reberth.events.support.text import listing
 from reberth.services.projector.state import State
+from reberth.services.projector.upgrades import upgrade_snapshot
 
 
 class _Envelope(msgspec.Struct):
@@ -22,6 +24,24 @@ def decode(data: bytes) -> State:
         if envelope.v > FORMAT_VERSION:
             message = f"the snapshot has format version {envelope.v}; upgrade Reberth to read it"
             raise ReberthError("newer-format", message)
-        return msgspec.json.decode(envelope.state, type=State)
+        keys = msgspec.json.decode(envelope.state, type=dict[str, msgspec.Raw])
+        state = msgspec.json.decode(envelope.state, type=State)
     except msgspec.DecodeError as error:
         raise ReberthError("bad-snapshot", f"the snapshot cannot be read: {error}") from error
+    if missing := [key for key in State.__struct_fields__ if key not in keys]:
+        raise ReberthError("bad-snapshot", f"the snapshot lacks {listing(missing)}")
+    if not _is_consistent(state):
+        raise ReberthError("bad-snapshot", "the snapshot's hosts and resources do not agree")
+    upgrade_snapshot(state, envelope.v)
+    return state
+
+
+def _is_consistent(state: State) -> bool:
+    """A key that is left out stands for its default, so only what is stored twice can tell."""
+    by_host = {(name, each) for name, host in state.hosts.items() for each in host.holds}
+    by_resource = {(host, name) for name, each in state.resources.items() for host in each.holds}
+    return (
+        by_host == by_resource
+        and state.hosts.keys() == state.spec.hosts.keys()
+        and state.resources.keys() == state.spec.resources.keys()
+    )

@@ -17,20 +17,26 @@ from reberth.events.facts import (
     OpFailed,
     Ordered,
     PlanOutcome,
-    Proof,
     Reach,
     Service,
     StepOutcome,
     WatchdogRevoked,
 )
 from reberth.events.jobs import Claimant
+from reberth.events.plan_kinds import PlanKind
+from reberth.events.proofs import Proof
 from reberth.events.reports import Domain, Machine, Presence
 from reberth.events.spec import Mode, Op, PoolSpec, Wanted
-from reberth.events.steps import Refusal, Step, Unplaced
+from reberth.events.steps import Refusal, Step, StepOp, Unplaced
 from reberth.events.views import HostState
+from reberth.services.projector.changes import Changes
 
 
-class Hold(Struct, omit_defaults=True, gc=False):
+class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A key that is not known is refused: dropped in silence, it could take the holders with it."""
+
+
+class Hold(Stored, gc=False):
     """A host that may have the resource. It ends only with a release or with proof."""
 
     state: Presence = "unknown"
@@ -52,7 +58,7 @@ class Hold(Struct, omit_defaults=True, gc=False):
         return self.order.op if self.order else None
 
 
-class Migration(Struct, omit_defaults=True, gc=False):
+class Migration(Stored, gc=False):
     source: str
     to: str
     error: str | None = None
@@ -60,12 +66,13 @@ class Migration(Struct, omit_defaults=True, gc=False):
     inspected: bool = False  # The destination was looked at, or proven off, after that.
 
 
-class Search(Struct, frozen=True, gc=False):
+class Search(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     reach: Reach
     why: str
+    moved: bool = False  # It was seen to leave by migration, so it runs somewhere.
 
 
-class StoredDefinition(Struct, omit_defaults=True, gc=False):
+class StoredDefinition(Stored, gc=False):
     """What the pool has learned of a guest from its holders. Its spec keeps what was applied."""
 
     host: str  # The last one that it was learned from.
@@ -83,7 +90,7 @@ class StoredDefinition(Struct, omit_defaults=True, gc=False):
     autostart: bool = False  # As it was found.
 
 
-class Resource(Struct, omit_defaults=True, gc=False):
+class Resource(Stored, gc=False):
     wanted: Wanted = "started"
     wanted_why: str = ""
     wanted_by: str | None = None  # None: nobody asked; it shut itself down, or lost its host.
@@ -99,6 +106,7 @@ class Resource(Struct, omit_defaults=True, gc=False):
     lacks: dict[str, str] = {}
     pending: Refusal | None = None
     withheld: str | None = None
+    withheld_op: StepOp | None = None
     cause: int | None = None  # The latest event that bears on what happens to it next.
     definition: StoredDefinition | None = None
     as_applied: bool = False  # Its spec's XML is known to be a file's. Format 1 does not say.
@@ -113,6 +121,13 @@ class Resource(Struct, omit_defaults=True, gc=False):
         if not self.failures:
             return None
         return next((each for each in self.all_failures() if each.action == "stop"), None)
+
+    @property
+    def is_new(self) -> bool:
+        """Just declared, and not every host has said whether it runs there already."""
+        return (
+            self.search is not None and self.search.reach == "everywhere" and not self.search.moved
+        )
 
     @property
     def should_run(self) -> bool:
@@ -132,14 +147,14 @@ class Resource(Struct, omit_defaults=True, gc=False):
         return len(self.holds) > 1 and self.migration is None and len(self.seen_on) > 1
 
 
-class Fencing(Struct, omit_defaults=True):
+class Fencing(Stored):
     order: FenceOrdered
     claim: str | None = None
     off: bool | None = None  # The claim's result.
     devices: tuple[str, ...] = ()  # The keys of the level that read back off.
 
 
-class Claim(Struct, frozen=True):
+class Claim(Struct, frozen=True, forbid_unknown_fields=True):
     claimant: Claimant
     boot: int
     kind: FenceKind
@@ -147,7 +162,7 @@ class Claim(Struct, frozen=True):
     at: float
 
 
-class Host(Struct, omit_defaults=True):
+class Host(Stored):
     state: HostState = "unknown"
     boot: int = 0
     incarnation: int = 0
@@ -155,6 +170,7 @@ class Host(Struct, omit_defaults=True):
     identity: str = ""
     retired: list[str] = []  # The latest boot ids that were proven off.
     agent_left: bool = False
+    contested: bool = False  # A second machine reports under its name.
     machine: Machine = Machine()
     others: dict[str, Domain] = {}
     holds: dict[str, None] = {}
@@ -189,15 +205,15 @@ class Host(Struct, omit_defaults=True):
         return self.service == "maintenance" and not self.holds
 
 
-class PlanStep(Struct, omit_defaults=True, gc=False):
+class PlanStep(Stored, gc=False):
     step: Step
     state: Literal["waiting", "ordered"] | StepOutcome = "waiting"
     reason: str = ""
 
 
-class Plan(Struct, omit_defaults=True):
+class Plan(Stored):
     id: int
-    kind: str
+    kind: PlanKind
     why: str
     position: int
     made_at: float
@@ -211,35 +227,19 @@ class Plan(Struct, omit_defaults=True):
     outcome: PlanOutcome | None = None
 
 
-class Lease(Struct, omit_defaults=True):
+class Lease(Stored):
     state: Literal["future", "active", "ended"] = "future"
     hosts: tuple[str, ...] = ()
 
 
-class Unsent(Struct, frozen=True):
+class Unsent(Struct, frozen=True, forbid_unknown_fields=True):
     """An alert, or its end, that the notifiers have not had yet."""
 
     alert: AlertRaised
     resolved: bool
 
 
-class Touched:
-    """What the fold has changed since somebody last looked."""
-
-    def __init__(self) -> None:
-        self.hosts: dict[str, None] = {}
-        self.resources: dict[str, None] = {}
-        self.plans: dict[int, None] = {}
-        self.outbox: dict[int, None] = {}
-
-    def add(self, other: "Touched") -> None:
-        self.hosts |= other.hosts
-        self.resources |= other.resources
-        self.plans |= other.plans
-        self.outbox |= other.outbox
-
-
-class State(Struct, dict=True):
+class State(Struct, dict=True, forbid_unknown_fields=True):
     position: int = 0
     at: float = 0.0
     server: str = ""
@@ -258,8 +258,8 @@ class State(Struct, dict=True):
     outbox: dict[int, Unsent] = {}
 
     @cached_property
-    def touched(self) -> Touched:
-        return Touched()
+    def touched(self) -> Changes:
+        return Changes()
 
     @property
     def armed(self) -> bool:

@@ -2,7 +2,9 @@
 
 from msgspec.structs import replace
 
+from reberth.events.alerts import Alert
 from reberth.events.facts import AlertRaised
+from reberth.events.proofs import PROOFS
 from reberth.events.spec import PoolSpec
 from reberth.events.views import (
     AlertView,
@@ -21,13 +23,6 @@ from reberth.services.projector.index import destination, home_of, index_of
 from reberth.services.projector.planner_input import unmanaged, why_closed
 from reberth.services.projector.resource_status import status_of
 from reberth.services.projector.state import Host, Plan, State
-
-_PROOFS = {
-    "power-off": "its fence device read back off",
-    "confirm-off": "an operator confirmed that it is off",
-    "later-boot": "it has booted again",
-    "watchdog": "its watchdog has reset it",
-}
 
 
 def status(state: State) -> Status:
@@ -104,7 +99,7 @@ def _host_reason(state: State, name: str, host: Host) -> str | None:
     if host.state == "unknown":
         return "its agent has never reported"
     if host.state == "fenced":
-        return host.proof and _PROOFS[host.proof]
+        return host.proof and PROOFS[host.proof].as_reason
     if host.state == "lost":
         return "silent, as a host in maintenance may be" if host.drained else "not proven off"
     closed = why_closed(state, name)
@@ -146,7 +141,7 @@ def rule_views(state: State) -> dict[str, RuleView]:
         view = RuleView(rule.type, rule.resources, rule.strict, "enabled", rule.comment)
         if not rule.enabled:
             view = replace(view, state="disabled")
-        elif f"rule-set-aside {name}" in state.alerts:
+        elif Alert.RULE_SET_ASIDE.key(name) in state.alerts:
             view = replace(view, state="contradictory")
         elif len(rule.resources) < (2 if rule.type in ("together", "apart") else 1):
             view = replace(view, state="ineffective")
@@ -156,7 +151,7 @@ def rule_views(state: State) -> dict[str, RuleView]:
 
 def _lease_view(state: State, name: str) -> LeaseView:
     lease, spec = state.leases[name], state.spec.leases[name]
-    waiting = lease.state == "future" and f"lease-waiting {name}" in state.alerts
+    waiting = lease.state == "future" and Alert.LEASE_WAITING.key(name) in state.alerts
     shown = "waiting" if waiting else lease.state
     return LeaseView(shown, lease.hosts, spec.tenants, spec.confine, spec.start, spec.end)
 

@@ -17,7 +17,7 @@ from reberth.services.agent.order_queue import OrderQueue
 from reberth.services.agent.resource_table import ResourceTable
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, readiness
-from reberth.services.controller.fencing import attempts, watchdog
+from reberth.services.controller.fencing import attempts, policy, watchdog
 from reberth.services.controller.guests import definitions
 from reberth.services.controller.hosts import heartbeats, log_loss
 from reberth.services.controller.resources import locate, migrations
@@ -149,13 +149,13 @@ def rule_5_an_open_claim_keeps_no_host_out(patch):
 
 @story("healthy-host-fenced", *(f"freeze-redis 10.{n}" for n in range(0, 10, 2)), fence=BMC)
 def rule_6_silence_counts_while_we_were_deaf(patch):
-    patch(heartbeats, "deafened", lambda ctx: None)
-    patch(heartbeats, "too_many", lambda *_: False)  # The brake is the second line of defence.
+    patch(heartbeats, "contact_lost", lambda ctx: None)
+    patch(policy, "is_mass_failure", lambda *_: False)  # The brake is the second line of defence.
 
 
 @storm("mass-fence", F.switch_failure)
 def rule_7_there_is_no_brake(patch):
-    patch(heartbeats, "too_many", lambda *_: False)
+    patch(policy, "is_mass_failure", lambda *_: False)
 
 
 @story(
@@ -192,7 +192,8 @@ def rule_10_nobody_is_asked(patch):
 
 @story("healthy-host-fenced", "stop-agent h1", "wait 1m", fence=BMC)
 def rule_11_an_agent_that_is_stopped_on_purpose_has_no_grace(patch):
-    patch(heartbeats, "_excused_until", lambda *_: None)
+    verdict = policy.verdict
+    patch(policy, "verdict", lambda host, *rest: verdict(host._replace(agent_left=False), *rest))
 
 
 @storm("bad-placement", F.power_cut, F.command)

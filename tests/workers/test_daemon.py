@@ -13,8 +13,8 @@ from rq.job import Callback
 from reberth.events.jobs import (
     ClaimAsked,
     FenceReported,
+    HypervisorAsked,
     Job,
-    LibvirtAsked,
     Note,
     Notified,
     PowerRead,
@@ -150,7 +150,7 @@ def test_orders_opinions_and_alerts_flow_again_after_redis_restarts(
     def listed(notes):
         return notes[-1].domains == ("test",)
 
-    until(lambda: asked_again(("ask-libvirt", "h1/t"), LibvirtAsked, listed), "virsh", 200)
+    until(lambda: asked_again(("ask-libvirt", "h1/t"), HypervisorAsked, listed), "virsh", 200)
     until(lambda: asked_again(("notify", "8"), Notified, lambda notes: len(notes) > 1), "a retry")
     assert controller.notes(Notified)[0].problem == "notifier 2: exit code 1"
     assert len((tmp_path / "told").read_text().splitlines()) == 1

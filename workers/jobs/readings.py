@@ -88,7 +88,7 @@ def check_fence(host: str, token: str = "") -> Work[None]:
             token=token,
             on=keys["on"],
             off=keys["off"],
-            libvirt_answers=domains is not None,
+            hypervisor_answers=domains is not None,
         )
     )
 

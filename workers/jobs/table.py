@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from reberth.events.jobs import Job, JobKind, LibvirtAsked, Notified
+from reberth.events.jobs import HypervisorAsked, Job, JobKind, Notified
 from reberth.events.orders import Order
 from reberth.events.views import Message, Target
 from reberth.workers.jobs import fencing, readings
@@ -42,7 +42,7 @@ def ask_libvirt(host: str, token: str) -> Work[None]:
     domains = None
     if target and target.uri:
         domains = yield ListDomains(target.uri, readings.LIBVIRT_DEADLINE)
-    yield Post(LibvirtAsked(host=host, token=token, domains=domains))
+    yield Post(HypervisorAsked(host=host, token=token, domains=domains))
 
 
 def notify(position: str) -> Work[None]:

@@ -5,8 +5,8 @@ from typing import get_args
 
 import structlog
 
+from reberth.events.drivers import Driver as DriverName
 from reberth.events.errors import BadInput
-from reberth.events.spec import Driver as DriverName
 from reberth.events.support import programs
 from reberth.events.support.text import unknown
 from reberth.services.agent.drivers.base import Driver, Notice, Progress, Unreachable, environment

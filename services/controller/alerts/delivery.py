@@ -1,6 +1,5 @@
 """Has the workers deliver each alert, and its end, trying again until they have."""
 
-from collections import Counter
 from itertools import islice
 
 from reberth.events import facts
@@ -12,25 +11,21 @@ LOST = 120.0  # A job that has said nothing for this long is issued again.
 AT_ONCE = 100
 
 
-class _Tries(Counter[int]):
-    pass
-
-
 def decide(ctx: Context) -> None:
     for position in islice(ctx.state.outbox, AT_ONCE):
-        if ctx.timers.every(("pool", str(position), "notify"), LOST, background=True):
+        if ctx.leader.delivery.sent.every(str(position), LOST, background=True):
             ctx.turn.jobs.append(Job("notify", str(position)))
 
 
 def notified(ctx: Context, note: Notified) -> None:
     if note.position not in ctx.state.outbox:
         return
-    tries = ctx.memo(_Tries)
+    tries = ctx.leader.delivery.tries
     tries[note.position] += 1
     if note.problem and tries[note.position] < TRIES:
         wait = 2.0 ** (tries[note.position] - 1)
-        ctx.timers.start(("pool", str(note.position), "notify"), wait, background=True)
+        ctx.leader.delivery.sent.start(str(note.position), wait, background=True)
         return
     del tries[note.position]
-    ctx.timers.cancel(("pool", str(note.position), "notify"))
+    ctx.leader.delivery.sent.cancel(str(note.position))
     ctx.record(facts.AlertDelivered(alert=note.position, problem=note.problem), note.position)

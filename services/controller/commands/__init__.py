@@ -1,7 +1,14 @@
-"""The operator's commands. A handler rules on one, and the desk logs it and lets it act."""
+"""The operator's commands. A handler decides on one, and the dispatcher logs it and lets it act."""
 
 from reberth.events import commands
-from reberth.services.controller.commands import arming, declarations, hosts, leases, resources
+from reberth.services.controller.commands import (
+    arming,
+    declarations,
+    hosts,
+    interventions,
+    leases,
+    resources,
+)
 from reberth.services.controller.commands.dispatcher import Handler
 
 HANDLERS: dict[type, Handler] = {
@@ -27,4 +34,10 @@ HANDLERS: dict[type, Handler] = {
     commands.Drain: hosts.begin_drain,
     commands.Undrain: hosts.undrain,
     commands.Cancel: hosts.cancel,
+    commands.Cleanup: interventions.cleanup,
+    commands.Fence: interventions.fence,
+    commands.ConfirmOff: interventions.confirm_off,
+    commands.ReleaseClaims: interventions.release_claims,
+    commands.ReportFailure: interventions.report_failure,
+    commands.ReportAlive: interventions.report_alive,
 }

@@ -47,7 +47,7 @@ def require_fit_to_arm(ctx: Context, spec: PoolSpec, disable_autostart: bool = F
 
 def _hazards(ctx: Context, spec: PoolSpec, hazard: str) -> dict[str, tuple[str, ...]]:
     """The managed domains that have it, by host."""
-    managed = {r.domain or name for name, r in spec.resources.items() if r.driver == "libvirt"}
+    managed = {r.domain or name for name, r in spec.resources.items() if r.is_guest}
     managed |= {domain for domain, name in ctx.index.by_domain.items() if name in spec.resources}
     found = {
         name: tuple(d for d, has in host.machine.hazards.items() if hazard in has and d in managed)

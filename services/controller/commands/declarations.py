@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from reberth.events import commands, facts
 from reberth.events.errors import BadInput, Refused
 from reberth.events.spec import LeaseSpec, ResourceSpec, RuleSpec, Wanted
+from reberth.services.controller.background import Task
 from reberth.services.controller.commands import guest_xml
 from reberth.services.controller.commands.arming import require_fit_to_arm
-from reberth.services.controller.commands.dispatcher import Decision, Deliberation
+from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.pool_change import PoolChange, amend
 from reberth.services.controller.commands.preconditions import known
 from reberth.services.controller.context import Context
@@ -22,7 +23,7 @@ from reberth.services.projector.state import State
 T = TypeVar("T")
 
 
-def apply(ctx: Context, command: commands.Apply) -> Deliberation[Decision]:
+def apply(ctx: Context, command: commands.Apply) -> Task[Decision]:
     return amend(ctx, command, lambda: _applied(ctx, command))
 
 
@@ -82,7 +83,7 @@ def _differences(old: Mapping[str, T], new: Mapping[str, T], prune: bool) -> dic
     return found | {name: None for name in old if prune and name not in new}
 
 
-def remove(ctx: Context, command: commands.Remove) -> Deliberation[Decision]:
+def remove(ctx: Context, command: commands.Remove) -> Task[Decision]:
     return amend(ctx, command, lambda: _removed(ctx.state, command))
 
 
@@ -138,7 +139,7 @@ def _rule_without(rule: RuleSpec, resources: set[str], hosts: set[str]) -> RuleS
     return reduce(registry.without_host, sorted(hosts), rule)
 
 
-def add_rule(ctx: Context, command: commands.AddRule) -> Deliberation[Decision]:
+def add_rule(ctx: Context, command: commands.AddRule) -> Task[Decision]:
     name = command.name
     if ctx.state.spec.rules.get(name, command.rule) != command.rule:
         raise BadInput("rule-exists", f"there is a rule {name} already; remove it, or use apply")
@@ -147,14 +148,14 @@ def add_rule(ctx: Context, command: commands.AddRule) -> Deliberation[Decision]:
 
 def switch_rule(
     ctx: Context, command: commands.EnableRule | commands.DisableRule
-) -> Deliberation[Decision]:
+) -> Task[Decision]:
     rule = known("rule", command.name, ctx.state.spec.rules)
     return _amend_rule(
         ctx, command, replace(rule, enabled=isinstance(command, commands.EnableRule))
     )
 
 
-def remove_rule(ctx: Context, command: commands.RemoveRule) -> Deliberation[Decision]:
+def remove_rule(ctx: Context, command: commands.RemoveRule) -> Task[Decision]:
     known("rule", command.name, ctx.state.spec.rules)
     return _amend_rule(ctx, command, None)
 
@@ -163,7 +164,7 @@ def _amend_rule(
     ctx: Context,
     command: commands.AddRule | commands.EnableRule | commands.DisableRule | commands.RemoveRule,
     rule: RuleSpec | None,
-) -> Deliberation[Decision]:
+) -> Task[Decision]:
     name = command.name
     rules = {} if ctx.state.spec.rules.get(name) == rule else {name: rule}
     written = [] if isinstance(command, commands.DisableRule | commands.RemoveRule) else [name]

@@ -1,9 +1,9 @@
 """Takes commands one at a time, in order, so that no two of them spend the same room."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,12 +11,10 @@ from reberth.events import facts
 from reberth.events.commands import Command, Outcome
 from reberth.events.errors import BadInput, ReberthError
 from reberth.events.steps import Refusal
+from reberth.services.controller.background import Task, submit
 from reberth.services.controller.commands.as_typed import as_typed, named_hosts, named_resources
 from reberth.services.controller.context import Context
 from reberth.services.controller.hosts import membership
-from reberth.services.controller.turn import BackgroundResult
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,9 +26,7 @@ class Decision:
     logged: bool = True  # False for a report, which leaves an event only if it changes something.
 
 
-# A handler that needs slow thinking yields the work, and is sent the result.
-Deliberation = Generator[Callable[[], Any], Any, T]
-Handler = Callable[[Context, Any], Decision | Deliberation[Decision]]
+Handler = Callable[[Context, Any], Decision | Task[Decision]]
 
 
 class Dispatcher:
@@ -38,7 +34,7 @@ class Dispatcher:
         self._ctx = ctx
         self._handlers = handlers
         self._queue: deque[Command] = deque()
-        self._thinking = False
+        self._busy = False
 
     def receive(self, command: Command) -> None:
         self._queue.append(command)
@@ -48,38 +44,25 @@ class Dispatcher:
         return not self._queue
 
     def serve(self) -> None:
-        while self._queue and not self._thinking:
-            self._advance(self._consider(self._queue[0]), None)
+        while self._queue and not self._busy:
+            self._busy = True
+            submit(self._ctx, self._consider(self._queue[0]), self._conclude, self._refuse)
 
-    def _consider(self, command: Command) -> Deliberation[Decision]:
+    def _consider(self, command: Command) -> Task[Decision]:
         decision = self._handlers[type(command)](self._ctx, command)
         if isinstance(decision, Decision):
             return decision
         return (yield from decision)
 
-    def _advance(
-        self, deliberation: Deliberation[Decision], answer: BackgroundResult | None
-    ) -> None:
-        self._thinking = False
-        try:
-            if answer and answer.error:
-                work = deliberation.throw(answer.error)
-            else:
-                work = deliberation.send(answer.value if answer else None)
-        except StopIteration as done:
-            self._conclude(done.value)
-        except ReberthError as error:
+    def _refuse(self, error: Exception) -> None:
+        """Even for a bug: left in the stream, the command would bring down every leader in turn."""
+        refusal = Refusal("internal-error", repr(error))
+        if isinstance(error, ReberthError):
             refusal = Refusal(error.code, error.message)
-            self._conclude(
-                Decision(Outcome(refused=refusal, bad_input=isinstance(error, BadInput)))
-            )
-        except Exception as error:  # Left in the stream, it would bring down every leader in turn.
-            self._conclude(Decision(Outcome(refused=Refusal("internal-error", repr(error)))))
-        else:
-            self._thinking = True
-            self._ctx.think(work, lambda answer: self._advance(deliberation, answer))
+        self._conclude(Decision(Outcome(refused=refusal, bad_input=isinstance(error, BadInput))))
 
     def _conclude(self, decision: Decision) -> None:
+        self._busy = False
         command, outcome = self._queue.popleft(), decision.outcome
         if not command.dry_run:
             outcome = self._carry_out(command, decision)

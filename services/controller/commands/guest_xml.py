@@ -30,7 +30,7 @@ class Applied(NamedTuple):
 
 
 def applied(state: State, name: str, written: ResourceSpec, force: bool) -> Applied:
-    if written.xml is None or written.driver != "libvirt":
+    if written.xml is None or not written.is_guest:
         return _without_xml(state, name, written)
     try:
         in_xml = describe(written.xml)[2:]
@@ -105,7 +105,7 @@ def require_own_domains(state: State, changes: Mapping[str, ResourceSpec | None]
     """The pool file's own check cannot see a UUID or a name that was learned from a host."""
     index = index_of(state)
     for name, spec in changes.items():
-        if spec is None or spec.driver != "libvirt":
+        if spec is None or not spec.is_guest:
             continue
         uuid = uuid_in(spec.xml)
         owner = index.by_uuid.get(uuid) if uuid else index.by_domain.get(spec.domain or name)

@@ -8,14 +8,15 @@ from msgspec.structs import replace
 from reberth.events import commands, facts
 from reberth.events.commands import Outcome
 from reberth.events.errors import BadInput, Refused
+from reberth.events.plan_kinds import PLAN_KINDS
 from reberth.events.steps import Proposal, Refusal
 from reberth.events.support.text import listing
-from reberth.services.controller.background import settling
-from reberth.services.controller.commands.dispatcher import Decision, Deliberation
+from reberth.services.controller.background import Task, settling
+from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.preconditions import (
-    deliberate,
     known,
     nothing_to_do,
+    plan_command,
     refused,
     require_armed,
     still_valid,
@@ -34,11 +35,8 @@ from reberth.services.planner.reserve.moves_under_way import settled
 from reberth.services.planner.situation import PlannerInput
 from reberth.services.projector.state import Plan
 
-# Whatever else is cancelled would be planned again at once.
-_CANCELLABLE = ("drain", "undrain", "migrate", "rebalance")
 
-
-def cordon(ctx: Context, command: commands.Cordon) -> Deliberation[Decision]:
+def cordon(ctx: Context, command: commands.Cordon) -> Task[Decision]:
     name = command.host
     if (service := known("host", name, ctx.state.hosts).service) != "open":
         return nothing_to_do(f"{name} takes no new work already: its service is {service}")
@@ -47,13 +45,13 @@ def cordon(ctx: Context, command: commands.Cordon) -> Deliberation[Decision]:
         closed = replace(before.hosts[name], closed="is cordoned")
         return partial(guard, before, replace(before, hosts=before.hosts | {name: closed}))
 
-    if not command.force and (refusal := (yield from deliberate(ctx, prepare, lambda *_: True))):
+    if not command.force and (refusal := (yield from plan_command(ctx, prepare, lambda *_: True))):
         return Decision(Outcome(refused=refusal))
     act = partial(_set_service, ctx, [name], "cordoned", command.reason)
     return Decision(Outcome(message=f"{name} takes no new work"), act)
 
 
-def begin_drain(ctx: Context, command: commands.Drain) -> Deliberation[Decision]:
+def begin_drain(ctx: Context, command: commands.Drain) -> Task[Decision]:
     state, hosts = ctx.state, tuple(dict.fromkeys(command.hosts))
     if not hosts:
         raise BadInput("no-host", "name a host to drain")
@@ -76,7 +74,7 @@ def begin_drain(ctx: Context, command: commands.Drain) -> Deliberation[Decision]
     def holds(now: PlannerInput, found: Evacuation) -> bool:
         return bool(found.proposal.refused) or drain.holds(now, hosts, found)
 
-    proposal, leases = yield from deliberate(ctx, prepare, holds)
+    proposal, leases = yield from plan_command(ctx, prepare, holds)
     if proposal.refused:
         return refused(proposal.refused, proposal)
     if proposal.unplaced and not command.partial:
@@ -128,7 +126,7 @@ def _incomplete(hosts: Collection[str], proposal: Proposal) -> Refusal:
     )
 
 
-def undrain(ctx: Context, command: commands.Undrain) -> Deliberation[Decision]:
+def undrain(ctx: Context, command: commands.Undrain) -> Task[Decision]:
     name, state = command.host, ctx.state
     host = known("host", name, state.hosts)
     if host.service == "open":
@@ -143,7 +141,9 @@ def undrain(ctx: Context, command: commands.Undrain) -> Deliberation[Decision]:
             raise Refused("host-unavailable", message)
         return partial(_homecoming, before, name, away, command.force)
 
-    proposal = yield from deliberate(ctx, prepare, lambda now, p: still_valid(_open(now, name), p))
+    proposal = yield from plan_command(
+        ctx, prepare, lambda now, p: still_valid(_open(now, name), p)
+    )
     if proposal.refused:
         message = f"{proposal.refused.message}; --stay opens {name} and moves nothing"
         return refused(replace(proposal.refused, message=message), proposal)
@@ -189,7 +189,7 @@ def cancel(ctx: Context, command: commands.Cancel) -> Decision:
         return nothing_to_do(f"plan {number} has ended already")
     if plan.cancelled:
         return nothing_to_do(f"plan {number} is cancelled already")
-    if plan.kind not in _CANCELLABLE:
+    if not PLAN_KINDS[plan.kind].cancellable:
         remedy = "change what asks for it, or use `reberth disarm`"
         raise Refused("not-cancellable", f"plan {number} would be made again: {plan.why}; {remedy}")
 

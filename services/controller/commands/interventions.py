@@ -4,7 +4,7 @@ from reberth.events import commands, facts
 from reberth.events.commands import Outcome
 from reberth.events.errors import Refused
 from reberth.events.support.text import counted, listing
-from reberth.services.controller.commands.dispatcher import Decision, Handler
+from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.preconditions import known
 from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import attempts
@@ -120,13 +120,3 @@ def report_alive(ctx: Context, command: commands.ReportAlive) -> Decision:
         agent_reports.sign_of_life(ctx, name)
 
     return Decision(Outcome(message="heard"), act, logged=False)
-
-
-HANDLERS: dict[type, Handler] = {
-    commands.Cleanup: cleanup,
-    commands.Fence: fence,
-    commands.ConfirmOff: confirm_off,
-    commands.ReleaseClaims: release_claims,
-    commands.ReportFailure: report_failure,
-    commands.ReportAlive: report_alive,
-}

@@ -6,13 +6,14 @@ from reberth.events import commands, facts
 from reberth.events.errors import BadInput, Refused
 from reberth.events.spec import LeaseSpec
 from reberth.events.support.text import timestamp
-from reberth.services.controller.commands.dispatcher import Decision, Deliberation
+from reberth.services.controller.background import Task
+from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.pool_change import PoolChange, amend
 from reberth.services.controller.commands.preconditions import known, nothing_to_do
 from reberth.services.controller.context import Context
 
 
-def add(ctx: Context, command: commands.AddLease) -> Deliberation[Decision]:
+def add(ctx: Context, command: commands.AddLease) -> Task[Decision]:
     name, old = command.name, ctx.state.leases.get(command.name)
     if old and old.state != "ended":
         raise BadInput("lease-exists", f"there is a lease {name} already; extend or release it")
@@ -20,7 +21,7 @@ def add(ctx: Context, command: commands.AddLease) -> Deliberation[Decision]:
     return amend(ctx, command, lambda: _declared(name, command.lease, insist=True))
 
 
-def extend(ctx: Context, command: commands.ExtendLease) -> Deliberation[Decision]:
+def extend(ctx: Context, command: commands.ExtendLease) -> Task[Decision]:
     def draft() -> PoolChange:
         name = command.name
         if known("lease", name, ctx.state.leases).state == "ended":
@@ -32,7 +33,7 @@ def extend(ctx: Context, command: commands.ExtendLease) -> Deliberation[Decision
     return amend(ctx, command, draft)
 
 
-def release(ctx: Context, command: commands.ReleaseLease) -> Decision | Deliberation[Decision]:
+def release(ctx: Context, command: commands.ReleaseLease) -> Decision | Task[Decision]:
     name = command.name
     if known("lease", name, ctx.state.leases).state == "ended":
         return nothing_to_do(f"lease {name} has ended already")

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from reberth.events import facts
 from reberth.events.commands import Command, Outcome
 from reberth.events.errors import Refused
+from reberth.events.plan_kinds import PlanKind
 from reberth.events.spec import Mode, PoolSpec, ResourceSpec, Wanted
 from reberth.events.steps import Proposal
 from reberth.events.support.text import counted, listing
-from reberth.services.controller.background import settling
+from reberth.services.controller.background import Task, settling
 from reberth.services.controller.commands.assessment import Assessment, Case, assess
-from reberth.services.controller.commands.dispatcher import Decision, Deliberation
-from reberth.services.controller.commands.preconditions import deliberate, movers, refused
+from reberth.services.controller.commands.dispatcher import Decision
+from reberth.services.controller.commands.preconditions import movers, plan_command, refused
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
 from reberth.services.controller.scheduling import leasing
@@ -39,9 +40,7 @@ class PoolChange:
     warnings: tuple[str, ...] = ()
 
 
-def amend(
-    ctx: Context, command: Command, draft: Callable[[], PoolChange]
-) -> Deliberation[Decision]:
+def amend(ctx: Context, command: Command, draft: Callable[[], PoolChange]) -> Task[Decision]:
     """`draft` is asked again whenever the pool has changed under it."""
 
     def prepare(before: PlannerInput) -> Callable[[], tuple[Assessment, list[str]]]:
@@ -49,7 +48,7 @@ def amend(
         case = _case(ctx, command, wanted_change, before)
         return lambda: (assess(case), list(map(str, diff(before.spec, case.after.spec))))
 
-    found, changes = yield from deliberate(ctx, prepare, lambda *_: True)
+    found, changes = yield from plan_command(ctx, prepare, lambda *_: True)
     wanted_change, shown = draft(), found.rehearsal or found.proposal
     _require_safe(ctx.state, wanted_change.change)
     if shown.refused:
@@ -117,9 +116,9 @@ def _with_resources(
     running = {domain: host for host in hosts for domain in state.hosts[host].others}
     for name, new in wanted_change.change.resources.items():
         old = state.spec.resources.get(name)
-        if old and not new and (home := homes.pop(name, None)) in hosts and old.driver == "libvirt":
+        if old and not new and (home := homes.pop(name, None)) in hosts and old.is_guest:
             unmanage(str(home), old.memory, old.cpus)
-        elif new and not old and new.driver == "libvirt" and (new.domain or name) in running:
+        elif new and not old and new.is_guest and (new.domain or name) in running:
             homes[name] = running[new.domain or name]
             domain = state.hosts[homes[name]].others[new.domain or name]
             unmanage(homes[name], -domain.memory, -domain.cpus)
@@ -214,8 +213,8 @@ def _enact(ctx: Context, wanted_change: PoolChange, found: Assessment) -> int | 
         elif state.leases[name].hosts != hosts:
             leasing.reserve(ctx, {name: hosts})
     steps = found.proposal.steps
-    # What cannot be done at once, or no longer holds, is planned again by those who keep watch.
+    # What cannot be done at once, or no longer holds, is planned again by recovery and repair.
     if not steps or not state.armed or state.doubt or verify(ctx.situation(forgive=True), steps):
         return None
-    kind = "start" if all(step.op == "start" for step in steps) else "repair"
+    kind: PlanKind = "start" if all(step.op == "start" for step in steps) else "repair"
     return plans.make(ctx, kind, "the pool was changed", Proposal(steps))

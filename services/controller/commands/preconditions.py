@@ -1,13 +1,16 @@
-"""What every handler asks first, and how it thinks while the pool moves on."""
+"""The checks and answers that command handlers share."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from reberth.events.commands import Outcome
 from reberth.events.errors import Refused
 from reberth.events.steps import Proposal, Refusal
 from reberth.events.support.text import unknown
-from reberth.services.controller.commands.dispatcher import Decision, Deliberation
+from reberth.services.controller.background import Stale, Task, planned
+from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.context import Context
 from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.verify import verify
@@ -33,22 +36,22 @@ def require_armed(ctx: Context, dry_run: bool) -> None:
         raise Refused("not-armed", "the pool only observes; `reberth arm` lets it act")
 
 
-def deliberate(
+def plan_command(
     ctx: Context,
     prepare: Callable[[PlannerInput], Callable[[], T]],
     holds: Callable[[PlannerInput, T], bool],
-) -> Deliberation[T]:
-    """Run the work that `prepare` returns, and again if its answer has gone stale."""
-    state = ctx.state
+) -> Task[T]:
+    """Run the work that `prepare` returns in the background, and again if it comes back stale."""
+
+    def still_holds(last_plan: int | None, now: PlannerInput, answer: T) -> bool:
+        return last_plan in (None, ctx.state.last_plan) and holds(now, answer)
+
     for attempt in range(1, _TRIES + 1):
-        before, revision, last_plan = ctx.situation(forgive=True), ctx.revision, state.last_plan
-        answer: T = yield prepare(before)
-        if ctx.revision == revision:
-            return answer
-        now = ctx.situation(forgive=True)
+        before = ctx.situation(forgive=True)
         # Another plan may have spent the reserve, but a busy pool must still take commands.
-        alone = state.last_plan == last_plan or attempt == _TRIES
-        if alone and now.spec is before.spec and now.leases == before.leases and holds(now, answer):
+        check = partial(still_holds, ctx.state.last_plan if attempt < _TRIES else None)
+        with suppress(Stale):
+            answer: T = yield from planned(ctx, before, prepare(before), check, forgive=True)
             return answer
     raise Refused("pool-busy", "the pool kept changing while this was planned; try again")
 

@@ -10,12 +10,13 @@ from reberth.events.commands import Outcome
 from reberth.events.errors import Refused
 from reberth.events.steps import Proposal
 from reberth.events.support.text import counted
-from reberth.services.controller.commands.dispatcher import Decision, Deliberation
+from reberth.services.controller.background import Task
+from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.preconditions import (
-    deliberate,
     known,
     movers,
     nothing_to_do,
+    plan_command,
     refused,
     require_armed,
     still_valid,
@@ -29,7 +30,7 @@ from reberth.services.planner.situation import PlannerInput
 from reberth.services.projector.resource_status import status_of
 
 
-def start(ctx: Context, command: commands.Start) -> Deliberation[Decision]:
+def start(ctx: Context, command: commands.Start) -> Task[Decision]:
     """Without room it is accepted all the same, and starts when there is some."""
     name, state = command.resource, ctx.state
 
@@ -41,7 +42,7 @@ def start(ctx: Context, command: commands.Start) -> Deliberation[Decision]:
         prefer = {name: usual} if usual else {}
         return partial(guarded.start, wanted, [name], command.force, prefer, before)
 
-    proposal = yield from deliberate(ctx, prepare, still_valid)
+    proposal = yield from plan_command(ctx, prepare, still_valid)
     if proposal.refused:
         return refused(proposal.refused, proposal)
     resource = state.resources[name]
@@ -93,7 +94,7 @@ def restart(ctx: Context, command: commands.Restart) -> Decision:
     return Decision(Outcome(message=f"{name} is to be restarted", resources=(name,)), act)
 
 
-def migrate(ctx: Context, command: commands.Migrate) -> Deliberation[Decision]:
+def migrate(ctx: Context, command: commands.Migrate) -> Task[Decision]:
     name, allow_restart, force = command.resource, command.allow_restart, command.force
 
     def prepare(before: PlannerInput) -> Callable[[], Proposal]:
@@ -103,7 +104,7 @@ def migrate(ctx: Context, command: commands.Migrate) -> Deliberation[Decision]:
         require_armed(ctx, command.dry_run)
         return partial(guarded.migrate, before, name, command.host, allow_restart, force)
 
-    proposal = yield from deliberate(ctx, prepare, still_valid)
+    proposal = yield from plan_command(ctx, prepare, still_valid)
     if proposal.refused:
         return refused(proposal.refused, proposal)
     if not proposal.steps:
@@ -123,12 +124,12 @@ def migrate(ctx: Context, command: commands.Migrate) -> Deliberation[Decision]:
     return Decision(Outcome(message=message, proposal=proposal, resources=movers(proposal)), act)
 
 
-def rebalance(ctx: Context, command: commands.Rebalance) -> Deliberation[Decision]:
+def rebalance(ctx: Context, command: commands.Rebalance) -> Task[Decision]:
     def prepare(before: PlannerInput) -> Callable[[], Proposal]:
         require_armed(ctx, command.dry_run)
         return partial(balancing.rebalance, before)
 
-    proposal = yield from deliberate(ctx, prepare, still_valid)
+    proposal = yield from plan_command(ctx, prepare, still_valid)
     if not proposal.steps:
         return Decision(Outcome(message="no move would improve the pool", proposal=proposal))
     message = f"rebalancing takes {counted(len(proposal.steps), 'migration')}"

@@ -1,19 +1,18 @@
 """Logs each order before a worker sees it, and issues it again until it ends (safety rule 2)."""
 
 from reberth.events import facts
+from reberth.events.alerts import Alert
 from reberth.events.jobs import Job
 from reberth.events.orders import Order, OrderOp
 from reberth.events.spec import Op, ResourceSpec
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
+from reberth.services.controller.timers import POOL
 
 SEND_AGAIN = 2.0
+ASK_AGAIN = 10.0  # After an answer that settled nothing, unless the agent has news first.
 OVERDUE = 30.0  # Beyond the op's own timeout.
 _TIMEOUT_OF: dict[OrderOp, Op] = {"start": "start", "stop": "stop", "migrate": "migrate"}
-
-
-class _Unsent(dict[int, int]):
-    """For each plan, the position of its first order of this turn."""
 
 
 def issue(
@@ -39,19 +38,31 @@ def issue(
         plan=plan,
         step=step,
     )
-    ctx.memo(_Unsent).setdefault(plan, ctx.record(order, cause))
+    ctx.leader.orders.unsent.setdefault(plan, ctx.record(order, cause))
     return order
 
 
 def watch(ctx: Context, name: str, host: str, peer: str | None = None) -> None:
     """Ask whether the resource is there, unless the host has only just said that it cannot tell."""
-    if not ctx.timers.running(("resource", name, f"ask {host}")):
+    if not was_just_unsure(ctx, name, host):
         issue(ctx, "watch", name, host, peer=peer)
+
+
+def note_unsure(ctx: Context, name: str, host: str) -> None:
+    ctx.leader.orders.unsure.start((name, host), ASK_AGAIN)
+
+
+def was_just_unsure(ctx: Context, name: str, host: str) -> bool:
+    return ctx.leader.orders.unsure.running((name, host))
+
+
+def may_ask_again(ctx: Context, name: str, host: str) -> None:
+    ctx.leader.orders.unsure.cancel((name, host))
 
 
 def forget(ctx: Context, name: str, host: str) -> None:
     """It changes nothing on the host, and the next inventory shows if it was lost."""
-    if not ctx.timers.every(("pool", f"{host}/{name}", "forget"), SEND_AGAIN):
+    if not ctx.leader.orders.forget_sent.every((name, host), SEND_AGAIN):
         return
     logged = issue(ctx, "forget", name, host)
     order = Order(
@@ -76,11 +87,11 @@ def can_take_orders(ctx: Context, name: str, host: str) -> bool:
 
 def dispatch(ctx: Context) -> None:
     """Ask the workers to send what is new, and now and then all that is still open."""
-    unsent, hosts = ctx.memo(_Unsent), ctx.state.hosts
+    unsent, hosts = ctx.leader.orders.unsent, ctx.state.hosts
     for plan, orders in ctx.index.orders.items():
         if not any(hosts[order.host].state == "up" for order in orders.values()):
             continue
-        if ctx.timers.every(("pool", str(plan), "orders"), SEND_AGAIN + len(orders) / 1000):
+        if ctx.leader.orders.sent.every(str(plan), SEND_AGAIN + len(orders) / 1000):
             ctx.turn.jobs.append(Job("advance", f"{plan}/0"))
         elif plan in unsent:
             ctx.turn.jobs.append(Job("advance", f"{plan}/{unsent[plan]}"))
@@ -89,7 +100,7 @@ def dispatch(ctx: Context) -> None:
 
 def review(ctx: Context) -> None:
     open_orders = ctx.index.orders
-    if open_orders and not ctx.timers.every(("pool", "", "overdue"), 10, background=True):
+    if open_orders and not ctx.leader.orders.reviewed.every(POOL, 10, background=True):
         return
     late = {
         order.host
@@ -98,7 +109,7 @@ def review(ctx: Context) -> None:
         if ctx.state.hosts[order.host].state == "up" and _is_overdue(ctx, order)
     }
     message = f"orders to {listing(sorted(late))} have had no answer; is a worker running?"
-    ctx.alert("order-overdue", "", message if late else None)
+    ctx.alert(Alert.ORDER_OVERDUE, "", message if late else None)
 
 
 def _is_overdue(ctx: Context, order: facts.Ordered) -> bool:

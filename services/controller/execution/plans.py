@@ -1,6 +1,7 @@
 """Putting a plan in the log, and ending its steps."""
 
 from reberth.events import facts
+from reberth.events.plan_kinds import PlanKind
 from reberth.events.steps import Proposal, Step, Unplaced
 from reberth.services.controller.context import Context
 from reberth.services.projector.state import Plan
@@ -8,7 +9,7 @@ from reberth.services.projector.state import Plan
 
 def make(
     ctx: Context,
-    kind: str,
+    kind: PlanKind,
     why: str,
     proposal: Proposal,
     *,
@@ -19,7 +20,7 @@ def make(
 ) -> int:
     """Log a proposal that the caller has just verified against `ctx.situation()`.
 
-    A plan with `hosts` stays open after its last step, for `upkeep` to extend or end.
+    A plan with `hosts` stays open after its last step, until `scheduling` extends or ends it.
     """
     number = ctx.state.last_plan + 1
     event = facts.PlanMade(
@@ -76,14 +77,18 @@ def end(ctx: Context, plan: Plan, unplaced: tuple[Unplaced, ...] | None = None) 
     ctx.record(facts.PlanEnded(plan=plan.id, outcome=outcome, unplaced=unplaced), plan.position)
 
 
-def withhold(ctx: Context, name: str, action: str | None) -> None:
+def withhold(ctx: Context, name: str, step: Step | None, *, moving: bool = False) -> None:
     """Log what an armed pool would do with a resource, when that changes."""
     resource = ctx.state.resources[name]
-    if resource.withheld != action:
-        ctx.record(facts.Withheld(resource=name, action=action), resource.cause)
+    action = _in_words(step, moving) if step else None
+    op = ("migrate" if moving else step.op) if step else None
+    if (resource.withheld, resource.withheld_op) != (action, op):
+        ctx.record(facts.Withheld(resource=name, action=action, op=op), resource.cause)
 
 
-def in_words(step: Step) -> str:
+def _in_words(step: Step, moving: bool) -> str:
+    if step.op == "start" and moving:
+        return f"restart it on {step.to}"
     if step.op == "migrate":
         return f"migrate it from {step.source} to {step.to}"
     return f"{step.op} it on {step.to or step.source}"

@@ -1,5 +1,6 @@
 """Whether a step that waits may be ordered now, must wait on, or no longer makes sense."""
 
+from reberth.events.plan_kinds import PLAN_KINDS
 from reberth.events.steps import Step
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
@@ -7,8 +8,6 @@ from reberth.services.controller.hosts import log_loss
 from reberth.services.planner.model import model_of
 from reberth.services.projector.planner_input import why_closed
 from reberth.services.projector.state import Plan, Resource
-
-_STOPPING = ("stop", "restart")  # In any other plan a stop is the first half of a move.
 
 
 def has_no_holder(resource: Resource) -> bool:
@@ -50,7 +49,7 @@ def why_obsolete(ctx: Context, plan: Plan, index: int) -> str | None:
             return (
                 f"it needed the {earlier.step.op} of {earlier.step.resource}, which did not happen"
             )
-    if step.op == "stop" and plan.kind in _STOPPING:
+    if step.op == "stop" and PLAN_KINDS[plan.kind].stops_for_good:
         hold = resource.holds.get(step.source or "")
         return None if hold and resource.must_stop(hold) else "it no longer needs stopping"
     if not resource.should_run:
@@ -127,5 +126,5 @@ def is_ready(ctx: Context, plan: Plan, index: int) -> bool:
             and log_loss.allows_start(ctx, name, step.to or "")
             and all(running(ctx, earlier) for earlier in after)
         )
-    moving = not (step.op == "stop" and plan.kind in _STOPPING)
+    moving = not (step.op == "stop" and PLAN_KINDS[plan.kind].stops_for_good)
     return resource.holds[step.source or ""].order is None and not (moving and ctx.state.doubt)

@@ -5,11 +5,9 @@ from msgspec.structs import replace
 from reberth.events import facts
 from reberth.events.reports import Seen
 from reberth.services.controller.context import Context
-from reberth.services.controller.execution import plans
+from reberth.services.controller.execution import orders, plans
 from reberth.services.controller.hosts import log_loss
 from reberth.services.controller.resources import failures
-
-ASK_AGAIN = 10.0  # After an answer that settled nothing, unless the agent has news first.
 
 
 def take(ctx: Context, order: facts.Ordered, seen: Seen) -> bool:
@@ -46,9 +44,9 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
         seen = replace(seen, cause=None)  # That was counted when it happened.
     position = ctx.record(event, order.position)
     if order.op == "watch" and result != "interrupted" and event.state in ("unknown", "incoming"):
-        ctx.timers.start(("resource", name, f"ask {host}"), ASK_AGAIN)
+        orders.note_unsure(ctx, name, host)
     elif order.op == "stop" and result == "unreachable":
-        ctx.timers.start(("resource", name, "stop-again"), 1.0)
+        failures.delay_stop(ctx, name, 1.0)
     if ctx.state.resources[name].migration:
         return
     if order.op == "watch":
@@ -74,7 +72,7 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
 
 
 def found_running(ctx: Context, host: str, name: str, cause: int) -> None:
-    """What no operator stopped may be started by hand. libvirt shows it as `incoming` at first."""
+    """What no operator stopped may be started by hand. It shows as `incoming` at first."""
     resource = ctx.state.resources[name]
     if resource.wanted == "stopped" and resource.wanted_by is None:
         why = f"somebody started it on {host}"

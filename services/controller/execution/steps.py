@@ -1,7 +1,6 @@
 """Orders the steps of open plans as they become ready, each rechecked against the pool."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 from reberth.events import facts
 from reberth.events.steps import Step
@@ -13,19 +12,14 @@ from reberth.services.projector.state import Plan
 _Place = tuple[Plan, int]
 
 
-@dataclass
-class _Seen:
-    at: tuple[int, int] = (0, 0)
-
-
 def decide(ctx: Context) -> None:
-    state, seen = ctx.state, ctx.memo(_Seen)
-    if not state.plans or seen.at == (state.position, ctx.liveness.changes):
+    state, own = ctx.state, ctx.leader.steps
+    if not state.plans or own.seen_at == (state.position, ctx.liveness.changes):
         return
-    seen.at = state.position, ctx.liveness.changes
+    own.seen_at = state.position, ctx.liveness.changes
     for plan in list(state.plans.values()):
         _prune(ctx, plan)
-    if seen.at[0] != state.position:
+    if own.seen_at[0] != state.position:
         return  # What was dropped may make other steps pointless, so look again first.
     ready = _within_limits(ctx)
     for plan, index in _rechecked(ctx, ready):

@@ -1,8 +1,10 @@
 """From the order to fence a host to the proof that it is off (safety rules 4 and 5)."""
 
 from reberth.events import facts
-from reberth.events.facts import FenceKind, Proof
+from reberth.events.alerts import Alert
+from reberth.events.facts import FenceKind
 from reberth.events.jobs import ClaimAsked, FenceReported, Job
+from reberth.events.proofs import Proof
 from reberth.events.support.text import counted
 from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import device_checks, device_proof, watchdog
@@ -21,17 +23,13 @@ _FLAWS: dict[device_proof.Flaw, str] = {
 }
 
 
-class _Requests(list[ClaimAsked]):
-    """Claims are granted after this turn's verdicts, which may have withdrawn the attempt."""
-
-
 def can_switch(ctx: Context, name: str, drill: bool) -> bool:
     return bool((devices.fit_levels if drill else devices.usable_levels)(ctx.state, name))
 
 
 def _is_running(ctx: Context, name: str) -> bool:
     heard = ctx.liveness.hears(name) and ctx.state.hosts[name].alive
-    return heard or bool(ctx.liveness.by_host[name].libvirt_answers)
+    return heard or bool(ctx.liveness.by_host[name].hypervisor_answers)
 
 
 def order(
@@ -58,13 +56,14 @@ def prove(
 
 
 def claim_asked(ctx: Context, note: ClaimAsked) -> None:
-    ctx.memo(_Requests).append(note)
+    """Claims are granted after this turn's verdicts, which may have withdrawn the attempt."""
+    ctx.leader.attempts.claims_asked.append(note)
     ctx.dirty = True
 
 
 def grant_claims(ctx: Context) -> None:
-    requests = ctx.memo(_Requests)
-    if not ctx.liveness.caught_up or ctx.index.undecided.hosts:
+    requests = ctx.leader.attempts.claims_asked
+    if not ctx.liveness.caught_up:
         return
     for note in requests:
         host = ctx.state.hosts.get(note.host)
@@ -76,7 +75,7 @@ def grant_claims(ctx: Context) -> None:
 
 
 def reported(ctx: Context, note: FenceReported) -> None:
-    requests = ctx.memo(_Requests)
+    requests = ctx.leader.attempts.claims_asked
     requests[:] = [each for each in requests if each.claim != note.claim]
     host = ctx.state.hosts.get(note.host)
     claim = host.claims.get(note.claim) if host else None
@@ -92,7 +91,7 @@ def reported(ctx: Context, note: FenceReported) -> None:
         host=name, claim=note.claim, off=off, message=message, devices=note.devices
     )
     position = ctx.record(ended, claim.position)
-    ctx.memo(_Errors)[name] = message
+    ctx.leader.attempts.last_error[name] = message
     if not note.off or claim.kind == "drill":
         return
     if off and claim.boot == host.boot:
@@ -102,22 +101,18 @@ def reported(ctx: Context, note: FenceReported) -> None:
         ctx.liveness.fall_silent(name)
 
 
-class _Errors(dict[str, str]):
-    """What each host's latest attempt said."""
-
-
 def decide(ctx: Context, name: str, host: Host) -> None:
     if host.revoked and watchdog.is_waited_out(ctx, name, host.revoked):
         _judge_watchdog(ctx, name, host, host.revoked.position)
     if host.fencing:
         _pursue(ctx, name, host, host.fencing)
     if not host.fencing or host.fencing.claim:
-        ctx.alert("fence-unclaimed", name, None)
+        ctx.alert(Alert.FENCE_UNCLAIMED, name, None)
     remedy = f"Once it is off, run `reberth confirm-off {name}`"
     failed = host.fence_failed and f"{name} is not proven off: {host.fence_failed}. {remedy}"
     if not host.fencing:
-        ctx.timers.cancel(("host", name, "fence"))
-        ctx.alert("fence-failed", name, failed, host.cause)
+        ctx.leader.attempts.progress.cancel(name)
+        ctx.alert(Alert.FENCE_FAILED, name, failed, host.cause)
     _review_claims(ctx, name, host)
 
 
@@ -133,17 +128,17 @@ def _judge_watchdog(ctx: Context, name: str, host: Host, revocation: int) -> Non
 def _pursue(ctx: Context, name: str, host: Host, fencing: Fencing) -> None:
     attempt = fencing.order.position
     if fencing.claim is None:
-        if ctx.timers.every(("host", name, "fence-job"), SEND_AGAIN, attempt):
+        if ctx.leader.attempts.job_sent.every(name, SEND_AGAIN, attempt):
             ctx.turn.jobs.append(Job("fence", name))
-        if ctx.timers.elapsed(("host", name, "fence"), UNCLAIMED, attempt, background=True):
-            ctx.alert("fence-unclaimed", name, f"no worker has taken the job of fencing {name}")
+        if ctx.leader.attempts.progress.elapsed(name, UNCLAIMED, attempt, background=True):
+            ctx.alert(Alert.FENCE_UNCLAIMED, name, f"no worker has taken the job of fencing {name}")
     elif fencing.off:
         _judge_drill(ctx, name, attempt, fencing.devices)
     else:
         wait = STALLED if fencing.off is None else 2.0 ** (fencing.order.tries - 1)
         last = fencing.order.tries >= ctx.state.spec.settings.fence_attempts
         over = last and fencing.off is False
-        if over or ctx.timers.elapsed(("host", name, "fence"), wait, (attempt, fencing.off)):
+        if over or ctx.leader.attempts.progress.elapsed(name, wait, (attempt, fencing.off)):
             _try_again(ctx, name, host, fencing.order, last)
 
 
@@ -151,7 +146,7 @@ def _try_again(ctx: Context, name: str, host: Host, tried: facts.FenceOrdered, l
     if not last and can_switch(ctx, name, tried.kind == "drill"):
         order(ctx, name, tried.kind, tried.why, tried.position, tried.tries + 1)
         return
-    error = ctx.memo(_Errors).get(name, "no result has come")
+    error = ctx.leader.attempts.last_error.get(name, "no result has come")
     if tried.kind == "drill":
         _end_drill(ctx, name, False, f"the fence device of {name} failed: {error}")
     elif host.machine.watchdog and host.alive:
@@ -165,7 +160,7 @@ def _try_again(ctx: Context, name: str, host: Host, tried: facts.FenceOrdered, l
 def _judge_drill(ctx: Context, name: str, attempt: int, level: tuple[str, ...]) -> None:
     """The device says off. That is proof only if the host falls silent too."""
     timeout = ctx.state.spec.settings.host_timeout
-    if not ctx.timers.elapsed(("host", name, "fence"), timeout, (attempt, "drill")):
+    if not ctx.leader.attempts.progress.elapsed(name, timeout, (attempt, "drill")):
         return
     if name in ctx.liveness.silent:
         prove(ctx, name, "power-off", "a drill: it read back off, and fell silent", attempt)
@@ -175,13 +170,13 @@ def _judge_drill(ctx: Context, name: str, attempt: int, level: tuple[str, ...]) 
         device_checks.judge(ctx, name, level, "miswired", "the host outlived a drill")
         _end_drill(ctx, name, False, f"the fence device of {name} reads off, but {name} runs on")
     else:
-        ctx.timers.cancel(("host", name, "fence"))
+        ctx.leader.attempts.progress.cancel(name)
         ctx.reconsider(name)
 
 
 def _end_drill(ctx: Context, name: str, passed: bool, message: str) -> None:
     position = ctx.record(facts.DrillEnded(host=name, passed=passed, message=message))
-    ctx.alert("drill-failed", name, None if passed else message, position)
+    ctx.alert(Alert.DRILL_FAILED, name, None if passed else message, position)
     ctx.turn.jobs.append(Job("power-on", name))
 
 
@@ -191,10 +186,10 @@ def _review_claims(ctx: Context, name: str, host: Host) -> None:
         oldest = next(iter(host.claims.values()))
         count = sum(len(level.devices) for level in ctx.state.spec.hosts[name].fence)
         longest = 4 * max(count, 1) * ctx.state.spec.settings.fence_timeout
-        if ctx.timers.elapsed(("host", name, "claim"), longest, oldest.position, background=True):
+        if ctx.leader.attempts.claim_open.elapsed(name, longest, oldest.position, background=True):
             message = (
                 f"a fence job on {oldest.claimant.hostname} (process {oldest.claimant.pid}) may "
                 f"still switch {name} off, so it is held out. Once that job is gone, run "
                 f"`reberth release-claims {name}`"
             )
-    ctx.alert("claim-overdue", name, message)
+    ctx.alert(Alert.CLAIM_OVERDUE, name, message)

@@ -2,19 +2,19 @@
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from reberth.events import facts
+from reberth.events.alerts import Alert
 from reberth.events.devices import Verdict, name_of
 from reberth.events.jobs import FenceChecked, Job
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import device_proof
+from reberth.services.controller.leader_state import FIRST_RETRY, DeviceCheck
 from reberth.services.projector import devices
 from reberth.services.projector.state import Host
 
-FIRST_RETRY = 2.0  # Doubled for each check that leaves something open,
-LAST_RETRY = 60.0  # up to this.
+LAST_RETRY = 60.0  # The wait doubles after each check that leaves something open.
 
 _HARM: dict[Verdict, str] = {
     "misreads": "read off while {host} ran, and proves nothing until it reads on",
@@ -23,22 +23,14 @@ _HARM: dict[Verdict, str] = {
 }
 
 
-@dataclass
-class _Checks:
-    occasion: tuple[int, tuple[str, ...]] | None = None  # The boot, and the devices' keys.
-    round: int = 0  # Only the first answer of the latest round counts.
-    awaited: bool = False
-    retry: float = FIRST_RETRY
-    read_off: dict[str, device_proof.OffReading | None] = field(default_factory=dict)
-
-
-class _ByHost(dict[str, _Checks]):
-    def __missing__(self, name: str) -> _Checks:
-        return self.setdefault(name, _Checks())
+def take_over(ctx: Context) -> None:
+    """Check again soon wherever the last leader left an alert, so that it can be cleared."""
+    for name in ctx.raised(Alert.FENCE_DEVICE):
+        ctx.leader.device_checks.by_host[name].failed = True
 
 
 def decide(ctx: Context, name: str, host: Host) -> None:
-    checks, fit = ctx.memo(_ByHost)[name], devices.fit_devices(ctx.state, name)
+    checks, fit = ctx.leader.device_checks.by_host[name], devices.fit_devices(ctx.state, name)
     occasion = host.boot, tuple(fit)
     if occasion != checks.occasion:
         # A new leader has no need to ask again what the log already says.
@@ -50,50 +42,50 @@ def decide(ctx: Context, name: str, host: Host) -> None:
     if fit:
         _repeat(ctx, name, host, checks, fit.keys() <= set(devices.trusted(ctx.state, name)))
     else:
-        ctx.alert("fence-device", name, None)
+        ctx.alert(Alert.FENCE_DEVICE, name, None)
     harms = [
         f"{name_of(device)} {_HARM[host.devices[key]].format(host=name)}"
         for key, device in fit.items()
         if host.devices.get(key) in _HARM
     ]
     misreads = f"a fence device of {name} is wrong: {'; '.join(harms)}. Check its address and plug"
-    ctx.alert("fence-misreads", name, misreads if harms else None)
+    ctx.alert(Alert.FENCE_MISREADS, name, misreads if harms else None)
     reasons = listing(each.reason for each in ctx.index.unfit.get(name, ()))
     unfit = f"a fence level of {name} is never used: {reasons}. Correct it, and `reberth apply`"
-    ctx.alert("fence-unfit", name, unfit if name in ctx.index.unfit else None)
+    ctx.alert(Alert.FENCE_UNFIT, name, unfit if name in ctx.index.unfit else None)
 
 
 def check_soon(ctx: Context, name: str) -> None:
-    if not (checks := ctx.memo(_ByHost)[name]).awaited:
+    if not (checks := ctx.leader.device_checks.by_host[name]).awaited:
         _begin_round(ctx, name, checks)
 
 
-def _begin_round(ctx: Context, name: str, checks: _Checks) -> None:
+def _begin_round(ctx: Context, name: str, checks: DeviceCheck) -> None:
     checks.round += 1
     checks.retry = FIRST_RETRY
     _ask(ctx, name, checks)
     ctx.reconsider(name)
 
 
-def _ask(ctx: Context, name: str, checks: _Checks) -> None:
+def _ask(ctx: Context, name: str, checks: DeviceCheck) -> None:
     checks.awaited = True
-    ctx.timers.cancel(("host", name, "fence-check"))
+    ctx.leader.device_checks.next_check.cancel(name)
     ctx.turn.jobs.append(Job("check-fence", f"{name}/{_token(ctx, checks)}"))
 
 
-def _token(ctx: Context, checks: _Checks) -> str:
+def _token(ctx: Context, checks: DeviceCheck) -> str:
     return f"{zlib.crc32(ctx.token.encode()):x}-{checks.round}"
 
 
-def _repeat(ctx: Context, name: str, host: Host, checks: _Checks, all_trusted: bool) -> None:
+def _repeat(ctx: Context, name: str, host: Host, checks: DeviceCheck, all_trusted: bool) -> None:
     # Spread over the second half of the period, so that a thousand BMCs are not asked at once.
     period = ctx.state.spec.settings.fence_check * (1 - zlib.crc32(name.encode()) % 500 / 1000)
-    broken = ctx.alerting("fence-device", name) or host.fence_failed
+    broken = checks.failed or host.fence_failed
     if checks.awaited or broken or (not all_trusted and ctx.liveness.hears(name)):
         wait = min(checks.retry, period or LAST_RETRY)
     else:
         wait, checks.retry = period, FIRST_RETRY
-    if wait and ctx.timers.elapsed(("host", name, "fence-check"), wait, wait, background=True):
+    if wait and ctx.leader.device_checks.next_check.elapsed(name, wait, wait, background=True):
         checks.retry = min(2 * checks.retry, LAST_RETRY)
         _ask(ctx, name, checks)
         ctx.reconsider(name)
@@ -101,17 +93,19 @@ def _repeat(ctx: Context, name: str, host: Host, checks: _Checks, all_trusted: b
 
 def checked(ctx: Context, note: FenceChecked) -> None:
     name, host = note.host, ctx.state.hosts.get(note.host)
-    if host is None or note.token != _token(ctx, checks := ctx.memo(_ByHost)[name]):
+    if host is None or note.token != _token(ctx, checks := ctx.leader.device_checks.by_host[name]):
         return
-    checks.round, checks.awaited = checks.round + 1, False
+    checks.round, checks.awaited, checks.failed = checks.round + 1, False, bool(note.problem)
     problem = note.problem and f"{name} could not be fenced now: {note.problem}"
-    ctx.alert("fence-device", name, problem)
+    ctx.alert(Alert.FENCE_DEVICE, name, problem)
     for key in note.on:
         checks.read_off.pop(key, None)
     if host.alive and ctx.liveness.hears(name):
         judge(ctx, name, note.on, "trusted", "it read on while the host was heard")
-    if host.alive and note.libvirt_answers:
-        judge(ctx, name, note.off, "misreads", "it read off, and then the host's libvirt answered")
+    if host.alive and note.hypervisor_answers:
+        judge(
+            ctx, name, note.off, "misreads", "it read off, and then the host's hypervisor answered"
+        )
     read_off(ctx, name, note.off)
     if host.fence_failed and host.state == "up" and not problem and not note.off:
         ctx.record(facts.FenceDropped(host=name, why="its fence device answers again"))
@@ -121,11 +115,11 @@ def checked(ctx: Context, note: FenceChecked) -> None:
 def read_off(ctx: Context, name: str, keys: Iterable[str]) -> None:
     """Keep the readings until the host is heard again, boots again or is proven off."""
     for key in keys:
-        ctx.memo(_ByHost)[name].read_off.setdefault(key, None)
+        ctx.leader.device_checks.by_host[name].read_off.setdefault(key, None)
         ctx.reconsider(name)
 
 
-def _weigh_off_readings(ctx: Context, name: str, host: Host, checks: _Checks) -> None:
+def _weigh_off_readings(ctx: Context, name: str, host: Host, checks: DeviceCheck) -> None:
     if not host.alive:
         checks.read_off.clear()
     heartbeat, heard = ctx.state.spec.settings.heartbeat, ctx.liveness.hears(name)
@@ -139,7 +133,7 @@ def _weigh_off_readings(ctx: Context, name: str, host: Host, checks: _Checks) ->
             del checks.read_off[key]
             judge(ctx, name, [key], "misreads", "it read off, and then the host was heard")
     if checks.read_off and (heard or not ctx.liveness.caught_up):
-        ctx.timers.every(("host", name, "read-off"), heartbeat / 2)
+        ctx.leader.device_checks.off_reading.every(name, heartbeat / 2)
 
 
 def judge(

@@ -1,10 +1,11 @@
-"""Hosts that pay for failures: fenced for a resource's, or kept out for their own."""
+"""Fences a host when a resource's failure calls for it, and keeps out a host that keeps failing."""
 
 from reberth.events import facts
+from reberth.events.alerts import Alert
 from reberth.events.support.text import counted
 from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import attempts
-from reberth.services.projector.state import Host
+from reberth.services.projector.state import Host, State
 
 EVACUATION = 60.0  # How long healthy resources have to leave a host that will be fenced.
 LOSSES, WITHIN = 3, 3600.0
@@ -18,7 +19,9 @@ def decide(ctx: Context, name: str, host: Host) -> None:
         why = f"it was lost {counted(len(recent), 'time')} within an hour"
         ctx.record(facts.ServiceSet(host=name, service="resting", why=why), host.cause)
     message = f"{name} takes no work, as {host.service_why}. `reberth undrain {name}` lets it in"
-    ctx.alert("host-kept-out", name, message if host.service in ("resting", "standby") else None)
+    ctx.alert(
+        Alert.HOST_KEPT_OUT, name, message if host.service in ("resting", "standby") else None
+    )
 
 
 def _pursue(ctx: Context, name: str, host: Host) -> None:
@@ -35,11 +38,16 @@ def _pursue(ctx: Context, name: str, host: Host) -> None:
     movable = any(
         hold.verdict is None and specs[each].mobility != "never" for each, hold in holds.items()
     )
-    tried = any(
-        plan.kind == "escalation" and name in plan.hosts and plan.position > (host.cause or 0)
-        for plan in ctx.state.ended_plans.values()
-    )
-    late = ctx.timers.elapsed(("host", name, "evacuation"), EVACUATION, host.cause)
-    if late or tried or not movable:
-        ctx.timers.cancel(("host", name, "evacuation"))
+    late = ctx.leader.escalation.evacuation.elapsed(name, EVACUATION, host.cause)
+    if late or was_evacuated(ctx.state, name) or not movable:
+        ctx.leader.escalation.evacuation.cancel(name)
         attempts.order(ctx, name, "escalation", f"{host.condemned} failed there", host.cause)
+
+
+def was_evacuated(state: State, name: str) -> bool:
+    """Its healthy resources have had their one chance to leave before the fence."""
+    since = state.hosts[name].cause or 0
+    return any(
+        plan.kind == "escalation" and name in plan.hosts and plan.position > since
+        for plan in state.ended_plans.values()
+    )

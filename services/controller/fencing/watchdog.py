@@ -22,9 +22,7 @@ def renew(ctx: Context, name: str, beat: Heartbeat) -> None:
         return
     lease = ctx.state.spec.settings.watchdog_lease
     token = beat.boot, beat.incarnation
-    if ctx.timers.every(
-        ("pool", name, "renewal"), lease / RENEWALS_PER_LEASE, token, background=True
-    ):
+    if ctx.leader.watchdog.renewed.every(name, lease / RENEWALS_PER_LEASE, token, background=True):
         renewal = Renewal(
             boot=beat.boot, incarnation=beat.incarnation, seq=beat.seq, seconds=lease, device=device
         )
@@ -39,4 +37,4 @@ def revoke(ctx: Context, name: str, cause: int | None) -> None:
 
 
 def is_waited_out(ctx: Context, name: str, revoked: facts.WatchdogRevoked) -> bool:
-    return ctx.timers.elapsed(("host", name, "watchdog"), revoked.wait, revoked.position)
+    return ctx.leader.watchdog.revoked.elapsed(name, revoked.wait, revoked.position)

@@ -1,11 +1,9 @@
 """Keeps one definition per guest: on its holder, copied to the pool, and on no other host."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-
 from msgspec.structs import replace
 
 from reberth.events import facts
+from reberth.events.alerts import Alert
 from reberth.events.definitions import Definition, Summary
 from reberth.events.orders import Define, Describe, EnableAutostart, Undefine
 from reberth.events.reports import Described
@@ -24,27 +22,13 @@ SEND_AGAIN = 1.0
 AFTER_REJECTION = 10.0
 
 
-@dataclass
-class _Reported:
-    """The domains that the agents have told this leader of."""
-
-    by_host: dict[str, dict[str, Summary]] = field(default_factory=lambda: defaultdict(dict))
-    places: dict[str, dict[tuple[str, str], None]] = field(default_factory=dict)  # By UUID or name.
-    unreviewed: dict[str, None] = field(default_factory=dict)  # Resources.
-    first_found_on: dict[str, str] = field(default_factory=dict)  # For those that have never run.
-    logged: dict[tuple[str, str], object] = field(default_factory=dict)  # By resource and host.
-    blocked_on: dict[str, object] = field(
-        default_factory=dict
-    )  # What each last failed to boot from.
-
-
 def take_all(ctx: Context, host: str, summaries: dict[str, Summary]) -> None:
-    for uuid in {**ctx.memo(_Reported).by_host[host], **summaries}:
+    for uuid in {**ctx.leader.definitions.by_host[host], **summaries}:
         take(ctx, host, uuid, summaries.get(uuid))
 
 
 def take(ctx: Context, host: str, uuid: str, summary: Summary | None) -> None:
-    reported = ctx.memo(_Reported)
+    reported = ctx.leader.definitions
     old = reported.by_host[host].pop(uuid, None)
     if summary:
         reported.by_host[host][uuid] = summary
@@ -69,13 +53,13 @@ def described(ctx: Context, host: str, report: Described) -> None:
 
 
 def note(ctx: Context, name: str) -> None:
-    reported = ctx.memo(_Reported)
+    reported = ctx.leader.definitions
     if reported.places or ctx.state.alerts:
         reported.unreviewed[name] = None
 
 
 def decide(ctx: Context) -> None:
-    reported = ctx.memo(_Reported)
+    reported = ctx.leader.definitions
     names, reported.unreviewed = reported.unreviewed, {}
     for name in names:
         if name in ctx.state.resources:
@@ -85,7 +69,7 @@ def decide(ctx: Context) -> None:
 
 def copies(ctx: Context, name: str) -> list[Copy]:
     """The guest's domains on the hosts that are not proven off."""
-    reported, hosts, index = ctx.memo(_Reported), ctx.state.hosts, ctx.index
+    reported, hosts, index = ctx.leader.definitions, ctx.state.hosts, ctx.index
     places = {
         at: None for key in index.identities.get(name, ()) for at in reported.places.get(key, ())
     }
@@ -107,7 +91,7 @@ def is_being_fetched(ctx: Context, name: str) -> bool:
 
 def choose_original(ctx: Context, name: str) -> None:
     """For a guest that has never run in the pool, once every host has said what it has."""
-    resource, reported = ctx.state.resources[name], ctx.memo(_Reported)
+    resource, reported = ctx.state.resources[name], ctx.leader.definitions
     if resource.last_host or resource.holds or name in reported.first_found_on:
         return
     hosts = [each.host for each in copies(ctx, name) if not each.summary.departed]
@@ -126,7 +110,7 @@ def _original(ctx: Context, name: str) -> Copy | None:
     if resource.seen_on and not resource.migration:
         host = resource.seen_on[0]
     elif resource.last_host is None:
-        host = ctx.memo(_Reported).first_found_on.get(name)
+        host = ctx.leader.definitions.first_found_on.get(name)
     there = [each for each in copies(ctx, name) if each.host == host]
     # What a guest left behind speaks for it only on the host that the pool last learned from.
     known = resource.definition and resource.definition.host == host
@@ -162,7 +146,7 @@ def _review(ctx: Context, name: str, resource: Resource) -> None:
     if resource.halted and resource.halted.unsafe:
         _retry_blocked(ctx, name, resource, original)
     elif resource.seen_on:
-        ctx.memo(_Reported).blocked_on.pop(name, None)
+        ctx.leader.definitions.blocked_on.pop(name, None)
     if not original or original.summary.departed or resource.migration:
         return
     if _may_touch(ctx, resource) and not ctx.state.doubt:
@@ -179,7 +163,7 @@ def _learn(ctx: Context, name: str, copy: Copy, body: Definition) -> None:
         return
     event = learning.learned(name, copy, body, news, resource, current_spec(state, name))
     was = resource.definition.size if resource.definition else _size_in(applied.xml)
-    ctx.memo(_Reported).first_found_on.pop(name, None)
+    ctx.leader.definitions.first_found_on.pop(name, None)
     with ctx.because(None, f"agent:{copy.host}"):
         position = ctx.record(event)
         declared = applied.memory, applied.cpus
@@ -231,15 +215,13 @@ def _is_due(ctx: Context, name: str, copy: Copy, what: str) -> bool:
     answers = _answers(ctx, name, copy.host)
     stuck = not answers or (bool(copy.summary.problem) and what != "describe")
     wait, token = AFTER_REJECTION if stuck else SEND_AGAIN, (copy.summary, answers)
-    key = f"{what} {copy.host} {copy.uuid}"
-    return ctx.timers.every(("resource", name, key), wait, token, background=stuck) and answers
+    subject = name, what, copy.host, copy.uuid
+    return ctx.leader.definitions.asked.every(subject, wait, token, background=stuck) and answers
 
 
 def _log(ctx: Context, name: str, copy: Copy, action: facts.DefinitionAction) -> None:
-    logged, about = (
-        ctx.memo(_Reported).logged,
-        (action, copy.summary.xml, ctx.state.resources[name].cause),
-    )
+    logged = ctx.leader.definitions.logged
+    about = action, copy.summary.xml, ctx.state.resources[name].cause
     if logged.get((name, copy.host)) != about:
         logged[name, copy.host] = about
         ctx.record(facts.DefinitionOrdered(resource=name, host=copy.host, action=action))
@@ -247,7 +229,7 @@ def _log(ctx: Context, name: str, copy: Copy, action: facts.DefinitionAction) ->
 
 def _retry_blocked(ctx: Context, name: str, resource: Resource, original: Copy | None) -> None:
     """Once for each new definition, and for each boot of the host that has the guest's own."""
-    stored, tried = resource.definition, ctx.memo(_Reported).blocked_on
+    stored, tried = resource.definition, ctx.leader.definitions.blocked_on
     boot = original and _answers(ctx, name, original.host) and ctx.state.hosts[original.host].boot
     now = current_spec(ctx.state, name).xml, stored and stored.live_disks, boot or 0
     before, tried[name] = tried.get(name), now
@@ -259,27 +241,27 @@ def _alert(ctx: Context, name: str) -> None:
     resource = ctx.state.resources.get(name)
     found = copies(ctx, name) if resource else []
     problems = [f"on {each.host}: {each.summary.problem}" for each in found if each.summary.problem]
-    ctx.alert("resource-definition", name, f"{name}, {listing(problems)}" if problems else None)
+    ctx.alert(Alert.RESOURCE_DEFINITION, name, f"{name}, {listing(problems)}" if problems else None)
     overruled = resource and resource.definition and resource.definition.overruled
     message = (
         f"{name} was changed on its host before the XML of the last `apply` got there, and that "
         "change stands. Apply the file again to see the difference"
     )
-    ctx.alert("resource-overruled", name, message if overruled else None)
+    ctx.alert(Alert.RESOURCE_OVERRULED, name, message if overruled else None)
 
 
 def restore_autostart(ctx: Context, name: str, host: Host) -> None:
     """A guest that leaves the pool gets back the autostart that it came with."""
     if not host.owed_autostart or host.state != "up" or not ctx.state.armed:
         return
-    summaries = ctx.memo(_Reported).by_host[name]
+    summaries = ctx.leader.definitions.by_host[name]
     current = ctx.liveness.by_host[name].revision is not None and not host.machine.blind
     for uuid, domain in list(host.owed_autostart.items()) if current else ():
         summary = summaries.get(uuid)
         if summary is None or summary.autostart or uuid in ctx.index.by_uuid:
             done = bool(summary and summary.autostart)
             ctx.record(facts.AutostartRestored(host=name, uuid=uuid, domain=domain, done=done))
-        elif ctx.timers.every(
-            ("host", name, f"autostart {uuid}"), AFTER_REJECTION, background=True
+        elif ctx.leader.definitions.autostart_asked.every(
+            (name, uuid), AFTER_REJECTION, background=True
         ):
             ctx.turn.notices.append((name, EnableAutostart(boot=host.boot, uuid=uuid)))

@@ -99,7 +99,7 @@ def _is_edited(theirs: str, ours: str | None, stored: StoredDefinition | None) -
         return False
     if stored and stored.confirmed:
         return not say_the_same(theirs, hidden(ours))
-    # A file written by hand differs from any domain, by all the defaults that libvirt adds.
+    # A file written by hand differs from any domain, by all the defaults that a host adds.
     return outline(parse(theirs)) != outline(parse(ours))
 
 

@@ -1,11 +1,11 @@
 """Tells each host's start gate which guests the pool protects."""
 
-from dataclasses import dataclass, field
-
 from reberth.events.definitions import Protection
 from reberth.events.orders import Protect, Survey
 from reberth.services.controller.context import Context
 from reberth.services.controller.guests import definitions
+from reberth.services.controller.leader_state import StartGate
+from reberth.services.controller.timers import POOL
 from reberth.services.projector.state import Host
 
 SEND_AGAIN = 2.0
@@ -13,18 +13,8 @@ REMEMBERED = 8  # Earlier lists, from which a host needs only the change.
 MOST_AT_ONCE, PAUSE = 100_000, 0.25  # UUIDs in all notices, so that a large pool is told in turns.
 
 
-@dataclass
-class _Gates:
-    known: dict[str, str] = field(default_factory=dict)  # The digest of what each host's knows.
-    behind: dict[str, None] = field(default_factory=dict)
-    basis: object = None
-    digest: str = ""  # Of the latest list.
-    lists: dict[str, Protection] = field(default_factory=lambda: {"": Protection()})  # By digest.
-    changes: dict[str, Protect] = field(default_factory=dict)  # To the latest, by `since`.
-
-
 def reported(ctx: Context, host: str, digest: str | None) -> None:
-    gates = ctx.memo(_Gates)
+    gates = ctx.leader.start_gate
     if digest is None:
         gates.known.pop(host, None)
     else:
@@ -32,8 +22,8 @@ def reported(ctx: Context, host: str, digest: str | None) -> None:
 
 
 def decide(ctx: Context) -> None:
-    gates, sent = ctx.memo(_Gates), 0
-    if not gates.known or ctx.timers.running(("pool", "", "gates")):
+    gates, sent = ctx.leader.start_gate, 0
+    if not gates.known or ctx.leader.start_gate.pause.running(POOL):
         return
     _follow_pool(ctx, gates)
     for name in list(gates.behind):
@@ -41,7 +31,7 @@ def decide(ctx: Context) -> None:
         if host is None or not host.alive or known is None or known == gates.digest:
             del gates.behind[name]
         elif sent >= MOST_AT_ONCE:
-            ctx.timers.start(("pool", "", "gates"), PAUSE)
+            ctx.leader.start_gate.pause.start(POOL, PAUSE)
             return
         elif _is_due(ctx, name, host, (known, gates.digest)):
             change = gates.changes.get(known) or gates.changes.setdefault(
@@ -51,15 +41,15 @@ def decide(ctx: Context) -> None:
             sent += len(change.add) + len(change.drop)
 
 
-def _is_due(ctx: Context, name: str, host: Host, token: object) -> bool:
+def _is_due(ctx: Context, name: str, host: Host, token: tuple[str, str]) -> bool:
     silent = name in ctx.liveness.silent
     stuck = silent or bool(host.machine.blind) or host.agent_left
     return (
-        ctx.timers.every(("pool", name, "gate"), SEND_AGAIN, token, background=stuck) and not silent
+        ctx.leader.start_gate.told.every(name, SEND_AGAIN, token, background=stuck) and not silent
     )
 
 
-def _follow_pool(ctx: Context, gates: _Gates) -> None:
+def _follow_pool(ctx: Context, gates: StartGate) -> None:
     state, index = ctx.state, ctx.index
     basis = state.mode, state.spec.settings.guest_state, index.protected_changes
     if basis == gates.basis:
@@ -71,7 +61,7 @@ def _follow_pool(ctx: Context, gates: _Gates) -> None:
         gates.digest, gates.changes, gates.behind = digest, {}, dict.fromkeys(gates.known)
 
 
-def _change(gates: _Gates, known: str) -> Protect:
+def _change(gates: StartGate, known: str) -> Protect:
     old, new = gates.lists.get(known, Protection()), gates.lists[gates.digest]
     return Protect(
         since=known,
@@ -93,8 +83,10 @@ def where_to_close(ctx: Context, name: str) -> set[str]:
 
 def review_host(ctx: Context, name: str, host: Host) -> None:
     """No start waits for a host in maintenance, so nothing may start there by hand either."""
-    if host.drained and host.state == "up" and name in ctx.memo(_Gates).known:
+    if host.drained and host.state == "up" and name in ctx.leader.start_gate.known:
         resources = ctx.state.resources
         stopped = tuple(each for each in ctx.index.protected if resources[each].last_host == name)
-        if stopped and ctx.timers.every(("pool", name, "close-gate"), 60, stopped, background=True):
+        if stopped and ctx.leader.start_gate.told_to_close.every(
+            name, 60, stopped, background=True
+        ):
             ctx.turn.notices.append((name, Survey(close_gate=stopped)))

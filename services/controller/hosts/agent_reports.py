@@ -1,6 +1,7 @@
-"""Whose word a report is, and whether it still counts (safety rule 4)."""
+"""Accept an agent's report only if its machine, boot and incarnation are current (rule 4)."""
 
 from reberth.events import facts, reports
+from reberth.events.alerts import Alert
 from reberth.events.orders import Survey
 from reberth.events.reports import Report
 from reberth.services.controller.context import Context
@@ -79,7 +80,7 @@ def _heartbeat(ctx: Context, name: str, signs: HostLiveness, beat: reports.Heart
 
 def ask_inventory(ctx: Context, name: str) -> None:
     interval = ctx.state.spec.settings.heartbeat
-    if ctx.timers.every(("pool", name, "inventory"), 2 * interval):
+    if ctx.leader.agent_reports.inventory_asked.every(name, 2 * interval):
         ctx.turn.notices.append((name, Survey(full=True, heartbeat=interval)))
 
 
@@ -95,11 +96,11 @@ def _is_current(host: Host, report: Report) -> bool:
 def _admit(ctx: Context, name: str, host: Host, report: Report) -> bool:
     """Take in a new boot or incarnation, which counts only once its inventory is here."""
     stranger = is_stranger(host, report)
-    if stranger and (host.alive or ctx.alerting("name-conflict", name)):
-        _name_conflict(ctx, name)
+    if stranger and (host.alive or host.contested):
+        _contest(ctx, name, host)
         return False
     if not stranger and is_retired(host, report):
-        _heard_from_the_dead(ctx, name, report)
+        _retired_boot_heard(ctx, name, report)
         return False
     if not stranger and (report.boot, report.incarnation) < (host.boot, host.incarnation):
         return False
@@ -110,7 +111,7 @@ def _admit(ctx: Context, name: str, host: Host, report: Report) -> bool:
     if report.boot == host.boot and not stranger:
         ctx.record(facts.AgentRestarted(host=name, incarnation=report.incarnation))
     elif host.boot and report.boot_id in (host.boot_id, *host.retired):
-        _heard_from_the_dead(ctx, name, report)
+        _retired_boot_heard(ctx, name, report)
         return False
     else:
         _join(ctx, name, host, report)
@@ -139,14 +140,16 @@ def _join(ctx: Context, name: str, host: Host, report: reports.Inventory) -> Non
         identity=report.identity,
     )
     ctx.record(joined)
-    ctx.alert("retired-boot", name, None)
+    ctx.alert(Alert.RETIRED_BOOT, name, None)
 
 
-def _name_conflict(ctx: Context, name: str) -> None:
-    ctx.timers.cancel(("host", name, "name-conflict"))
+def _contest(ctx: Context, name: str, host: Host) -> None:
+    if not host.contested:
+        ctx.record(facts.HostContested(host=name, contested=True))
+    ctx.leader.agent_reports.contest_quiet.cancel(name)
     ctx.reconsider(name)
     ctx.alert(
-        "name-conflict",
+        Alert.NAME_CONFLICT,
         name,
         f"two machines claim to be {name}; it takes no new work and is not fenced automatically. "
         "Stop the agent that has the wrong name. If the host was reinstalled, stop its agent, run "
@@ -154,22 +157,23 @@ def _name_conflict(ctx: Context, name: str) -> None:
     )
 
 
-def _heard_from_the_dead(ctx: Context, name: str, report: Report) -> None:
+def _retired_boot_heard(ctx: Context, name: str, report: Report) -> None:
     """A few reports may have been on their way. If they go on, the proof was false."""
     patience = ctx.state.spec.settings.host_timeout
     token = report.boot, ctx.state.hosts[name].cause
-    if ctx.timers.elapsed(("pool", name, "retired-boot"), patience, token, background=True):
+    if ctx.leader.agent_reports.retired_boot_heard.elapsed(name, patience, token, background=True):
         ctx.alert(
-            "retired-boot",
+            Alert.RETIRED_BOOT,
             name,
             f"boot {report.boot} of {name} was proven off but is still heard, so its resources "
             "may be running twice. Reboot it, and check which machine its fence device controls",
         )
 
 
-def review_conflict(ctx: Context, name: str) -> None:
-    """The conflict is over once the other machine has been quiet for a while."""
-    if ctx.alerting("name-conflict", name):
-        quiet = 2 * ctx.state.spec.settings.host_timeout
-        if ctx.timers.elapsed(("host", name, "name-conflict"), quiet, background=True):
-            ctx.alert("name-conflict", name, None)
+def review_contest(ctx: Context, name: str, host: Host) -> None:
+    """The contest for a host's name is over once the other machine has been quiet for a while."""
+    quiet = 2 * ctx.state.spec.settings.host_timeout
+    timer = ctx.leader.agent_reports.contest_quiet
+    if host.contested and timer.elapsed(name, quiet, background=True):
+        ctx.record(facts.HostContested(host=name, contested=False))
+        ctx.alert(Alert.NAME_CONFLICT, name, None)

@@ -77,9 +77,9 @@ def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
 def _may_be_here(ctx: Context, name: str, seen: Seen) -> bool:
     if seen.state != "unknown":
         return seen.state != "stopped"
-    # A probe that could not tell. A libvirt that cannot be reached holds up the search itself.
+    # A probe that could not tell. A hypervisor that cannot be reached holds up the search itself.
     probed = bool(ctx.state.resources[name].search or ctx.state.doubt)
-    return probed and ctx.state.spec.resources[name].driver != "libvirt"
+    return probed and not ctx.state.spec.resources[name].is_guest
 
 
 def _busy_unasked(ctx: Context, host: str, name: str, seen: Seen) -> None:
@@ -128,7 +128,7 @@ def _record_seen(ctx: Context, host: str, name: str, seen: Seen) -> None:
     )
     position = ctx.record(event)
     if seen.state not in ("unknown", "incoming"):
-        ctx.timers.cancel(("resource", name, f"ask {host}"))
+        orders.may_ask_again(ctx, name, host)
     if seen.state == "running":
         results.found_running(ctx, host, name, position)
 

@@ -1,66 +1,59 @@
-"""What only the running leader knows. None of it is logged, and none of it is proof."""
+"""Which hosts the leader hears. None of it is logged, and none of it is proof."""
 
-import math
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
 from reberth.events.jobs import HostPower
-from reberth.events.steps import Tolerance
 
 
 @dataclass(slots=True)
 class HostLiveness:
-    """How one host has been sounding."""
+    """What has been heard from one host, and when."""
 
-    since: float  # Its last word, or else when this leader began to listen.
-    heard_at: float | None = None  # The wall time of that word.
-    trusted: bool = False  # Heard since this leader was last deaf, so its silence is its own.
+    since: float  # Its last report, or else when this leader began to listen.
+    heard_at: float | None = None  # The wall time of that report.
+    trusted: bool = False  # Heard since the leader last lost contact, so its silence is its own.
     seq: int = -1
     revision: int | None = None  # None until a whole inventory has come, and after a gap.
     echo: str | None = None
     surveyed: int = 0  # The latest of this leader's surveys that it has answered.
     progress: dict[str, float] = field(default_factory=dict)
-    forget_pending: bool = (
-        False  # It has yet to let go of a resource that was removed from the pool.
-    )
+    forget_pending: bool = False  # It still monitors a resource that was removed from the pool.
     acted_on: int = 0  # The log position in its latest inventory.
     # What the workers found during this silence.
     power: HostPower = "unknown"
-    libvirt_answers: bool | None = None
-    libvirt_domains: tuple[str, ...] = ()
+    hypervisor_answers: bool | None = None
+    listed_domains: tuple[str, ...] = ()
     silence: int = 0  # Counts its silences, so that a late finding is not taken for this one.
     prove_after: int = 0  # A proof from before this position of the log is too old.
 
     @property
     def reads_off(self) -> bool:
         """Its devices say so, and nothing says otherwise."""
-        return self.power == "off" and not self.libvirt_answers
+        return self.power == "off" and not self.hypervisor_answers
 
     @property
     def looks_off(self) -> bool:
         """Enough to fence a host that holds nothing, though a later level may read on."""
-        return self.power in ("off", "disputed") and not self.libvirt_answers
+        return self.power in ("off", "disputed") and not self.hypervisor_answers
 
     def forget_findings(self) -> None:
-        self.power, self.libvirt_answers, self.libvirt_domains = "unknown", None, ()
+        self.power, self.hypervisor_answers, self.listed_domains = "unknown", None, ()
         self.silence += 1
 
 
 @dataclass(slots=True)
 class Liveness:
     by_host: dict[str, HostLiveness] = field(default_factory=dict)
-    beating: OrderedDict[str, HostLiveness] = field(
-        default_factory=OrderedDict
-    )  # Longest unheard first.
+    # Longest unheard first.
+    beating: OrderedDict[str, HostLiveness] = field(default_factory=OrderedDict)
     silent: dict[str, HostLiveness] = field(default_factory=dict)  # Two heartbeats missed, or more.
     changes: int = 0  # Rises when a host falls silent or is heard again.
     caught_up: bool = True
-    grace_until: float = -math.inf
     worst_gaps: dict[str, float] = field(default_factory=dict)
     malformed: Counter[str] = field(default_factory=Counter)
     undeclared: dict[str, float] = field(default_factory=dict)
     server_problems: tuple[str, ...] = ()
-    tolerance: Tolerance | None = None
 
     def listen(self, host: str, now: float) -> None:
         self.by_host[host] = self.beating[host] = HostLiveness(now)

@@ -1,19 +1,13 @@
 """After Redis may have lost its tail, nothing gets a new holder for a while (safety rule 8)."""
 
-from dataclasses import dataclass, field
-
 from reberth.events import facts
+from reberth.events.alerts import Alert
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
+from reberth.services.controller.leader_state import LogLoss
 from reberth.services.controller.resources import locate
+from reberth.services.controller.timers import POOL
 from reberth.services.controller.turn import Elected
-
-
-@dataclass
-class _Inquiry:
-    doubt: int | None = None
-    survey: int = 0
-    stopped_on: dict[str, str] = field(default_factory=dict)
 
 
 def take_over(ctx: Context, elected: Elected) -> None:
@@ -57,17 +51,17 @@ def awaits(ctx: Context, name: str) -> bool:
     if host.alive and signs.surveyed >= _inquiry(ctx).survey and not host.machine.blind:
         return False
     specs = ctx.state.spec.resources.values()
-    return not (signs.libvirt_answers and all(each.driver == "libvirt" for each in specs))
+    return not (signs.hypervisor_answers and all(each.is_guest for each in specs))
 
 
-def _inquiry(ctx: Context) -> _Inquiry:
-    inquiry = ctx.memo(_Inquiry)
+def _inquiry(ctx: Context) -> LogLoss:
+    inquiry = ctx.leader.log_loss
     if inquiry.doubt != ctx.state.doubt:
         inquiry.doubt, inquiry.stopped_on = ctx.state.doubt, {}
         inquiry.survey = locate.next_number(ctx)
         for signs in ctx.liveness.silent.values():
             signs.forget_findings()
-        ctx.timers.cancel(("pool", "", "inquiry"))
+        inquiry.asked.cancel(POOL)
     return inquiry
 
 
@@ -75,19 +69,19 @@ def decide(ctx: Context) -> None:
     doubt = ctx.state.doubt
     if not doubt:
         return
-    _inquiry(ctx)
+    inquiry = _inquiry(ctx)
     awaited = [name for name in ctx.state.hosts if awaits(ctx, name)]
     if not awaited:
         for name in ctx.liveness.silent:
-            locate.record_libvirt_sightings(ctx, name)
+            locate.record_listed_domains(ctx, name)
         ctx.record(facts.HistoryTrusted(), doubt)
-        ctx.alert("history-doubted", "", None)
+        ctx.alert(Alert.HISTORY_DOUBTED, "", None)
         return
     beating = [name for name in awaited if name not in ctx.liveness.silent]
-    if ctx.timers.every(("pool", "", "inquiry"), locate.ASK_AGAIN, background=not beating):
+    if inquiry.asked.every(POOL, locate.ASK_AGAIN, background=not beating):
         locate.ask(ctx, awaited)
         ctx.alert(
-            "history-doubted",
+            Alert.HISTORY_DOUBTED,
             "",
             f"the log may have lost its end, so nothing gets a new host until every host has "
             f"reported or is proven off. Awaited: {listing(awaited)}. "

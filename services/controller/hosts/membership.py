@@ -1,19 +1,12 @@
 """Keeps what the leader listens for in step with what the pool declares."""
 
-from dataclasses import dataclass, field
-
+from reberth.events.alerts import ABOUT_HOSTS
 from reberth.events.orders import Survey
-from reberth.events.spec import PoolSpec
 from reberth.services.controller.context import Context
 
 
-@dataclass
-class _Known:
-    spec: PoolSpec = field(default_factory=PoolSpec)
-
-
 def follow(ctx: Context) -> None:
-    known = ctx.memo(_Known)
+    known = ctx.leader.membership
     old, new = known.spec, ctx.state.spec
     if old is new:
         return
@@ -43,6 +36,5 @@ def follow(ctx: Context) -> None:
 
 def _dismiss(ctx: Context, name: str) -> None:
     ctx.liveness.forget(name)
-    for alert in list(ctx.state.alerts.values()):
-        if alert.subject == name and not alert.code.startswith(("rule", "lease", "resource")):
-            ctx.alert(alert.code, name, None)
+    for code in ABOUT_HOSTS:
+        ctx.alert(code, name, None)

@@ -14,10 +14,6 @@ STREAK_ENDS = 600.0  # A resource that lasts this long is restarted at once agai
 LONGEST_MESSAGE = 1000
 
 
-class _Streaks(dict[str, tuple[int, float]]):
-    """How many failures each resource has had in a row, and when the last one was."""
-
-
 def counts(resource: Resource, hold: Hold) -> bool:
     """A monitor that fails while the resource is already being dealt with is no news."""
     return resource.should_run and hold.verdict is None
@@ -54,9 +50,9 @@ def fail(
     elif rung.action == "fence" and not target.condemned:
         ctx.record(facts.HostCondemned(host=host, resource=name), position)
     if op == "stop":
-        ctx.timers.start(("resource", name, "stop-again"), max(1.0, _back_off(ctx, name)))
+        delay_stop(ctx, name, max(1.0, _back_off(ctx, name)))
     elif rung.action == "restart" and (delay := _back_off(ctx, name)):
-        ctx.timers.start(("resource", name, "back-off"), delay)
+        ctx.leader.failures.back_off.start(name, delay)
     return event
 
 
@@ -76,7 +72,7 @@ def next_rung(
 def why_not_fence(ctx: Context, name: str, host: str) -> str | None:
     """The brake on escalations: bad resources must not fence host after host."""
     hosts = ctx.state.hosts
-    if not (devices.usable_levels(ctx.state, host) or hosts[host].machine.watchdog):
+    if not devices.can_fence(ctx.state, host):
         return f"{host} has no fence device"
     if hosts[host].condemned:
         return None
@@ -91,8 +87,20 @@ def why_not_fence(ctx: Context, name: str, host: str) -> str | None:
     return None
 
 
+def delay_stop(ctx: Context, name: str, seconds: float) -> None:
+    ctx.leader.failures.stop_again.start(name, seconds)
+
+
+def is_stop_delayed(ctx: Context, name: str) -> bool:
+    return ctx.leader.failures.stop_again.running(name)
+
+
+def is_backing_off(ctx: Context, name: str) -> bool:
+    return ctx.leader.failures.back_off.running(name)
+
+
 def _back_off(ctx: Context, name: str) -> float:
-    streaks, now = ctx.memo(_Streaks), ctx.now.monotonic
+    streaks, now = ctx.leader.failures.streaks, ctx.now.monotonic
     streak, last = streaks.get(name, (0, now))
     streaks[name] = (streak + 1 if now - last < STREAK_ENDS else 1), now
     return restart_policy.back_off(streaks[name][0])
@@ -103,9 +111,9 @@ def clear(ctx: Context, failure: facts.OpFailed, why: str, cause: int | None = N
     ctx.record(
         facts.FailuresCleared(resource=name, host=failure.host, op=failure.op, why=why), cause
     )
-    ctx.memo(_Streaks).pop(name, None)
-    ctx.timers.cancel(("resource", name, "back-off"))
-    ctx.timers.cancel(("resource", name, "stop-again"))
+    ctx.leader.failures.streaks.pop(name, None)
+    ctx.leader.failures.back_off.cancel(name)
+    ctx.leader.failures.stop_again.cancel(name)
 
 
 def expire(ctx: Context, name: str) -> None:
@@ -119,4 +127,4 @@ def expire(ctx: Context, name: str) -> None:
             clear(ctx, failure, f"it expired after {duration(timeout)}", failure.position)
     if left := resource.all_failures():
         soonest = min(failure.at for failure in left) + timeout - ctx.now.wall
-        ctx.timers.start(("resource", name, "expiry"), min(soonest, 600), background=True)
+        ctx.leader.failures.expiry.start(name, min(soonest, 600), background=True)

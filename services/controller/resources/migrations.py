@@ -20,7 +20,7 @@ def resolve(ctx: Context, name: str, resource: Resource, migration: Migration) -
         if not definitions.is_being_fetched(ctx, name):
             _conclude(ctx, name, resource, migration)
         else:
-            ctx.timers.start(("resource", name, "fetching"), definitions.SEND_AGAIN)
+            ctx.leader.migrations.fetching.start(name, definitions.SEND_AGAIN)
     elif not migration.sealed:
         _look(ctx, name, migration.source)
     elif ctx.state.hosts[migration.to].state == "fenced":
@@ -29,8 +29,8 @@ def resolve(ctx: Context, name: str, resource: Resource, migration: Migration) -
             signs.prove_after = migration.sealed
             ctx.dirty = True
     elif _is_stranded(ctx, name, resource, migration):
-        # libvirt would take half a minute to give up on the source, with the guest down meanwhile.
-        ctx.timers.cancel(("resource", name, f"ask {migration.to}"))
+        # The hypervisor takes half a minute to give up on the source, with the guest down.
+        orders.may_ask_again(ctx, name, migration.to)
         orders.issue(ctx, "stop", name, migration.to, cause=resource.cause)
     else:
         left = migration.source not in resource.seen_on
@@ -55,9 +55,9 @@ def _is_stranded(ctx: Context, name: str, resource: Resource, migration: Migrati
         return False
     return (
         ctx.state.armed
-        and ctx.timers.running(("resource", name, f"ask {migration.to}"))
+        and orders.was_just_unsure(ctx, name, migration.to)
         and orders.can_take_orders(ctx, name, migration.to)
-        and ctx.timers.every(("resource", name, "discard"), DISCARD_AGAIN, background=True)
+        and ctx.leader.migrations.discarded.every(name, DISCARD_AGAIN, background=True)
     )
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from reberth.events import facts
+from reberth.events.plan_kinds import PlanKind
 from reberth.events.steps import Proposal, Step
 from reberth.services.controller.alerts import conditions
 from reberth.services.controller.context import Context
@@ -11,10 +12,9 @@ from reberth.services.controller.guests import definitions
 from reberth.services.controller.hosts import inventory
 from reberth.services.controller.resources import failures, locate, migrations
 from reberth.services.controller.scheduling import recovery
-from reberth.services.projector.fold.pool import NEW
 from reberth.services.projector.state import Hold, Resource, State
 
-_Stops = dict[tuple[str, str], list[Step]]  # By the kind of plan, and why.
+_Stops = dict[tuple[PlanKind, str], list[Step]]  # By the kind of plan, and why.
 
 
 def unsettled(state: State) -> dict[str, None]:
@@ -34,10 +34,8 @@ def _simply_runs(resource: Resource) -> bool:
 
 
 def decide(ctx: Context) -> None:
-    undecided = ctx.index.undecided
-    names, undecided.resources = undecided.resources, {}
-    resources = ctx.state.resources
-    if new := [name for name in names if name in resources and resources[name].search == NEW]:
+    names, resources = ctx.undecided.take_resources(), ctx.state.resources
+    if new := [name for name in names if name in resources and resources[name].is_new]:
         inventory.adopt_strays(ctx, new)
     stops: _Stops = defaultdict(list)
     for name in names:
@@ -87,12 +85,15 @@ def _end_abandoned_step(ctx: Context, name: str, resource: Resource) -> None:
 
 
 def _still_withheld(resource: Resource) -> bool:
-    action = resource.withheld or ""
-    if action.startswith("start"):
-        return resource.should_run and not resource.holds
-    if action.startswith("stop"):
-        return any(map(resource.must_stop, resource.holds.values()))
-    return bool(resource.holds)
+    match resource.withheld_op:
+        case "start":
+            return resource.should_run and not resource.holds
+        case "stop":
+            return any(map(resource.must_stop, resource.holds.values()))
+        case "migrate":
+            return bool(resource.holds)
+        case None:  # Format 1 does not say. Whatever is still called for is logged again.
+            return False
 
 
 def _tend(ctx: Context, name: str, host: str, hold: Hold, stops: _Stops) -> None:
@@ -100,21 +101,21 @@ def _tend(ctx: Context, name: str, host: str, hold: Hold, stops: _Stops) -> None
     if resource.must_stop(hold) and hold.state != "incoming":
         step = Step("stop", name, source=host)
         if ctx.state.armed:
-            if not resource.steps and not ctx.timers.running(("resource", name, "stop-again")):
+            if not resource.steps and not failures.is_stop_delayed(ctx, name):
                 stops[_why_stop(name, resource)].append(step)
             return
         if not resource.withheld:
-            plans.withhold(ctx, name, plans.in_words(step))
+            plans.withhold(ctx, name, step)
     unsure = hold.state in ("unknown", "incoming") or not hold.watched
     if unsure and hold.verdict not in ("block", "fence"):
         orders.watch(ctx, name, host)
 
 
-def _why_stop(name: str, resource: Resource) -> tuple[str, str]:
+def _why_stop(name: str, resource: Resource) -> tuple[PlanKind, str]:
     if resource.wanted == "stopped":
         return "stop", "it is wanted stopped"
     failure = next((f for f in resource.all_failures() if f.position == resource.cause), None)
-    kind = "restart" if resource.should_run else "stop"
+    kind: PlanKind = "restart" if resource.should_run else "stop"
     return kind, f"{name}: {failure.rung}" if failure else "it is to be restarted"
 
 

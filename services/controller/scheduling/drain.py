@@ -1,4 +1,4 @@
-"""Hosts that are being emptied: for a drain, on standby, or before they are fenced."""
+"""Decides what to move off a host that is drained, on standby, or about to be fenced."""
 
 from collections.abc import Collection
 from functools import partial
@@ -7,10 +7,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reberth.events import facts
+from reberth.events.plan_kinds import PLAN_KINDS, PlanKind
 from reberth.events.steps import Proposal, Unplaced
-from reberth.services.controller.background import PeriodicTask, pause_for, settling
+from reberth.services.controller.background import Task, pause_for, planned, run, settling
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
+from reberth.services.controller.fencing import escalation
+from reberth.services.controller.leader_state import PeriodicTask
 from reberth.services.controller.scheduling import leasing
 from reberth.services.planner.reserve import guarded
 from reberth.services.planner.reserve.guarded import Evacuation
@@ -18,22 +21,15 @@ from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.verify import verify
 from reberth.services.projector.state import Plan, State
 
-KINDS = ("drain", "standby", "escalation")
-
 
 class _Job(NamedTuple):
-    kind: str
+    kind: PlanKind
     hosts: tuple[str, ...]
     plan: Plan | None = None
 
 
-class _Routines(dict[tuple[str, ...], PeriodicTask]):
-    def __missing__(self, hosts: tuple[str, ...]) -> PeriodicTask:
-        return self.setdefault(hosts, PeriodicTask(f"moves off {hosts[0]}"))
-
-
 def finish(ctx: Context) -> None:
-    """End the plans whose hosts are empty. It takes no thought, and is done in any mode."""
+    """End the plans whose hosts are empty. This needs no planner, and is done in any mode."""
     state = ctx.state
     for plan in _resting(state):
         if not any(state.hosts[host].holds for host in plan.hosts):
@@ -45,15 +41,26 @@ def finish(ctx: Context) -> None:
 
 def carry_on(ctx: Context) -> None:
     """Plan again for whatever is left, whenever the pool has changed."""
-    for job in _jobs(ctx.state):
-        routine = ctx.memo(_Routines)[job.hosts]
-        if routine.is_due(ctx, pause_for(ctx), (job.kind, job.plan and job.plan.id)):
-            # Only a drain is guarded, and it is judged against the pool with its hosts in service.
-            force = job.kind != "drain" or bool(job.plan and job.plan.forced)
-            allow_restart = bool(job.plan and job.plan.allow_restart)
-            before, booked = in_service(ctx.situation(), job.hosts), leasing.bookings(ctx.state)
-            work = partial(guarded.evacuation, before, job.hosts, booked, allow_restart, force)
-            routine.think(ctx, work, partial(_planned, ctx, job, before))
+    tasks = ctx.leader.drain.tasks
+    for job in _jobs(ctx.state) if ctx.state.armed else ():
+        task = tasks.setdefault(job.hosts, PeriodicTask(ctx.clock, f"moves off {job.hosts[0]}"))
+        if task.is_due(ctx.revision, pause_for(ctx), (job.kind, job.plan and job.plan.id)):
+            run(ctx, task, _plan_evacuation(ctx, job), partial(_follow, ctx, job))
+
+
+def _plan_evacuation(ctx: Context, job: _Job) -> Task[Evacuation]:
+    # Only a drain is guarded, and it is judged against the pool with its hosts in service.
+    force = job.kind != "drain" or bool(job.plan and job.plan.forced)
+    allow_restart = bool(job.plan and job.plan.allow_restart)
+    before, booked = in_service(ctx.situation(), job.hosts), leasing.bookings(ctx.state)
+
+    def still_holds(now: PlannerInput, found: Evacuation) -> bool:
+        """Moves are verified when they are logged. "Nothing can move" must be about this pool."""
+        can_move = bool(found.proposal.steps) and not found.proposal.refused
+        return can_move or (now.homes, now.pinned) == (before.homes, before.pinned)
+
+    work = partial(guarded.evacuation, before, job.hosts, booked, allow_restart, force)
+    return planned(ctx, before, work, still_holds)
 
 
 def holds(situation: PlannerInput, hosts: Collection[str], evacuation: Evacuation) -> bool:
@@ -68,12 +75,18 @@ def in_service(situation: PlannerInput, hosts: Collection[str]) -> PlannerInput:
 
 
 def _resting(state: State) -> list[Plan]:
-    open_ended = (plan for plan in state.plans.values() if plan.kind in KINDS and plan.hosts)
+    open_ended = (
+        plan for plan in state.plans.values() if PLAN_KINDS[plan.kind].empties_hosts and plan.hosts
+    )
     return [plan for plan in open_ended if not plan.unfinished and not plan.cancelled]
 
 
 def plans_for(state: State, host: str) -> list[Plan]:
-    return [plan for plan in state.plans.values() if plan.kind in KINDS and host in plan.hosts]
+    return [
+        plan
+        for plan in state.plans.values()
+        if PLAN_KINDS[plan.kind].empties_hosts and host in plan.hosts
+    ]
 
 
 def _jobs(state: State) -> list[_Job]:
@@ -84,24 +97,16 @@ def _jobs(state: State) -> list[_Job]:
         if host.state != "up" or not host.holds or host.fencing or plans_for(state, name):
             continue
         if host.condemned:
-            if not _had_its_chance(state, name):
+            if not escalation.was_evacuated(state, name):
                 jobs.append(_Job("escalation", (name,)))
         elif host.service in ("standby", "draining", "maintenance"):
             jobs.append(_Job("standby" if host.service == "standby" else "drain", (name,)))
     return jobs
 
 
-def _had_its_chance(state: State, host: str) -> bool:
-    since = state.hosts[host].cause or 0
-    return any(
-        plan.kind == "escalation" and host in plan.hosts and plan.position > since
-        for plan in state.ended_plans.values()
-    )
-
-
-def _planned(ctx: Context, job: _Job, before: PlannerInput, evacuation: Evacuation) -> None:
+def _follow(ctx: Context, job: _Job, evacuation: Evacuation) -> None:
     state, now = ctx.state, ctx.situation()
-    if job not in _jobs(state) or not state.armed or now.leases != before.leases:
+    if job not in _jobs(state) or not state.armed:
         return
     busy, proposal = settling(ctx), evacuation.proposal
     left = tuple(each for each in proposal.unplaced if each.resource not in busy)
@@ -114,7 +119,7 @@ def _planned(ctx: Context, job: _Job, before: PlannerInput, evacuation: Evacuati
             _extend(ctx, job, Proposal(proposal.steps, left))
         return
     remaining = {name for host in job.hosts for name in state.hosts[host].holds}
-    if remaining & busy or now.homes != before.homes or now.pinned != before.pinned:
+    if remaining & busy:
         return
     if job.plan:
         plans.end(ctx, job.plan, tuple(_with_last_failure(job.plan, each) for each in left))

@@ -7,12 +7,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reberth.events import facts
+from reberth.events.alerts import Alert
 from reberth.events.steps import Proposal, Refusal
 from reberth.events.support.text import listing, timestamp
-from reberth.services.controller.background import PeriodicTask, align_alerts, pause_for, settling
+from reberth.services.controller.background import pause_for, planned, run, settling
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
 from reberth.services.controller.scheduling import recovery
+from reberth.services.controller.timers import POOL
 from reberth.services.planner.reserve.lease_hosts import (
     Bookings,
     Takeover,
@@ -25,16 +27,6 @@ from reberth.services.planner.verify import verify
 from reberth.services.projector.state import State
 
 _LONGEST_SLEEP = 600.0  # The wall clock may be set meanwhile.
-
-
-class _Starts(PeriodicTask):
-    def __init__(self) -> None:
-        super().__init__("start of leases")
-
-
-class _Healing(PeriodicTask):
-    def __init__(self) -> None:
-        super().__init__("healing of leases")
 
 
 class _Opening(NamedTuple):
@@ -52,8 +44,8 @@ def decide(ctx: Context) -> None:
 
 def starting(ctx: Context) -> bool:
     """A lease is about to start. One that has had to wait holds up no recovery."""
-    fresh = (f"lease-waiting {name}" not in ctx.state.alerts for name in _due(ctx))
-    return ctx.memo(_Starts).thinking and any(fresh)
+    own = ctx.leader.leasing
+    return own.starts.running and not own.waiting.issuperset(_due(ctx))
 
 
 def bookings(state: State) -> dict[str, tuple[str, ...]]:
@@ -79,7 +71,8 @@ def end(ctx: Context, name: str, why: str) -> None:
 
 
 def clear_alerts(ctx: Context, name: str, cause: int | None = None) -> None:
-    for code in ("lease-waiting", "lease-ending", "lease-degraded"):
+    ctx.leader.leasing.waiting.discard(name)
+    for code in (Alert.LEASE_WAITING, Alert.LEASE_ENDING, Alert.LEASE_DEGRADED):
         ctx.alert(code, name, None, cause)
 
 
@@ -99,10 +92,10 @@ def _keep_time(ctx: Context) -> None:
                     f"lease {name} ends at {timestamp(lease.end)}, and its hosts become shared; "
                     f"`reberth lease extend {name}` keeps them"
                 )
-        ctx.alert("lease-ending", name, ending)
+        ctx.alert(Alert.LEASE_ENDING, name, ending)
         moments.append(lease.start or now)
     if ahead := [moment - now for moment in moments if moment > now]:
-        ctx.timers.start(("pool", "leases", "next"), min(*ahead, _LONGEST_SLEEP), background=True)
+        ctx.leader.leasing.next_date.start(POOL, min(*ahead, _LONGEST_SLEEP), background=True)
 
 
 def _due(ctx: Context) -> tuple[str, ...]:
@@ -112,39 +105,45 @@ def _due(ctx: Context) -> tuple[str, ...]:
 
 
 def _start(ctx: Context) -> None:
-    routine, due = ctx.memo(_Starts), _due(ctx)
+    task, due = ctx.leader.leasing.starts, _due(ctx)
     if not due:
-        align_alerts(ctx, "lease-waiting", {})
-    if not due or ctx.state.doubt or not routine.is_due(ctx, pause_for(ctx), due):
+        _keep_waiting(ctx, {})
+    if not due or ctx.state.doubt or not task.is_due(ctx.revision, pause_for(ctx), due):
         return
     before = ctx.situation()
     work = partial(_open, before, expected(ctx, before), bookings(ctx.state), due, settling(ctx))
 
     def opened(opening: _Opening) -> None:
-        if ctx.state.spec is not before.spec or _due(ctx) != due:
+        if _due(ctx) != due:
             return
-        if _newcomers(ctx, before, opening.leases):
-            return
-        waiting = {n: f"lease {n} waits: {why.message}" for n, why in opening.refusals.items()}
-        align_alerts(ctx, "lease-waiting", waiting)
+        _keep_waiting(ctx, opening.refusals)
         started = None
         for name, hosts in opening.leases.items():
             started = ctx.record(facts.LeaseStarted(lease=name, hosts=hosts))
         if started:
             _move(ctx, f"lease {listing(opening.leases)} has started", opening.proposal, started)
 
-    routine.think(ctx, work, opened)
+    def still_holds(now: PlannerInput, opening: _Opening) -> bool:
+        return not _newcomers(before, now, opening.leases)
+
+    run(ctx, task, planned(ctx, before, work, still_holds), opened)
 
 
-def _newcomers(ctx: Context, before: PlannerInput, leases: Bookings) -> set[str]:
-    """What has come to the hosts of these leases while they were thought about."""
+def _keep_waiting(ctx: Context, refusals: dict[str, Refusal]) -> None:
+    ctx.leader.leasing.waiting = set(refusals)
+    messages = {name: f"lease {name} waits: {why.message}" for name, why in refusals.items()}
+    ctx.set_alerts(Alert.LEASE_WAITING, messages)
+
+
+def _newcomers(before: PlannerInput, now: PlannerInput, leases: Bookings) -> set[str]:
+    """What has come to the hosts of these leases while they were being planned."""
     hosts = {host for each in leases.values() for host in each}
 
     def guests(situation: PlannerInput) -> set[str]:
         ends = (*situation.homes.items(), *situation.arrivals.items())
         return {name for name, host in ends if host in hosts}
 
-    return guests(ctx.situation()) - guests(before)
+    return guests(now) - guests(before)
 
 
 def _open(
@@ -188,33 +187,35 @@ def _gone(state: State) -> dict[str, list[str]]:
 
 def _heal(ctx: Context) -> None:
     """A stand-in is cleared first, and takes over only when it holds no other tenant."""
-    state, routine, gone = ctx.state, ctx.memo(_Healing), _gone(ctx.state)
+    state, task, gone = ctx.state, ctx.leader.leasing.healing, _gone(ctx.state)
     if not gone:
-        align_alerts(ctx, "lease-degraded", {})
+        ctx.set_alerts(Alert.LEASE_DEGRADED, {})
     if not gone or not state.armed or state.doubt or recovery.busy(ctx):
         return
     if any(plan.kind == "lease" for plan in state.plans.values()):
         return
-    if not routine.is_due(ctx, pause_for(ctx), tuple(gone)):
+    if not task.is_due(ctx.revision, pause_for(ctx), tuple(gone)):
         return
     before, lost = ctx.situation(), {host for hosts in gone.values() for host in hosts}
 
     def healed(found: Takeover) -> None:
-        if state.spec is not before.spec or state.active_leases() != before.leases:
-            return
         degraded = {
             name: f"lease {name} has no host in place of {listing(gone[name])}: {why.message}"
             for name, why in found.refusals.items()
         }
-        align_alerts(ctx, "lease-degraded", degraded)
+        ctx.set_alerts(Alert.LEASE_DEGRADED, degraded)
         cause = next((state.hosts[h].cause for h in sorted(lost) if h in state.hosts), None)
         if found.steps:
             why = f"a host is cleared for lease {listing(found.leases)}"
             _move(ctx, why, Proposal(found.steps), cause)
-        elif _gone(state) == gone and not _newcomers(ctx, before, found.leases):
+        elif _gone(state) == gone:
             reserve(ctx, found.leases, cause)
 
-    routine.think(ctx, partial(takeover, before, lost, bookings(state)), healed)
+    def still_holds(now: PlannerInput, found: Takeover) -> bool:
+        return bool(found.steps) or not _newcomers(before, now, found.leases)
+
+    work = partial(takeover, before, lost, bookings(state))
+    run(ctx, task, planned(ctx, before, work, still_holds), healed)
 
 
 def reserve(ctx: Context, leases: Bookings, cause: int | None = None) -> None:

@@ -1,15 +1,18 @@
-"""Finds places for the resources that should run and that no host may hold."""
+"""Decides where to start the resources that should run and that no host may hold."""
 
-from dataclasses import dataclass, field
+from functools import partial
 
 from reberth.events import facts
+from reberth.events.plan_kinds import PLAN_KINDS, PlanKind
 from reberth.events.steps import Proposal, Step, Unplaced
 from reberth.events.support.text import counted, listing
+from reberth.services.controller.background import Stale, planned, submit
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans, readiness
 from reberth.services.controller.hosts import log_loss
-from reberth.services.controller.resources import locate
-from reberth.services.controller.turn import BackgroundResult
+from reberth.services.controller.leader_state import Recovery
+from reberth.services.controller.resources import failures, locate
+from reberth.services.controller.timers import POOL
 from reberth.services.planner.effort import FULL, QUICK
 from reberth.services.planner.place import place
 from reberth.services.planner.situation import PlannerInput
@@ -19,21 +22,11 @@ TRY_AGAIN = 1.0  # The least time between tries for resources that are already p
 GATHER = 1.5  # Heartbeats to wait for other hosts that are failing too.
 
 
-@dataclass
-class _PlacementQueue:
-    names: dict[str, None] = field(default_factory=dict)
-    fresh: bool = False  # Some have not been tried yet.
-    batch: int = 0
-    tried_at: int = -1  # The revision of the pool at the last try.
-    thinking: bool = False
-    urgent: bool = False
-
-
 def note(ctx: Context, name: str) -> None:
-    queue, resource = ctx.memo(_PlacementQueue), ctx.state.resources.get(name)
+    queue, resource = ctx.leader.recovery, ctx.state.resources.get(name)
     if resource is None or not readiness.needs_place(ctx, name) or resource.steps:
         queue.names.pop(name, None)
-    elif ctx.timers.running(("resource", name, "back-off")):
+    elif failures.is_backing_off(ctx, name):
         queue.names.pop(name, None)
         _pend(ctx, Unplaced(name, "backing-off", "it keeps failing, so its restart waits a little"))
     elif name not in queue.names:
@@ -42,29 +35,29 @@ def note(ctx: Context, name: str) -> None:
 
 def busy(ctx: Context) -> bool:
     """Whether a recovery is about to need room."""
-    queue = ctx.memo(_PlacementQueue)
-    waiting = queue.fresh or (queue.thinking and queue.urgent)
+    queue = ctx.leader.recovery
+    waiting = queue.fresh or (queue.searching and queue.urgent)
     return (waiting and bool(queue.names)) or _more_to_come(ctx)
 
 
 def decide(ctx: Context) -> None:
-    queue = ctx.memo(_PlacementQueue)
+    queue = ctx.leader.recovery
     if not queue.names:
         queue.fresh = False
-    elif not ctx.index.undecided.resources and _is_due(ctx, queue):
+    elif _is_due(ctx, queue):
         _try(ctx, queue)
 
 
-def _is_due(ctx: Context, queue: _PlacementQueue) -> bool:
-    if queue.thinking and (queue.urgent or not queue.fresh):
+def _is_due(ctx: Context, queue: Recovery) -> bool:
+    if queue.searching and (queue.urgent or not queue.fresh):
         return False
     if not queue.fresh:
         changed = queue.tried_at != ctx.revision
-        return changed and ctx.timers.every(("pool", "", "place-again"), TRY_AGAIN)
+        return changed and ctx.leader.recovery.try_again.every(POOL, TRY_AGAIN)
     wait = GATHER * ctx.state.spec.settings.heartbeat
-    if _more_to_come(ctx) and not ctx.timers.elapsed(("pool", "", "gather"), wait):
+    if _more_to_come(ctx) and not ctx.leader.recovery.gather.elapsed(POOL, wait):
         return False
-    ctx.timers.cancel(("pool", "", "gather"))
+    ctx.leader.recovery.gather.cancel(POOL)
     return True
 
 
@@ -77,8 +70,8 @@ def _more_to_come(ctx: Context) -> bool:
     )
 
 
-def _try(ctx: Context, queue: _PlacementQueue) -> None:
-    urgent, queue.fresh, queue.thinking = queue.fresh, False, False
+def _try(ctx: Context, queue: Recovery) -> None:
+    urgent, queue.fresh, queue.searching = queue.fresh, False, False
     queue.batch += 1
     names = _placeable(ctx, queue)
     situation, prefer = ctx.situation(), _preferences(ctx, names)
@@ -88,12 +81,10 @@ def _try(ctx: Context, queue: _PlacementQueue) -> None:
     elif proposal.proven or not proposal.unplaced or not ctx.state.armed:
         _commit(ctx, queue, situation, proposal)
     else:
-        queue.thinking, queue.urgent, batch = True, urgent, queue.batch
-        queue.tried_at = ctx.revision
-        ctx.think(
-            lambda: place(situation, names, FULL, prefer),
-            lambda answer: _thought(ctx, queue, batch, answer),
-        )
+        queue.searching, queue.urgent, queue.tried_at = True, urgent, ctx.revision
+        search = planned(ctx, situation, partial(place, situation, names, FULL, prefer))
+        ended = partial(_search_ended, ctx, queue, queue.batch)
+        submit(ctx, search, ended, ended)
 
 
 def _preferences(ctx: Context, names: list[str]) -> dict[str, str]:
@@ -102,7 +93,7 @@ def _preferences(ctx: Context, names: list[str]) -> dict[str, str]:
     return {name: host for name, host in hosts.items() if host and host in ctx.state.hosts}
 
 
-def _placeable(ctx: Context, queue: _PlacementQueue) -> list[str]:
+def _placeable(ctx: Context, queue: Recovery) -> list[str]:
     """Those that only room could hold back. The others are told what they wait for."""
     names = []
     for name in queue.names:
@@ -141,7 +132,7 @@ def _withdraw_waiting_moves(ctx: Context) -> bool:
     waiting = [
         (plan.id, index)
         for plan in ctx.state.plans.values()
-        if plan.kind not in ("recovery", "restart", "start", "stop")
+        if PLAN_KINDS[plan.kind].optional
         for index in plan.unfinished
         if plan.steps[index].state == "waiting"
         and ctx.state.resources[plan.steps[index].step.resource].holds
@@ -151,34 +142,32 @@ def _withdraw_waiting_moves(ctx: Context) -> bool:
     return bool(waiting)
 
 
-def _thought(ctx: Context, queue: _PlacementQueue, batch: int, answer: BackgroundResult) -> None:
+def _search_ended(ctx: Context, queue: Recovery, batch: int, found: Proposal | Exception) -> None:
+    """If the thorough search is of no use, place what the quick one can rather than wait again."""
     if batch != queue.batch:
         return
-    queue.thinking, stale = False, queue.tried_at != ctx.revision
+    queue.searching, stale = False, queue.tried_at != ctx.revision
     for name in list(queue.names):
         note(ctx, name)
     situation = ctx.situation()
-    proposal: Proposal | None = answer.value
-    if proposal and _still_holds(ctx, queue, situation, proposal):
-        _commit(ctx, queue, situation, proposal)
+    if isinstance(found, Proposal) and _is_usable(ctx, queue, situation, found):
+        _commit(ctx, queue, situation, found)
     else:
         _commit(ctx, queue, situation, _place_quickly(ctx, situation, _placeable(ctx, queue)))
-    if proposal and stale:  # Room may have appeared meanwhile for what it left out.
+    if stale and isinstance(
+        found, Proposal | Stale
+    ):  # Room may have appeared meanwhile for what it left out.
         queue.tried_at = -1
 
 
-def _still_holds(
-    ctx: Context, queue: _PlacementQueue, situation: PlannerInput, proposal: Proposal
-) -> bool:
+def _is_usable(ctx: Context, queue: Recovery, situation: PlannerInput, proposal: Proposal) -> bool:
     named = [step.resource for step in proposal.steps if step.op == "start"]
     named += [each.resource for each in proposal.unplaced]
     wanted = all(name in queue.names for name in named)
     return wanted and not ctx.state.doubt and verify(situation, proposal.steps) is None
 
 
-def _commit(
-    ctx: Context, queue: _PlacementQueue, situation: PlannerInput, proposal: Proposal
-) -> None:
+def _commit(ctx: Context, queue: Recovery, situation: PlannerInput, proposal: Proposal) -> None:
     if proposal.steps and (refusal := verify(situation, proposal.steps)):
         starts = [step.resource for step in proposal.steps if step.op == "start"]
         reason = f"the plan for it failed its check: {refusal.message}"
@@ -187,7 +176,7 @@ def _commit(
     if not ctx.state.armed:
         for step in proposal.steps:
             if step.op == "start":
-                plans.withhold(ctx, step.resource, plans.in_words(step))
+                plans.withhold(ctx, step.resource, step)
     elif proposal.steps:
         _make_plan(ctx, proposal)
     for unplaced in proposal.unplaced:
@@ -199,6 +188,7 @@ def _commit(
 def _make_plan(ctx: Context, proposal: Proposal) -> None:
     started = [ctx.state.resources[step.resource] for step in proposal.steps if step.op == "start"]
     lost = sorted({each.last_host for each in started if each.orphaned and each.last_host})
+    kind: PlanKind
     if any(each.orphaned for each in started):
         kind, why = "recovery", f"the loss of {listing(lost) or 'a host'}"
     else:

@@ -1,36 +1,35 @@
 """Keeps the tolerance in `status` current, and alerts when it is below `tolerate`."""
 
+from reberth.events.alerts import Alert
 from reberth.events.steps import Tolerance
 from reberth.events.support.text import counted, listing
-from reberth.services.controller.background import PeriodicTask
+from reberth.services.controller.background import planned, run
 from reberth.services.controller.context import Context
-from reberth.services.controller.scheduling import recovery
 from reberth.services.planner.reserve.tolerance import tolerance
 
 _LONGEST_PAUSE = 60.0
 
 
-class _Review(PeriodicTask):
-    def __init__(self) -> None:
-        super().__init__("tolerance", urgent=False)
+def tolerance_of(ctx: Context) -> Tolerance | None:
+    return ctx.leader.reserve.tolerance
 
 
 def decide(ctx: Context) -> None:
-    review = ctx.memo(_Review)
+    own = ctx.leader.reserve
     pause = min(1.0 + len(ctx.state.resources) // 100, _LONGEST_PAUSE)
-    # The proof would compete with the recovery for the CPU, and be out of date when it came.
-    if recovery.busy(ctx) or not review.is_due(ctx, pause, ctx.state.spec.settings.tolerate):
+    if not own.review.is_due(ctx.revision, pause, ctx.state.spec.settings.tolerate):
         return
     situation = ctx.situation(forgive=True)
 
     def reviewed(found: Tolerance) -> None:
-        ctx.liveness.tolerance = found if situation.spec.hosts else None
+        own.tolerance = found if situation.spec.hosts else None
         tolerate = ctx.state.spec.settings.tolerate
         # A pool that runs nothing yet, while its hosts come up, has no promise to break.
         short = found.at_least < tolerate and bool(situation.homes)
-        ctx.alert("overcommitted", "", _shortfall(found, tolerate) if short else None)
+        ctx.alert(Alert.OVERCOMMITTED, "", _shortfall(found, tolerate) if short else None)
 
-    review.think(ctx, lambda: tolerance(situation), reviewed)
+    task = planned(ctx, situation, lambda: tolerance(situation), forgive=True)
+    run(ctx, own.review, task, reviewed)
 
 
 def _shortfall(found: Tolerance, tolerate: int) -> str:

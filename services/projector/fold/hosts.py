@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from reberth.events import facts
+from reberth.events.proofs import PROOFS
 from reberth.services.projector.fold.pool import merged
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Claim, Fencing, Host, Search, State
@@ -72,6 +73,11 @@ def _lost(state: State, event: facts.HostLost) -> None:
 def _returned(state: State, event: facts.HostReturned) -> None:
     host = _with_resources(state, event.host)
     host.state, host.cause, host.fence_failed = "up", event.position, None
+
+
+@folds.on
+def _contested(state: State, event: facts.HostContested) -> None:
+    state.host(event.host).contested = event.contested
 
 
 @folds.on
@@ -150,10 +156,8 @@ def _fenced(state: State, event: facts.HostFenced) -> None:
     host.state, host.proof, host.cause = "fenced", event.proof, event.position
     host.fencing = host.fence_failed = host.revoked = host.withheld = None
     host.others = {}
-    # A later boot is on, and a migration could land on it. So it could on a host whose agent
-    # thought it empty, and disarmed the watchdog unheard.
-    disarmed = event.proof == "watchdog" and _unseen_arrivals(state, event.host)
-    if event.proof != "later-boot" and not disarmed:
+    proof = PROOFS[event.proof]
+    if proof.was_down and not (proof.rests_on_agent and _unseen_arrivals(state, event.host)):
         host.off_since = max(host.off_since, event.since or event.position)
     search = Search("nearby", f"{event.host} was fenced")
     for resource in map(state.resource, host.holds):

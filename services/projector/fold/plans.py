@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from reberth.events import facts
+from reberth.events.plan_kinds import PLAN_KINDS
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Plan, PlanStep, State
 
@@ -42,7 +43,11 @@ def _extended(state: State, event: facts.PlanMade | facts.PlanExtended) -> None:
         resource = state.resource(step.resource)
         resource.steps.append((plan.id, index))
         resource.pending = None
-        if step.source is not None and step.source in plan.hosts and plan.kind != "migrate":
+        if (
+            step.source is not None
+            and step.source in plan.hosts
+            and PLAN_KINDS[plan.kind].empties_hosts
+        ):
             state.host(step.source).away[step.resource] = None
 
 

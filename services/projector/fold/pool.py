@@ -11,6 +11,7 @@ from reberth.events.devices import key_of
 from reberth.events.reports import Domain
 from reberth.events.spec import LeaseSpec, PoolSpec, ResourceSpec
 from reberth.services.domains.identity import uuid_in
+from reberth.services.projector import upgrades
 from reberth.services.projector.definitions import with_learned
 from reberth.services.projector.fold.definitions import take_applied
 from reberth.services.projector.fold.table import Folds
@@ -20,11 +21,6 @@ T = TypeVar("T")
 folds = Folds()
 
 NEW = Search("everywhere", "it is new to the pool")
-
-
-def follows_move(search: Search | None) -> bool:
-    """The domain was seen to leave by migration, so it runs somewhere."""
-    return search is not None and search.reach == "everywhere" and search != NEW
 
 
 def merged(old: dict[str, T], changes: Mapping[str, T | None]) -> dict[str, T]:
@@ -80,7 +76,7 @@ def _remove_resource(state: State, name: str, applied: ResourceSpec) -> None:
     spec, stored = with_learned(name, applied, removed), removed.definition
     for host in removed.holds:
         del state.host(host).holds[name]
-    if spec.driver == "libvirt":  # It runs on, and uses room before its agent says so.
+    if spec.is_guest:  # It runs on, and uses room before its agent says so.
         domain = Domain(spec.memory, spec.cpus, uuid=stored.uuid if stored else "")
         for host in removed.seen_on:
             state.hosts[host].others = state.hosts[host].others | {spec.domain or name: domain}
@@ -180,7 +176,8 @@ def _mode_set(state: State, event: facts.ModeSet) -> None:
 @folds.on
 def _withheld(state: State, event: facts.Withheld) -> None:
     if event.resource:
-        state.resource(event.resource).withheld = event.action
+        resource = state.resource(event.resource)
+        resource.withheld, resource.withheld_op = event.action, event.op
     elif event.host:
         state.host(event.host).withheld = event.action
 
@@ -198,11 +195,13 @@ def _alert_raised(state: State, event: facts.AlertRaised) -> None:
     else:
         state.alerts[key] = event
         _queue(state, Unsent(event, resolved=False))
+    upgrades.follow_alert(state, event)
 
 
 @folds.on
 def _alert_cleared(state: State, event: facts.AlertCleared) -> None:
     _queue(state, Unsent(state.alerts.pop(f"{event.code} {event.subject}"), resolved=True))
+    upgrades.follow_alert(state, event)
 
 
 def _queue(state: State, unsent: Unsent) -> None:

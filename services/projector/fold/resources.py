@@ -2,7 +2,6 @@
 
 from reberth.events import facts
 from reberth.events.steps import Refusal
-from reberth.services.projector.fold.pool import follows_move
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Hold, Migration, Resource, Search, State
 
@@ -29,14 +28,14 @@ def _settle(resource: Resource, host: str) -> None:
         resource.as_is = False
         if (stored := resource.definition) and stored.shut_down:
             stored.live_disks, stored.shut_down = "", False
-        if follows_move(resource.search):
+        if resource.search and resource.search.moved:
             resource.search = None
 
 
 def _look_first(state: State, name: str, why: str) -> None:
     """People move and start domains by hand, so ask around before the next start."""
     resource = state.resources[name]
-    if not resource.holds and state.spec.resources[name].driver == "libvirt":
+    if not resource.holds and state.spec.resources[name].is_guest:
         resource.search = resource.search or Search("nearby", why)
 
 
@@ -120,7 +119,9 @@ def _released(state: State, event: facts.ResourceReleased) -> None:
 
 @folds.on
 def _search_began(state: State, event: facts.SearchBegan) -> None:
-    state.resource(event.resource).search = Search(event.reach, event.why)
+    state.resource(event.resource).search = Search(
+        event.reach, event.why, moved=event.reach == "everywhere"
+    )
 
 
 @folds.on

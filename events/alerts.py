@@ -1,0 +1,63 @@
+"""The alerts that the controller raises. They are only shown: no decision reads one."""
+
+from enum import StrEnum
+
+
+class Alert(StrEnum):
+    # About the pool.
+    UNFIT_SERVER = "unfit-server"
+    HISTORY_DOUBTED = "history-doubted"
+    MASS_FAILURE = "mass-failure"
+    AWAITING_HOSTS = "awaiting-hosts"
+    ORDER_OVERDUE = "order-overdue"
+    RESOURCES_PENDING = "resources-pending"
+    OVERCOMMITTED = "overcommitted"
+    INTERNAL_ERROR = "internal-error"
+    # About a host; see `ABOUT_HOSTS`.
+    HOST_HELD = "host-held"
+    HOST_KEPT_OUT = "host-kept-out"
+    FENCE_FAILED = "fence-failed"
+    FENCE_UNCLAIMED = "fence-unclaimed"
+    FENCE_DEVICE = "fence-device"
+    FENCE_MISREADS = "fence-misreads"
+    FENCE_UNFIT = "fence-unfit"
+    CLAIM_OVERDUE = "claim-overdue"
+    DRILL_FAILED = "drill-failed"
+    RETIRED_BOOT = "retired-boot"
+    NAME_CONFLICT = "name-conflict"
+    DRIVER_UNREACHABLE = "driver-unreachable"
+    UNSAFE_DOMAIN = "unsafe-domain"
+    # About a resource.
+    DUPLICATE = "duplicate"
+    GUEST_PAUSED = "guest-paused"
+    MISPLACED = "misplaced"
+    RESOURCE_BLOCKED = "resource-blocked"
+    RESOURCE_HALTED = "resource-halted"
+    RESOURCE_DEFINITION = "resource-definition"
+    RESOURCE_OVERRULED = "resource-overruled"
+    # About a rule or a lease.
+    RULE_SET_ASIDE = "rule-set-aside"
+    LEASE_WAITING = "lease-waiting"
+    LEASE_DEGRADED = "lease-degraded"
+    LEASE_ENDING = "lease-ending"
+
+    def key(self, subject: str) -> str:
+        """Its key in the state's `alerts`."""
+        return f"{self.value} {subject}"
+
+
+ABOUT_HOSTS = (
+    Alert.HOST_HELD,
+    Alert.HOST_KEPT_OUT,
+    Alert.FENCE_FAILED,
+    Alert.FENCE_UNCLAIMED,
+    Alert.FENCE_DEVICE,
+    Alert.FENCE_MISREADS,
+    Alert.FENCE_UNFIT,
+    Alert.CLAIM_OVERDUE,
+    Alert.DRILL_FAILED,
+    Alert.RETIRED_BOOT,
+    Alert.NAME_CONFLICT,
+    Alert.DRIVER_UNREACHABLE,
+    Alert.UNSAFE_DOMAIN,
+)

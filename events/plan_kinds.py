@@ -1,0 +1,41 @@
+"""The kinds of plan, and how each is treated."""
+
+from typing import Literal, NamedTuple
+
+PlanKind = Literal[
+    "recovery",
+    "start",
+    "restart",
+    "stop",
+    "migrate",
+    "drain",
+    "standby",
+    "escalation",
+    "undrain",
+    "repair",
+    "lease",
+    "rebalance",
+]
+
+
+class Traits(NamedTuple):
+    optional: bool = True  # Nothing is down for want of it, so a recovery may take its room.
+    stops_for_good: bool = False  # In any other plan a stop is the first half of a move.
+    empties_hosts: bool = False  # It is extended until they are empty, and `undrain` undoes it.
+    cancellable: bool = False  # Any other would be made again at once.
+
+
+PLAN_KINDS: dict[PlanKind, Traits] = {
+    "recovery": Traits(optional=False),
+    "start": Traits(optional=False),
+    "restart": Traits(optional=False, stops_for_good=True),
+    "stop": Traits(optional=False, stops_for_good=True),
+    "migrate": Traits(cancellable=True),
+    "drain": Traits(empties_hosts=True, cancellable=True),
+    "standby": Traits(empties_hosts=True),
+    "escalation": Traits(empties_hosts=True),
+    "undrain": Traits(cancellable=True),
+    "repair": Traits(),
+    "lease": Traits(),
+    "rebalance": Traits(cancellable=True),
+}

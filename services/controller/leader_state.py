@@ -1,0 +1,291 @@
+"""What the leader knows beyond the log. A new leader begins with none of it.
+
+Each field of `LeaderState` belongs to the module of the same name, and no other touches it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from reberth.events.definitions import Protection, Summary
+from reberth.events.drivers import Driver
+from reberth.events.facts import Reach
+from reberth.events.jobs import ClaimAsked
+from reberth.events.orders import Protect
+from reberth.events.spec import PoolSpec
+from reberth.events.steps import Tolerance
+from reberth.services.controller.fencing.device_proof import OffReading
+from reberth.services.controller.timers import POOL, Clock, Timer
+
+FIRST_RETRY = 2.0  # Of a check of fence devices.
+
+
+class PeriodicTask:
+    """Background planning that is run again when the pool changes, one run at a time."""
+
+    def __init__(self, clock: Clock, name: str, *, urgent: bool = True) -> None:
+        self.name, self.urgent = name, urgent
+        self.running = False
+        self._pause = Timer(clock)
+        self._last: Hashable = None
+
+    def is_due(self, revision: int, pause: float, occasion: Hashable = None) -> bool:
+        """A new `occasion` does not wait for the pause."""
+        if self.running or (revision, occasion) == self._last:
+            return False
+        if not self._pause.every(POOL, pause, occasion):
+            return False
+        self._last = revision, occasion
+        return True
+
+
+# Hosts
+
+
+class Membership:
+    def __init__(self) -> None:
+        self.spec = PoolSpec()  # As last followed.
+
+
+class AgentReports:
+    def __init__(self, clock: Clock) -> None:
+        self.inventory_asked = Timer(clock)
+        self.contest_quiet = Timer(clock, "host")
+        self.retired_boot_heard = Timer(clock)
+
+
+class Heartbeats:
+    def __init__(self, clock: Clock) -> None:
+        self.silence = Timer(clock)
+
+
+class Probes:
+    def __init__(self, clock: Clock) -> None:
+        self.asked = Timer(clock)  # By host and kind of job.
+
+
+class LogLoss:
+    def __init__(self, clock: Clock) -> None:
+        self.doubt: int | None = None
+        self.survey = 0  # The first that every host has to answer.
+        self.stopped_on: dict[str, str] = {}  # Resources that may restart in place meanwhile.
+        self.asked = Timer(clock)
+
+
+# Fencing
+
+
+class SilentHosts:
+    def __init__(self, clock: Clock) -> None:
+        self.braked = False
+        self.grace_until = float("-inf")  # After the brake is released.
+        self.verdict_due = Timer(clock)
+        self.proof_too_old = Timer(clock)
+
+
+class Attempts:
+    def __init__(self, clock: Clock) -> None:
+        self.claims_asked: list[ClaimAsked] = []
+        self.last_error: dict[str, str] = {}  # By host.
+        self.job_sent = Timer(clock, "host")
+        self.progress = Timer(clock, "host")  # Until the attempt's next stage is overdue.
+        self.claim_open = Timer(clock, "host")
+
+
+@dataclass
+class DeviceCheck:
+    occasion: tuple[int, tuple[str, ...]] | None = None  # The boot, and the devices' keys.
+    round: int = 0  # Only the first answer of the latest round counts.
+    awaited: bool = False
+    failed: bool = False
+    retry: float = FIRST_RETRY
+    read_off: dict[str, OffReading | None] = field(default_factory=dict)
+
+
+class DeviceChecks:
+    def __init__(self, clock: Clock) -> None:
+        self.by_host = defaultdict[str, DeviceCheck](DeviceCheck)
+        self.next_check = Timer(clock, "host")
+        self.off_reading = Timer(clock, "host")
+
+
+class Watchdog:
+    def __init__(self, clock: Clock) -> None:
+        self.renewed = Timer(clock)
+        self.revoked = Timer(clock, "host")
+
+
+class Escalation:
+    def __init__(self, clock: Clock) -> None:
+        self.evacuation = Timer(clock, "host")
+
+
+# Resources
+
+
+class Failures:
+    def __init__(self, clock: Clock) -> None:
+        self.streaks: dict[
+            str, tuple[int, float]
+        ] = {}  # Failures in a row, and the last one's time.
+        self.back_off = Timer(clock, "resource")
+        self.stop_again = Timer(clock, "resource")
+        self.expiry = Timer(clock, "resource")
+
+
+@dataclass
+class SearchRound:
+    """Resources that wait for the same answers."""
+
+    number: int
+    reach: Reach
+    driver: Driver
+    moved: bool
+    began: float
+    names: dict[str, None] = field(default_factory=dict)
+    close_gate: dict[str, list[str]] = field(default_factory=dict)  # Of those, by host.
+
+
+class Locate:
+    def __init__(self, clock: Clock) -> None:
+        self.number = 0  # Of the latest survey. An answer to one is an answer to all before it.
+        self.unasked: dict[str, None] = {}
+        self.reasons: dict[str, object] = {}
+        self.round_of: dict[str, SearchRound] = {}
+        self.rounds: list[SearchRound] = []
+        self.surveyed = Timer(clock)
+        self.survey_again = Timer(clock)
+
+
+class Migrations:
+    def __init__(self, clock: Clock) -> None:
+        self.discarded = Timer(clock, "resource")
+        self.fetching = Timer(clock, "resource")
+
+
+# Guests
+
+
+class Definitions:
+    def __init__(self, clock: Clock) -> None:
+        self.by_host = defaultdict[str, dict[str, Summary]](dict)  # By UUID.
+        self.places: dict[str, dict[tuple[str, str], None]] = {}  # Host and UUID, by UUID or name.
+        self.unreviewed: dict[str, None] = {}  # Resources.
+        self.first_found_on: dict[str, str] = {}  # For those that have never run.
+        self.logged: dict[tuple[str, str], object] = {}  # By resource and host.
+        self.blocked_on: dict[str, object] = {}  # What each last failed to boot from.
+        self.asked = Timer(clock, "resource")
+        self.autostart_asked = Timer(clock, "host")
+
+
+class StartGate:
+    def __init__(self, clock: Clock) -> None:
+        self.known: dict[str, str] = {}  # The digest of each host's list of protected guests.
+        self.behind: dict[str, None] = {}
+        self.basis: object = None
+        self.digest = ""  # Of the latest list.
+        self.lists = {"": Protection()}  # By digest.
+        self.changes: dict[str, Protect] = {}  # To the latest, by `since`.
+        self.open_on: dict[str, dict[str, int]] = {}  # Guest, host that may start it, and boot.
+        self.told = Timer(clock)
+        self.pause = Timer(clock)
+        self.told_to_close = Timer(clock, "resource")
+
+
+# Scheduling
+
+
+class Recovery:
+    def __init__(self, clock: Clock) -> None:
+        self.names: dict[str, None] = {}  # The resources that need a place.
+        self.fresh = False  # Some have not been tried yet.
+        self.batch = 0
+        self.tried_at = -1  # The revision of the pool at the last try.
+        self.searching = False  # In the background.
+        self.urgent = False
+        self.try_again = Timer(clock)
+        self.gather = Timer(clock)
+
+
+class Drain:
+    def __init__(self) -> None:
+        self.tasks: dict[tuple[str, ...], PeriodicTask] = {}  # By the hosts to empty.
+
+
+class Repair:
+    def __init__(self, clock: Clock) -> None:
+        self.repair = PeriodicTask(clock, "repair of placements")
+        self.retry = PeriodicTask(clock, "retry of a migration")
+        self.withheld: set[str] = set()
+
+
+class Leasing:
+    def __init__(self, clock: Clock) -> None:
+        self.starts = PeriodicTask(clock, "start of leases")
+        self.healing = PeriodicTask(clock, "healing of leases")
+        self.waiting: set[str] = set()  # Due, and could not be honoured.
+        self.next_date = Timer(clock)
+
+
+class Reserve:
+    def __init__(self, clock: Clock) -> None:
+        self.review = PeriodicTask(clock, "tolerance", urgent=False)
+        self.tolerance: Tolerance | None = None
+
+
+# Execution and alerts
+
+
+class Steps:
+    def __init__(self) -> None:
+        self.seen_at = (0, 0)  # The log's position, and the count of changes in liveness.
+
+
+class Orders:
+    def __init__(self, clock: Clock) -> None:
+        self.unsent: dict[int, int] = {}  # For each plan, the position of its first new order.
+        self.sent = Timer(clock)  # By plan.
+        self.forget_sent = Timer(clock)  # By resource and host.
+        self.unsure = Timer(clock, "resource")  # A host has just said that it cannot tell.
+        self.reviewed = Timer(clock)
+
+
+class Conditions:
+    def __init__(self, clock: Clock) -> None:
+        self.pending: dict[str, None] = {}  # The resources that have nowhere to run.
+        self.pending_changed = True
+        self.copies = Timer(clock, "resource")
+
+
+class Delivery:
+    def __init__(self, clock: Clock) -> None:
+        self.tries = Counter[int]()  # By the alert's position.
+        self.sent = Timer(clock)
+
+
+class LeaderState:
+    def __init__(self, clock: Clock) -> None:
+        self.membership = Membership()
+        self.agent_reports = AgentReports(clock)
+        self.heartbeats = Heartbeats(clock)
+        self.probes = Probes(clock)
+        self.log_loss = LogLoss(clock)
+        self.silent_hosts = SilentHosts(clock)
+        self.attempts = Attempts(clock)
+        self.device_checks = DeviceChecks(clock)
+        self.watchdog = Watchdog(clock)
+        self.escalation = Escalation(clock)
+        self.failures = Failures(clock)
+        self.locate = Locate(clock)
+        self.migrations = Migrations(clock)
+        self.definitions = Definitions(clock)
+        self.start_gate = StartGate(clock)
+        self.recovery = Recovery(clock)
+        self.drain = Drain()
+        self.repair = Repair(clock)
+        self.leasing = Leasing(clock)
+        self.reserve = Reserve(clock)
+        self.steps = Steps()
+        self.orders = Orders(clock)
+        self.conditions = Conditions(clock)
+        self.delivery = Delivery(clock)

@@ -1,0 +1,75 @@
+"""The decisions of one turn, in their order. All run again until none has anything to add."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from reberth.services.controller.alerts import conditions, delivery
+from reberth.services.controller.context import Context
+from reberth.services.controller.execution import orders, steps
+from reberth.services.controller.fencing import attempts, device_checks, escalation, silent_hosts
+from reberth.services.controller.guests import definitions, start_gate
+from reberth.services.controller.hosts import agent_reports, heartbeats, log_loss, membership
+from reberth.services.controller.resources import locate, reconcile
+from reberth.services.controller.scheduling import drain, leasing, recovery, repair, reserve
+
+
+class Stage(NamedTuple):
+    name: str
+    decisions: tuple[Callable[[Context], None], ...]
+    skipped_while: tuple[Callable[[Context], bool], ...] = ()
+
+    def run(self, ctx: Context) -> None:
+        if not any(holds(ctx) for holds in self.skipped_while):
+            for decide in self.decisions:
+                decide(ctx)
+
+
+def _hosts_changed(ctx: Context) -> bool:
+    return bool(ctx.undecided.hosts)
+
+
+def _resources_changed(ctx: Context) -> bool:
+    return bool(ctx.undecided.resources)
+
+
+def _log_in_doubt(ctx: Context) -> bool:
+    return bool(ctx.state.doubt)
+
+
+def _decide_hosts(ctx: Context) -> None:
+    for name in ctx.undecided.take_hosts():
+        if host := ctx.state.hosts.get(name):
+            agent_reports.review_contest(ctx, name, host)
+            silent_hosts.welcome_back(ctx, name, host)
+            device_checks.decide(ctx, name, host)
+            escalation.decide(ctx, name, host)
+            attempts.decide(ctx, name, host)
+            conditions.review_host(ctx, name, host)
+            start_gate.review_host(ctx, name, host)
+            definitions.restore_autostart(ctx, name, host)
+
+
+# Each `skipped_while` states a dependency between stages. The rest of the order is urgency.
+STAGES = (
+    Stage("hosts", (membership.follow, _decide_hosts, heartbeats.judge)),
+    Stage("fencing", (silent_hosts.decide,)),
+    # A claim lets a worker cut power, so a host that was just heard must first call off its fence.
+    Stage("claims", (attempts.grant_claims,), (_hosts_changed,)),
+    Stage("log loss", (log_loss.decide,)),
+    Stage("leases", (leasing.decide,)),
+    Stage("resources", (reconcile.decide, definitions.decide, start_gate.decide)),
+    # A search may end only on a survey that began after the resource's latest change.
+    Stage("searches", (locate.decide,), (_resources_changed,)),
+    # Nothing may be placed on a host that a lease is about to take.
+    Stage("recovery", (recovery.decide,), (_resources_changed, leasing.starting)),
+    Stage("execution", (steps.decide, drain.finish)),
+    # A recovery gets the room first.
+    Stage(
+        "moves",
+        (repair.retry_migrations, drain.carry_on, repair.decide),
+        (_log_in_doubt, recovery.busy),
+    ),
+    # The proof would compete with a recovery for the CPU, and be out of date when it came.
+    Stage("reserve", (reserve.decide,), (recovery.busy,)),
+    Stage("alerts", (orders.review, conditions.review_pool, delivery.decide)),
+)
