@@ -35,6 +35,7 @@ class Seen(Struct, frozen=True, omit_defaults=True, gc=False):
     message: str = ""  # Of the failed order, or else of the latest failed monitor.
     cause: Cause | None = None
     paused: bool = False  # By a disk error. It keeps its memory, so it counts as running.
+    startable: bool = False  # It is stopped, and the start gate would let it through.
 
 
 class Domain(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -93,7 +93,8 @@ class ManagedResource:
     def shown(self, blind: bool) -> Seen:
         if blind or (self.seen.state == "stopped" and self.starting):
             return replace(self.seen, state="unknown", cause=None)
-        return self.seen
+        startable = self.permitted and self.seen.state == "stopped" and bool(self.uuid)
+        return replace(self.seen, startable=True) if startable else self.seen
 
     def doubt(self) -> None:
         if self.seen.state == "stopped":

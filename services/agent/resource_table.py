@@ -102,7 +102,10 @@ class ResourceTable:
         resources = filter(None, map(self.resources.get, names))
         permitted = [entry for entry in resources if entry.permitted and not entry.starting]
         for entry in permitted:
+            was_startable = self.shown(entry).startable
             entry.permitted, self.unsaved = False, True
+            if was_startable:
+                self.tell(entry)
         return bool(permitted)
 
     def look(self, driver: str, at: float = -inf) -> None:

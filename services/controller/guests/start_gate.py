@@ -1,4 +1,4 @@
-"""Tells each host's start gate which guests the pool protects."""
+"""Tells each host's start gate which guests are protected, and when to close (safety rule 12)."""
 
 from reberth.events.definitions import Protection
 from reberth.events.orders import Protect, Survey
@@ -72,21 +72,46 @@ def _change(gates: StartGate, known: str) -> Protect:
     )
 
 
+def note_permit(ctx: Context, host: str, name: str, startable: bool) -> None:
+    """The guest stopped on this host, whose gate may still let it start."""
+    open_on = ctx.leader.start_gate.open_on
+    if startable:
+        open_on.setdefault(name, {})[host] = ctx.state.hosts[host].boot
+        ctx.undecided.resources[name], ctx.dirty = None, True
+    elif open_on.get(name, {}).pop(host, None) is not None and not open_on[name]:
+        del open_on[name]
+
+
+def _open_on(ctx: Context, name: str) -> list[str]:
+    hosts = ctx.state.hosts
+    return [
+        host
+        for host, boot in ctx.leader.start_gate.open_on.get(name, {}).items()
+        if host in hosts and hosts[host].alive and hosts[host].boot == boot
+    ]
+
+
 def where_to_close(ctx: Context, name: str) -> set[str]:
     """If the pool is about to start the guest, the hosts on which somebody could do so too."""
     resource = ctx.state.resources[name]
     if resource.wanted != "started" or name not in ctx.index.protected:
         return set()
-    hosts = {resource.last_host, *(each.host for each in definitions.copies(ctx, name))}
+    defined = (each.host for each in definitions.copies(ctx, name))
+    hosts = {resource.last_host, *defined, *_open_on(ctx, name)}
     return {host for host in hosts if host and host not in resource.holds}
 
 
+def review_resource(ctx: Context, name: str) -> None:
+    """Close a gate once another host has the guest, or once no start would wait for this host."""
+    holds, timer = ctx.state.resources[name].holds, ctx.leader.start_gate.told_to_close
+    for host in _open_on(ctx, name):
+        unwanted = host not in holds and (holds or ctx.state.hosts[host].drained)
+        silent = host in ctx.liveness.silent
+        if unwanted and timer.every((name, host), SEND_AGAIN, background=True) and not silent:
+            ctx.turn.notices.append((host, Survey(close_gate=(name,))))
+
+
 def review_host(ctx: Context, name: str, host: Host) -> None:
-    """No start waits for a host in maintenance, so nothing may start there by hand either."""
-    if host.drained and host.state == "up" and name in ctx.leader.start_gate.known:
-        resources = ctx.state.resources
-        stopped = tuple(each for each in ctx.index.protected if resources[each].last_host == name)
-        if stopped and ctx.leader.start_gate.told_to_close.every(
-            name, 60, stopped, background=True
-        ):
-            ctx.turn.notices.append((name, Survey(close_gate=stopped)))
+    for guest, hosts in ctx.leader.start_gate.open_on.items() if host.drained else ():
+        if name in hosts and guest in ctx.state.resources:
+            review_resource(ctx, guest)

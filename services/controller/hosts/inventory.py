@@ -6,6 +6,7 @@ from reberth.events import facts
 from reberth.events.reports import Domain, Inventory, Seen
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, results
+from reberth.services.controller.guests import start_gate
 from reberth.services.controller.resources import failures
 from reberth.services.domains.identity import Identity
 from reberth.services.projector.state import Hold
@@ -62,6 +63,7 @@ def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
         if seen.op != "forget":
             orders.forget(ctx, name, host)
         return
+    start_gate.note_permit(ctx, host, name, seen.startable)
     hold = resource.holds.get(host)
     if hold and hold.order and not results.take(ctx, hold.order, seen):
         return

@@ -8,7 +8,7 @@ from reberth.events.steps import Proposal, Step
 from reberth.services.controller.alerts import conditions
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans
-from reberth.services.controller.guests import definitions
+from reberth.services.controller.guests import definitions, start_gate
 from reberth.services.controller.hosts import inventory
 from reberth.services.controller.resources import failures, locate, migrations
 from reberth.services.controller.scheduling import recovery
@@ -41,6 +41,7 @@ def decide(ctx: Context) -> None:
     for name in names:
         if name in resources:
             _decide(ctx, name, resources[name], stops)
+            start_gate.review_resource(ctx, name)
         definitions.note(ctx, name)
         locate.note(ctx, name)
         recovery.note(ctx, name)

@@ -111,3 +111,9 @@ def _pause(world: World, resource: str, paused: bool) -> None:
 def open_gate(world: World, host: str) -> None:
     if host in world.site.hosts:
         world.site.hosts[host].gate_open = True
+
+
+@step("close-gate HOST")
+def close_gate(world: World, host: str) -> None:
+    if host in world.site.hosts:
+        world.site.hosts[host].gate_open = False
