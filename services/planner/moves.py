@@ -27,20 +27,13 @@ def drain(
     hosts: Collection[str],
     effort: Effort,
     allow_restart: bool = False,
-    avoid: Mapping[str, set[str]] = {},
 ) -> Proposal:
-    """Empty the hosts of every tier. `avoid` names hosts that a resource is not to go to."""
+    """Move every resource off these hosts, whatever its tier."""
     closed = {
         host: replace(condition_of(situation, host), closed="is being drained")
         for host in known_hosts(situation, hosts)
     }
-    barred = {
-        name: dict.fromkeys(shunned, "it would break the reserve") | situation.barred.get(name, {})
-        for name, shunned in avoid.items()
-    }
-    layout = Layout(
-        replace(situation, hosts=situation.hosts | closed, barred=situation.barred | barred)
-    )
+    layout = Layout(replace(situation, hosts=situation.hosts | closed))
     drained = layout.model.mask(hosts)
     leavers = sorted(name for host in bits(drained) for name in layout.residents[host])
     goals = dict.fromkeys(leavers, layout.model.everywhere & ~drained)
@@ -83,9 +76,10 @@ def migrate(
     else:
         return planned
     where = "" if to is None else f" to {to}"
-    cannot = f"{listing(unit.members)} cannot "
+    # That reason already opens with what cannot be done.
+    complete = unit.members == (resource,) and task.needs_allow_restart(resource)
     message = (
-        why.message if why.message.startswith(cannot) else f"{cannot}move{where}: {why.message}"
+        why.message if complete else f"{listing(unit.members)} cannot move{where}: {why.message}"
     )
     return Proposal(unplaced=planned.unplaced, refused=Refusal(why.code, message))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from reberth.events.errors import BadInput
 from reberth.events.spec import Device, HostSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
-from reberth.events.support.text import duration, listing, printable
+from reberth.events.support.text import duration, listing, printable, suggestion
 from reberth.services.domains.description import describe
 from reberth.services.planner.rules import registry
 from reberth.services.poolfile import keys, leases, write
@@ -216,18 +216,10 @@ def _rule(name: str, rule: RuleSpec, spec: PoolSpec, found: Findings) -> None:
     _resources((*place, "resources"), rule.resources, spec, found)
     if not found.readable((*place, "type")) or found.full:
         return
+    own_keys = registry.option_keys(rule.type)
     for problem in registry.problems(rule, spec):
         key, message = problem.key, problem.message
-        code = _rule_code(rule, key, message)
-        if code == "unknown-key" and "did you mean" not in message:
+        if problem.code == "unknown-key" and not suggestion(key, own_keys):
             message += found.hint(key, keys.RULE.kinds)
         if found.intact(place) or key:
-            found.add((*place, dashed(key)) if key else place, code, printable(message))
-
-
-def _rule_code(rule: RuleSpec, key: str, message: str) -> str:
-    if key == "type":
-        return "unknown-rule-type"
-    if key and key not in registry.option_keys(rule.type):
-        return "unknown-key"
-    return "unknown-host" if message.startswith("there is no host") else "bad-rule"
+            found.add((*place, dashed(key)) if key else place, problem.code, printable(message))

@@ -36,12 +36,6 @@ def test_resources_moved_by_restart_start_in_the_order_of_after():
     assert starts["z"] in steps[starts["a"]].after
 
 
-def test_a_drain_avoids_the_hosts_it_is_told_to():
-    assert ends(drain(pool(3, {"a": vm(1, "h1")}), ["h1"], QUICK, avoid={"a": {"h2"}})) == {
-        "a": "h3"
-    }
-
-
 def test_a_chain_of_migrations_is_ordered_so_that_each_fits():
     resources = {
         "big": vm(20, "h1"),

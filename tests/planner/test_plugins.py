@@ -3,7 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
 import pytest
@@ -11,7 +11,8 @@ import pytest
 from reberth.services.planner.check import check, set_aside
 from reberth.services.planner.effort import FULL
 from reberth.services.planner.place import plan_failure
-from reberth.services.planner.rules import Apart, RuleType, registry
+from reberth.services.planner.rules import Apart, Problem, RuleType, builtin, registry
+from reberth.services.poolfile import validate
 from tests.planner.pools import codes, ends, pool, rule, spec, vm
 
 ROOT = Path(__file__).parents[2]
@@ -40,10 +41,35 @@ def test_the_example_plugin_installs_and_places(tmp_path):
     ]
 
 
-def test_the_built_in_types_are_published_like_any_plugin():
-    published = entry_points(group="reberth.rules")
-    for name in ("apart", "location", "together"):
-        assert published[name].load() is registry.find(name)
+def test_no_plugin_can_replace_a_built_in_type(monkeypatch):
+    usurper = EntryPoint("apart", f"{__name__}:raises", "reberth.rules")
+    monkeypatch.setattr(registry, "_entry_points", lambda: {"apart": usurper})
+    registry._load.cache_clear()
+    assert registry.find("apart") is builtin.apart
+
+
+@pytest.mark.parametrize(
+    ("faulty", "key", "code"),
+    [
+        (rule("absent", "a"), "type", "unknown-rule-type"),
+        (rule("apart", "a b", bye="rack"), "bye", "unknown-key"),
+        (rule("apart", "a b", by=1), "by", "bad-rule"),
+        (rule("location", "a"), "", "bad-rule"),
+        (rule("location", "a", hosts=[1]), "hosts", "bad-rule"),
+        (rule("location", "a", hosts=["h9"]), "hosts", "unknown-host"),
+    ],
+)
+def test_a_problem_names_its_key_and_its_code(faulty, key, code):
+    (problem,) = registry.problems(faulty, spec(2, "a b"))
+    assert (problem.key, problem.code) == (key, code)
+
+
+def test_the_wording_of_a_plugin_does_not_choose_the_code(monkeypatch):
+    problem = Problem("resources", "there is no host with a GPU for them")
+    kind = RuleType(compile=lambda *_: [], check=lambda *_: [problem])
+    monkeypatch.setattr(registry, "_load", lambda _: kind)
+    found = validate.problems(spec(2, "a", {"x": rule("gpu", "a")}))
+    assert [each.code for each in found if each.message == problem.message] == ["bad-rule"]
 
 
 def test_without_its_plugin_a_resource_is_still_recovered_but_never_moved_for_another():

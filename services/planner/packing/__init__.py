@@ -1,9 +1,5 @@
 """Can these units be placed on these hosts without moving anything: yes, no, or not known."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from reberth.services.planner.clauses import Separation
 from reberth.services.planner.effort import Budget
 from reberth.services.planner.packing.backtrack import backtrack
 from reberth.services.planner.packing.bounds import hopeless, narrowed
@@ -12,28 +8,7 @@ from reberth.services.planner.packing.greedy import first_fit
 from reberth.services.planner.packing.local import local_search
 from reberth.services.planner.packing.problem import NO, Packing, PackingProblem, Rivals
 
-if TYPE_CHECKING:
-    from reberth.services.planner.layout import Layout, Unit
-
-__all__ = ["Packing", "PackingProblem", "Rivals", "pack", "puzzle_of", "solve"]
-
-
-def pack(layout: "Layout", units: Sequence["Unit"], hosts: int, budget: Budget) -> Packing:
-    """The units are in no layout yet, and no two of them are of one together group."""
-    return solve(puzzle_of(layout, units, hosts), budget)
-
-
-def puzzle_of(layout: "Layout", units: Sequence["Unit"], hosts: int) -> PackingProblem:
-    rivals: dict[Separation, list[int]] = {}
-    for item, unit in enumerate(units):
-        for separation in unit.traits.apart:
-            rivals.setdefault(separation, []).append(item)
-    return PackingProblem(
-        [unit.need for unit in units],
-        [layout.options(unit) & hosts for unit in units],
-        layout.room,
-        [Rivals(items, each.domains) for each, items in rivals.items() if len(items) > 1],
-    )
+__all__ = ["Packing", "PackingProblem", "Rivals", "solve"]
 
 
 def solve(puzzle: PackingProblem, budget: Budget) -> Packing:

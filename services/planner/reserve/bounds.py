@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from reberth.services.planner.effort import QUICK, Budget, Effort
-from reberth.services.planner.packing import pack
+from reberth.services.planner.fit import pack
 from reberth.services.planner.reserve.failure_model import FailureModel
 from reberth.services.planner.reserve.losses import Losses, suspects
 from reberth.services.planner.reserve.margins import Margin, margins

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from reberth.events.steps import Proposal
 from reberth.services.planner import preferences
 from reberth.services.planner.effort import Budget
+from reberth.services.planner.fit import pack
 from reberth.services.planner.layout import Layout, Unit
 from reberth.services.planner.masks import bits
-from reberth.services.planner.packing import pack
 from reberth.services.planner.reserve.allowance import Allowance
 from reberth.services.planner.reserve.bounds import STEPS_PER_UNIT, bounds
 from reberth.services.planner.reserve.failure_model import FailureModel

@@ -6,9 +6,9 @@ from reberth.events.steps import Tolerance, Unplaced
 from reberth.events.support.text import unknown
 from reberth.services.planner import explain
 from reberth.services.planner.effort import Budget, Effort
+from reberth.services.planner.fit import pack
 from reberth.services.planner.layout import Layout, Unit
 from reberth.services.planner.masks import bits, mask_of
-from reberth.services.planner.packing import pack
 from reberth.services.planner.reserve.bounds import bounds
 from reberth.services.planner.reserve.failure_model import FailureModel
 from reberth.services.planner.reserve.moves_under_way import landed

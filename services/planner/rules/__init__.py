@@ -1,7 +1,7 @@
 """What a rule plugin imports: it describes itself as a `RuleType` and compiles to primitives."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -41,6 +41,7 @@ Primitive = Allow | Prefer | Together | Apart
 class Problem(Struct, frozen=True):
     key: str  # The key of the rule that is at fault, or "" for the rule as a whole.
     message: str
+    code: Literal["bad-rule", "unknown-host", "unknown-key", "unknown-rule-type"] = "bad-rule"
 
 
 class Options(Struct, frozen=True, forbid_unknown_fields=True):

@@ -39,7 +39,7 @@ def _check_location(
         yield Problem("hosts", "name at least one host")
     for host in options.hosts:
         if host not in spec.hosts:
-            yield Problem("hosts", unknown("host", host, spec.hosts).message)
+            yield Problem("hosts", unknown("host", host, spec.hosts).message, "unknown-host")
 
 
 together = RuleType(compile=lambda resources, _, __: [Together(resources)], min_resources=2)

@@ -66,29 +66,41 @@ def problems(rule: RuleSpec, spec: PoolSpec) -> list[Problem]:
     """What is wrong with a rule's type and options. Its resources are the reader's to check."""
     kind = _load(rule.type)
     if isinstance(kind, str):
-        return [Problem("type", kind)]
+        return [Problem("type", kind, "unknown-rule-type")]
     keys = option_keys(rule.type)
     if strangers := [key for key in rule.options if key not in keys]:
         lacks = f"a rule of type {rule.type} has no key"
-        return [Problem(k, f"{lacks} {printable(k[:128])}{suggestion(k, keys)}") for k in strangers]
+        return [
+            Problem(key, f"{lacks} {printable(key[:128])}{suggestion(key, keys)}", "unknown-key")
+            for key in strangers
+        ]
     try:
         options = msgspec.convert(rule.options, kind.options)
     except msgspec.ValidationError as error:
-        return [_schema_problem(str(error), keys)]
+        return [_schema_problem(rule, kind) or Problem("", _in_toml_terms(error))]
     try:
         return list(kind.check(rule.resources, options, spec)) if kind.check else []
     except Exception as error:
         return [Problem("", f"the plugin for {rule.type} failed: {error!r}")]
 
 
-def _schema_problem(error: str, keys: tuple[str, ...]) -> Problem:
-    text, _, path = error.partition(" - at `$.")
-    if lacking := next((key for key in keys if text.endswith(f"required field `{key}`")), None):
-        return Problem("", f"needs the key {lacking}")
-    key = max((key for key in keys if path.startswith(key)), key=len, default="")
+def _schema_problem(rule: RuleSpec, kind: RuleType) -> Problem | None:
+    """Try the options one at a time, to learn which of them the schema refuses."""
+    fields = {field.encode_name: field for field in msgspec.structs.fields(kind.options)}
+    for key, value in rule.options.items():
+        try:
+            msgspec.convert(value, fields[key].type)
+        except msgspec.ValidationError as error:
+            return Problem(key, _in_toml_terms(error))
+    missing = [key for key, field in fields.items() if field.required and key not in rule.options]
+    return Problem("", f"needs the key {missing[0]}") if missing else None
+
+
+def _in_toml_terms(error: msgspec.ValidationError) -> str:
+    text, _, _ = str(error).partition(" - at `$")
     for theirs, ours in (("`", ""), ("object", "table"), ("array", "list"), (" | null", "")):
         text = text.replace(theirs, ours)
-    return Problem(key, text[:1].lower() + text[1:].replace(" | ", " or "))
+    return text[:1].lower() + text[1:].replace(" | ", " or ")
 
 
 def primitives(rule: RuleSpec, spec: PoolSpec) -> list[Primitive] | None:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from reberth.services.planner.effort import Budget
+from reberth.services.planner.fit import problem_of
 from reberth.services.planner.masks import bits
-from reberth.services.planner.packing import PackingProblem, puzzle_of, solve
+from reberth.services.planner.packing import PackingProblem, solve
 from reberth.services.planner.search.greedy import wanted, with_moving_mates
 from reberth.services.planner.search.task import Task
 from reberth.services.planner.vectors import plus, total, within
@@ -20,7 +21,7 @@ def pack_goals(
 ) -> tuple[Moves, bool | None]:
     """All these goals at once, with no other move. The solver is kept for the last stage."""
     units = task.layout.units(resources)
-    bare = puzzle_of(task.layout, units, task.layout.open)
+    bare = problem_of(task.layout, units, task.layout.open)
     options = [mask & wanted(task, unit) for mask, unit in zip(bare.options, units, strict=True)]
     with budget.part(budget.steps * share) as part:
         packing = solve(PackingProblem(bare.needs, options, bare.room, bare.apart), part)

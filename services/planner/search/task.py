@@ -69,11 +69,14 @@ class Task(Struct, frozen=True, dict=True):
             return f"is still on its way to {layout.model.hosts[host]}"
         if not layout.up >> host & 1:
             return f"is on {layout.model.hosts[host]}, which {why_closed(layout.conditions[host])}"
-        if layout.spec.resources[resource].mobility == "never" and not self.allow_restart:
+        if self.needs_allow_restart(resource):
             return (
                 'cannot live-migrate; --allow-restart or migrate = "restart" moves it by a restart'
             )
         return None
+
+    def needs_allow_restart(self, resource: str) -> bool:
+        return self.layout.spec.resources[resource].mobility == "never" and not self.allow_restart
 
     def may_move(self, resource: str) -> bool:
         """Bystanders only ever live-migrate, and only where all their rules are known."""
