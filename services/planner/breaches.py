@@ -1,7 +1,6 @@
 """Who is out of line. This runs often and nearly always finds nobody, so it builds no layout."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 from reberth.services.planner.clauses import Limit
 from reberth.services.planner.hosts import condition_of
@@ -15,13 +14,14 @@ def breaches(situation: PlannerInput) -> list[str]:
     up = {name: n for name, n in model.index.items() if condition_of(situation, name).up}
     ends = situation.homes | situation.arrivals if situation.arrivals else situation.homes
     limited = (n for c in model.clauses if isinstance(c, Limit) for n in c.resources)
-    suspects = ends if situation.leases else chain(limited, model.groups.members)
+    suspects = ends if situation.leases else limited
     found = {
         name
         for name in suspects
         if (host := up.get(ends.get(name, ""))) is not None
         and name in model.traits
-        and not model.traits[name].allowed >> host & 1
+        and not model.traits[name].allowed >> host & 1  # The quick test, which nearly all pass.
+        and not model.traits_of([name]).allowed >> host & 1
     }
     found.update(_clashing(model, ends, up))
     for name, group in model.groups.members.items():

@@ -35,7 +35,7 @@ def objections(layout: Layout, unit: Unit, host: int) -> Iterator[Refusal]:
     model, condition = layout.model, layout.conditions[host]
     if closed := why_closed(condition):
         yield Refusal("host-unavailable", closed)
-    for name in unit.traits.group or unit.members:
+    for name in _with_running_mates(layout, unit):
         if leased := model.tenancy.objection(name, host):
             whose = "" if unit.members == (name,) else f" (for {name}, of its together group)"
             yield Refusal("lease", leased + whose)
@@ -53,9 +53,14 @@ def objections(layout: Layout, unit: Unit, host: int) -> Iterator[Refusal]:
         yield Refusal("no-capacity", lacks)
 
 
+def _with_running_mates(layout: Layout, unit: Unit) -> list[str]:
+    group = unit.traits.group or unit.members
+    return [name for name in group if name in unit.members or name in layout.host]
+
+
 def _rule_objections(layout: Layout, unit: Unit, host: int) -> Iterator[str]:
     model = layout.model
-    for limit in unit.traits.limits:
+    for limit in model.traits_of(_with_running_mates(layout, unit)).limits:
         if not limit.hosts >> host & 1:
             yield f"is not allowed by rule {limit.rule}"
     if not layout.anchor(unit) >> host & 1:

@@ -79,7 +79,7 @@ class Layout:
     def unit(self, members: Iterable[str]) -> Unit:
         names = tuple(members)
         model = self.model
-        traits = model.traits[names[0]]
+        traits = model.traits_of(names)
         allowed = traits.allowed
         for name in names:
             allowed &= self._runs[self.spec.resources[name].driver]
@@ -99,11 +99,16 @@ class Layout:
         """The hosts that may take the unit as things stand, capacity aside."""
         hosts = unit.allowed & self.open
         if unit.traits.group:
-            hosts &= self.anchor(unit)
+            hosts &= self.anchor(unit) & self.allowed_to_mates(unit)
         for separation in unit.traits.apart:
             for _, host in self.partners(unit, separation):
                 hosts &= ~separation.domains[host]
         return hosts
+
+    def allowed_to_mates(self, unit: Unit) -> int:
+        """The hosts that rules and leases allow to the members of its group that have a host."""
+        mates = [name for name in unit.traits.group if name in self.host]
+        return self.model.traits_of(mates).allowed if mates else self.model.everywhere
 
     def anchor(self, unit: Unit) -> int:
         """Where the rest of the unit's group is; where it is going, if it is on the move."""

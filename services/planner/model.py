@@ -1,7 +1,7 @@
 """A pool's rules and leases, compiled once. Everything else in the planner works on this."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -26,7 +26,7 @@ Leases = Mapping[str, tuple[str, ...]]
 
 
 class Traits(Struct, frozen=True, eq=False, gc=False):
-    """What rules and leases ask of a resource. A together group shares one."""
+    """What rules and leases ask of a resource, or of some members of one together group."""
 
     allowed: int
     likes: tuple[tuple[int, int], ...] = ()  # Hosts, and the score that each of them gains.
@@ -35,9 +35,25 @@ class Traits(Struct, frozen=True, eq=False, gc=False):
     apart: tuple[Separation, ...] = ()
     spread: tuple[Separation, ...] = ()  # Soft `apart`.
     near: tuple[Colocation, ...] = ()  # Soft `together`.
+    # Preferences that leave a group's stopped members able to join it later: the hosts that all
+    # members may use, if those are fewer, and strict `apart` rules widened to whole groups.
+    group_allowed: int = 0
+    group_apart: tuple[Separation, ...] = ()
+
+    @property
+    def has_preferences(self) -> bool:
+        return bool(
+            self.likes or self.spread or self.near or self.group_allowed or self.group_apart
+        )
 
 
 class Model(HostIndex):
+    """The rules in force and each resource's size. It knows nothing of what runs where.
+
+    `traits` gives each member of a together group the traits of the whole group. A member that
+    does not run binds nobody, so ask `traits_of` for what must hold for some of them.
+    """
+
     def __init__(self, spec: PoolSpec, leases: Leases) -> None:
         super().__init__(spec)
         self.tenancy = Tenancy(self, leases)
@@ -51,15 +67,44 @@ class Model(HostIndex):
 
         clauses = [c for rule in compiled if rule not in self.set_aside for c in compiled[rule]]
         self.groups = Groups(c for c in clauses if c.strict and isinstance(c, Colocation))
-        self.clauses = [self._widened(c) if isinstance(c, Separation) else c for c in clauses]
+        self.clauses = [
+            self._widened(c) if isinstance(c, Separation) and not c.strict else c for c in clauses
+        ]
         self.apart = [c for c in self.clauses if c.strict and isinstance(c, Separation)]
         self.traits = self._gather_traits()
+        self._partial_traits: dict[frozenset[str], Traits] = {}
         self.failback = sorted(name for name, each in spec.resources.items() if each.failback)
 
         extras = sorted({name for each in spec.resources.values() for name in each.needs})
         self.dimensions = ("memory", "cpus", *extras)
         self.zero: Vector = (0,) * len(self.dimensions)
         self.need = self._measure(extras)
+
+    def traits_of(self, members: Sequence[str]) -> Traits:
+        """The strict rules and leases of just these members of a group, and all its preferences."""
+        whole = self.traits[members[0]]
+        if len(members) >= len(whole.group):
+            return whole
+        names = frozenset(members)
+        if names not in self._partial_traits:
+            limits = tuple(each for each in whole.limits if not names.isdisjoint(each.resources))
+            allowed = self.everywhere
+            for name in names:
+                allowed &= self.tenancy.access(self.spec.resources[name]).allowed
+            for limit in limits:
+                allowed &= limit.hosts
+            self._partial_traits[names] = replace(
+                whole,
+                allowed=allowed,
+                limits=limits,
+                apart=tuple(each for each in whole.apart if not names.isdisjoint(each.resources)),
+                group_allowed=whole.allowed if whole.allowed != allowed else 0,
+            )
+        return self._partial_traits[names]
+
+    def present(self, resource: str, placed: Container[str]) -> list[str]:
+        """The resource, and the members of its group that are among `placed`."""
+        return [name for name in self.groups.of(resource) if name == resource or name in placed]
 
     def _compile_rules(self) -> dict[str, list[Clause]]:
         compiled = {}
@@ -79,7 +124,7 @@ class Model(HostIndex):
         return compiled
 
     def _widened(self, clause: Separation) -> Separation:
-        """A group inherits its members' separations."""
+        """The same clause over its resources and the rest of their groups."""
         if self.groups.members.keys().isdisjoint(clause.resources):
             return clause
         mates = (mate for resource in clause.resources for mate in self.groups.of(resource))
@@ -103,9 +148,10 @@ class Model(HostIndex):
                 its = ruled.setdefault(leader.get(name, name), [])
                 if not its or its[-1] is not clause:
                     its.append(clause)
+        widened = {c: wide for c in self.apart if (wide := self._widened(c)) is not c}
         for name, clauses in ruled.items():
             group = self.groups.of(name)
-            merged = _merged(group, [traits[member] for member in group], clauses)
+            merged = _merged(group, [traits[member] for member in group], clauses, widened)
             for member in group:
                 traits[member] = merged
         return traits
@@ -122,7 +168,12 @@ class Model(HostIndex):
         return need
 
 
-def _merged(group: tuple[str, ...], leased: list[Traits], clauses: Iterable[Clause]) -> Traits:
+def _merged(
+    group: tuple[str, ...],
+    leased: list[Traits],
+    clauses: Iterable[Clause],
+    widened: Mapping[Separation, Separation],
+) -> Traits:
     allowed = -1
     likes: list[tuple[int, int]] = []
     for each in leased:
@@ -143,8 +194,17 @@ def _merged(group: tuple[str, ...], leased: list[Traits], clauses: Iterable[Clau
         elif isinstance(clause, Colocation) and not clause.strict:
             near.append(clause)
     mates = group if len(group) > 1 else ()
+    group_apart = tuple([widened[each] for each in apart if each in widened]) if widened else ()
     return Traits(
-        allowed, tuple(likes), mates, tuple(limits), tuple(apart), tuple(spread), tuple(near)
+        allowed,
+        tuple(likes),
+        mates,
+        tuple(limits),
+        tuple(apart),
+        tuple(spread),
+        tuple(near),
+        0,
+        group_apart,
     )
 
 

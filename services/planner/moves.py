@@ -103,7 +103,8 @@ def repair(situation: PlannerInput, effort: Effort) -> Proposal:
     if not broken and not homesick:
         return Proposal()
     layout = Layout(situation)
-    goals = {name: layout.model.traits[name].allowed for name in broken}
+    model = layout.model
+    goals = {name: model.traits_of(model.present(name, layout.host)).allowed for name in broken}
     task = Task(layout, goals, mend=True, make_room=situation.spec.settings.make_room)
     draft, proven = search(task, Budget(effort))
     homesick.sort(key=task.rank)
@@ -124,7 +125,8 @@ def _failback_due(situation: PlannerInput) -> list[str]:
     open_hosts = model.mask(h for h, state in situation.hosts.items() if not why_closed(state))
     found = []
     for name in placed:
-        traits, here = model.traits[name], 1 << model.index[situation.homes[name]]
+        traits = model.traits_of(model.present(name, situation.homes))
+        here = 1 << model.index[situation.homes[name]]
         if not preferences.tiers(traits.likes, traits.allowed & open_hosts | here)[0] & here:
             found.append(name)
     return found

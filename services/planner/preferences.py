@@ -7,15 +7,20 @@ from reberth.services.planner.layout import Layout, Unit
 
 Gain = tuple[int, int]  # Hosts, and what each of them scores.
 
+_GROUP_SCORE = WISH << 20  # Leaving a stopped member able to start outweighs any soft rules.
+
 
 def gains(layout: Layout, unit: Unit) -> Iterator[Gain]:
     traits = unit.traits
     yield from traits.likes
     own = traits.group or unit.members
-    for separation in traits.spread:
-        for name in separation.resources:
-            if name in layout.host and name not in own:
-                yield separation.domains[layout.host[name]], -WISH
+    if traits.group_allowed:
+        yield traits.group_allowed, _GROUP_SCORE
+    for separations, cost in ((traits.spread, WISH), (traits.group_apart, _GROUP_SCORE)):
+        for separation in separations:
+            for name in separation.resources:
+                if name in layout.host and name not in own:
+                    yield separation.domains[layout.host[name]], -cost
     for bond in traits.near:
         for name in bond.resources:
             if name in layout.host and name not in own:

@@ -64,7 +64,8 @@ class _Schedule:
 
     def _for_partners(self, resource: str, to: int) -> Iterator[int]:
         traits = self.model.traits[resource]
-        for separation in traits.apart if self.left else ():
+        # A whole group waits for one member's partner, or a move that fails would split it.
+        for separation in (*traits.apart, *traits.group_apart) if self.left else ():
             for name in separation.resources:
                 gone = name in self.left and name not in traits.group
                 if gone and separation.domains[to] >> self.layout.host[name] & 1:

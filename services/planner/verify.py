@@ -3,6 +3,8 @@
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from reberth.events.steps import Refusal, Step
 from reberth.events.support.text import listing
 from reberth.services.planner.explain import shortage
@@ -35,7 +37,21 @@ def recheck(
     own = {step.resource: step.to for step in steps if step.to}
     now = _Pool(situation, steps, situation.homes, {**(under_way or {}), **own})
     in_the_end = _Pool(situation, steps, situation.homes | situation.arrivals | own, {})
-    found = ((n, now.objection(s) or in_the_end.objection(s)) for n, s in enumerate(steps))
+
+    def objection(step: Step) -> Refusal | None:
+        # If a mate can no longer follow, taking this step would only split their group.
+        following = (
+            replace(step, resource=mate)
+            for mate in now.model.groups.of(step.resource)
+            if step.source
+            and situation.homes.get(mate) == step.source
+            and mate not in (under_way or {})
+            and in_the_end.homes[mate] == step.to
+        )
+        theirs = (why for why in map(in_the_end.objection, following) if why and why.code == "rule")
+        return now.objection(step) or in_the_end.objection(step) or next(theirs, None)
+
+    found = enumerate(map(objection, steps))
     return {number: refusal for number, refusal in found if refusal}
 
 
@@ -104,17 +120,22 @@ class _Pool:
 
     def _objections(self, name: str, to: str) -> Iterable[tuple[str, str]]:
         model, situation = self.model, self.situation
-        host, traits, condition = model.index[to], model.traits[name], condition_of(situation, to)
+        host, traits, condition = (
+            model.index[to],
+            model.traits_of([name]),
+            condition_of(situation, to),
+        )
         if closed := why_closed(condition):
             yield "host-unavailable", closed
         if not runs(condition, driver := situation.spec.resources[name].driver):
             yield "no-driver", f"has no working {driver} driver"
         if to in situation.barred.get(name, ()):
             yield "banned", f"is ruled out for it: {situation.barred[name][to]}"
-        for member in (name, *traits.group):
+        present = [name, *(mate for mate in traits.group if mate != name and self._ends(mate))]
+        for member in present:
             if leased := model.tenancy.objection(member, host):
                 yield "lease", leased
-        for limit in traits.limits:
+        for limit in model.traits_of(present).limits:
             if not limit.hosts >> host & 1:
                 yield "rule", f"is not allowed by rule {limit.rule}"
         for separation in traits.apart:

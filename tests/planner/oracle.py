@@ -1,6 +1,6 @@
 """The rules as the manual states them, judged by brute force with none of the planner."""
 
-from itertools import combinations, product
+from itertools import permutations, product
 from random import Random
 
 from msgspec.structs import replace
@@ -40,26 +40,24 @@ class Law:
                 merged = frozenset().union(*(self.group[name] for name in rule.resources))
                 self.group.update(dict.fromkeys(merged, merged))
         self.hosts = {
-            name: {h for h in spec.hosts if all(lease_allows(spec, m, h) for m in self.group[name])}
-            for name in spec.resources
+            name: {h for h in spec.hosts if lease_allows(spec, name, h)} for name in spec.resources
         }
         self.rivals = {name: set() for name in spec.resources}
         for rule in rules:
             if rule.type == "location":
-                for name in frozenset().union(*(self.group[name] for name in rule.resources)):
+                for name in rule.resources:
                     self.hosts[name] &= set(rule.options["hosts"])
             if rule.type == "apart":
-                for one, other in combinations(rule.resources, 2):
-                    for a, b in product(self.group[one], self.group[other]):
-                        self.rivals[a].add((b, rule.options.get("by")))
-                        self.rivals[b].add((a, rule.options.get("by")))
+                for one, other in permutations(rule.resources, 2):
+                    self.rivals[one].add((other, rule.options.get("by")))
 
     def near(self, one, other, by):
         labels = [self.spec.hosts[host].labels.get(by, host) for host in (one, other)]
         return labels[0] == labels[1]
 
     def clear(self, homes, name, host):
-        return host in self.hosts[name] and not any(
+        present = [mate for mate in self.group[name] if mate == name or mate in homes]
+        return all(host in self.hosts[mate] for mate in present) and not any(
             other in homes and self.near(host, homes[other], by) for other, by in self.rivals[name]
         )
 
@@ -189,8 +187,11 @@ def random_spec(seed, rules=3, leased=0.25):
     )
 
 
-def random_situation(seed, lawful=True, **shape):
-    """A pool whose rules can hold, with as much running as chance allows."""
+def random_situation(seed, lawful=True, stopped=0.0, **shape):
+    """A pool whose rules can hold, with as much running as chance allows.
+
+    `stopped` is the share of the members of together groups that are left stopped anyway.
+    """
     random, spec = Random(-seed), random_spec(seed, **shape)
     while not Law(spec, spec.rules).can_hold():
         spec = replace(spec, rules=dict(list(spec.rules.items())[:-1]))
@@ -199,7 +200,7 @@ def random_situation(seed, lawful=True, **shape):
         hosts = [host for host in spec.hosts if law.has_room(homes, name, host)]
         if lawful:
             hosts = [host for host in hosts if law.in_line(homes | {name: host}, name)]
-        if hosts:
+        if hosts and not (stopped and len(law.group[name]) > 1 and random.random() < stopped):
             homes[name] = random.choice(hosts)
     up = dict.fromkeys(spec.hosts, HostCondition())
     pinned = {name: "is blocked" for name in homes if random.random() < 0.04}

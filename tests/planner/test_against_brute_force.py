@@ -94,8 +94,8 @@ def compare(seed, law, situation, planner, movers, open_hosts, left):
         assert not proposal.proven or law.cost(homes, outcome, left(outcome)) == best, seed
 
 
-def check_failure(seed):
-    law, before = random_situation(seed)
+def check_failure(seed, **shape):
+    law, before = random_situation(seed, **shape)
     failed = Random(seed).choice(sorted(before.homes.values()))
     resources = before.spec.resources
     lost = [n for n, host in before.homes.items() if host == failed and resources[n].ha != "none"]
@@ -111,8 +111,8 @@ def check_failure(seed):
     )
 
 
-def check_start(seed):
-    law, running = random_situation(seed)
+def check_start(seed, **shape):
+    law, running = random_situation(seed, **shape)
     situation = replace(running, homes=dict(list(running.homes.items())[: 2 + seed % 3]))
     wanted = [name for name in situation.spec.resources if name not in situation.homes]
     compare(
@@ -126,8 +126,8 @@ def check_start(seed):
     )
 
 
-def check_drain(seed):
-    law, situation = random_situation(seed)
+def check_drain(seed, **shape):
+    law, situation = random_situation(seed, **shape)
     drained = set(Random(seed).choices(sorted(situation.homes.values()), k=1 + (seed % 4 == 0)))
     leavers = [name for name, host in situation.homes.items() if host in drained]
     compare(
@@ -141,9 +141,11 @@ def check_drain(seed):
     )
 
 
-def check_repair(seed):
-    law, situation = random_situation(seed, lawful=False)
-    broken = [name for name in situation.homes if not law.in_line(situation.homes, name)]
+def check_repair(seed, **shape):
+    law, situation = random_situation(seed, lawful=False, **shape)
+    homes = situation.homes
+    at_fault = {name for name in homes if not law.in_line(homes, name)}
+    broken = [name for name in homes if law.group[name] & at_fault]
     compare(
         seed,
         law,
@@ -160,6 +162,18 @@ def check_repair(seed):
 def test_nothing_is_left_that_could_be_placed_and_no_migration_is_needless(case, seeds):
     for seed in seeds:
         case(seed)
+
+
+@pytest.mark.parametrize("case", [check_failure, check_start, check_drain, check_repair])
+def test_the_same_holds_when_members_of_groups_are_stopped(case):
+    tried = 0
+    for seed in range(SEEDS):
+        law, situation = random_situation(seed, rules=6, stopped=0.35)
+        running = situation.homes.keys()
+        if any(law.group[name] - running for name in running):
+            case(seed, rules=6, stopped=0.35)
+            tried += 1
+    assert tried > SEEDS / 10
 
 
 def test_no_path_crosses_a_lease_in_either_direction():

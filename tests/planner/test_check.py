@@ -8,7 +8,7 @@ from reberth.services.planner import conflicts
 from reberth.services.planner.check import canonical, check, set_aside
 from reberth.services.planner.effort import QUICK
 from reberth.services.planner.model import model_of
-from reberth.services.planner.rules import Problem, registry
+from reberth.services.planner.rules import registry
 from tests.planner.pools import pool, racks, rule, spec, vm
 
 RING = {a: rule("apart", f"{a} {b}") for a, b in zip("abcde", "bcdea", strict=True)}
@@ -188,7 +188,8 @@ def test_canonical_form_merges_only_strict_groups_and_inherits_rules():
     ],
 )
 def test_a_bad_option_is_named(given, key, message):
-    assert registry.problems(given, spec(1, "a")) == [Problem(key, message)]
+    (problem,) = registry.problems(given, spec(1, "a"))
+    assert (problem.key, problem.message) == (key, message)
 
 
 def test_a_spec_is_compiled_once_for_each_set_of_leases():

@@ -100,12 +100,6 @@ def test_repair_moves_the_one_that_settles_every_clash():
     assert repair(replace(situation, arrivals={"hub": "h2"}), QUICK) == Proposal()
 
 
-def test_a_limit_on_a_stopped_mate_is_repaired_too():
-    rules = {"x": rule("together", "a b"), "y": rule("location", "b", hosts=["h2"])}
-    situation = pool(2, {"a": vm(1, "h1"), "b": vm(state="stopped")}, rules)
-    assert ends(repair(situation, QUICK)) == {"a": "h2"}
-
-
 def test_what_cannot_be_repaired_stays_and_says_why():
     rules = {"pin": rule("location", "a", hosts=["h2"])}
     (left,) = repair(pool(2, {"a": vm(8, "h1"), "b": vm(30, "h2")}, rules), FULL).unplaced

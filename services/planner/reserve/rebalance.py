@@ -125,7 +125,7 @@ class _Balance:
                     self._first_safe(self._better_liked(unit), guard)
 
     def _gain(self, unit: Unit) -> int:
-        if not (unit.traits.likes or unit.traits.spread or unit.traits.near):
+        if not unit.traits.has_preferences:
             return 0
         gains, here = list(preferences.gains(self._layout, unit)), self._home(unit)
         best = max((preferences.worth(gains, host) for host in self._targets(unit)), default=None)

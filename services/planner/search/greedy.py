@@ -6,7 +6,7 @@ from reberth.services.planner.effort import Budget
 from reberth.services.planner.layout import Unit
 from reberth.services.planner.masks import mask_of
 from reberth.services.planner.search.draft import Draft
-from reberth.services.planner.search.room import make_room
+from reberth.services.planner.search.room import make_room, move_group
 from reberth.services.planner.search.task import Task
 
 
@@ -74,6 +74,8 @@ def _settle(draft: Draft, unit: Unit, budget: Budget | None) -> bool:
         host = draft.best_host(unit, hosts & ~own)
     if host is None and budget and task.make_room:
         host = make_room(draft, unit, hosts & ~own, budget)
+        if host is None:
+            host = move_group(draft, unit, hosts)
     if host is not None:
         draft.send(sorted(unit.members, key=task.turn.__getitem__), host)
     return host is not None

@@ -14,14 +14,19 @@ def reach(task: Task, resource: str) -> int:
     """The hosts that a resource could go to if all who may move were out of its way."""
     layout = task.layout
     unit = layout.unit([resource])
-    hosts = unit.allowed & layout.open & task.goals.get(resource, -1)
+    hosts = (
+        unit.allowed & layout.allowed_to_mates(unit) & layout.open & task.goals.get(resource, -1)
+    )
     fixed = [n for n in unit.traits.group if n in layout.host and not task.may_move(n)]
     if fixed:
         hosts &= mask_of(layout.host[name] for name in unit.traits.group if name in layout.host)
-    for separation in unit.traits.apart:
-        for partner, host in layout.partners(unit, separation):
-            if not task.may_move(partner):
-                hosts &= ~separation.domains[host]
+    for name in layout.model.present(resource, layout.host):
+        # A mate has to come along, unless it is there already.
+        there = 0 if name == resource else 1 << layout.host[name]
+        for separation in layout.model.traits_of([name]).apart:
+            for partner, host in layout.partners(unit, separation):
+                if not task.may_move(partner):
+                    hosts &= ~separation.domains[host] | there
     return hosts & ~(1 << layout.host[resource]) if resource in layout.host else hosts
 
 

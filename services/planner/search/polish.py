@@ -22,8 +22,8 @@ def polish(draft: Draft) -> Draft:
 
 def grant_wishes(draft: Draft) -> Draft:
     """Let a goal with an unmet wish choose again, ahead of one that may have been in its way."""
-    traits = draft.layout.model.traits
-    if any(traits[n].likes or traits[n].spread or traits[n].near for n in draft.moves):
+    traits_of = draft.layout.model.traits_of
+    if any(traits_of([name]).has_preferences for name in draft.moves):
         units = _free_units(draft)
         pairs = (
             (unit, other)

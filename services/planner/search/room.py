@@ -1,8 +1,10 @@
 """Makes room for a unit by live-migrating a few bystanders straight to other hosts."""
 
+from collections.abc import Iterable
+
 from reberth.services.planner.effort import Budget
 from reberth.services.planner.layout import Unit
-from reberth.services.planner.masks import bits
+from reberth.services.planner.masks import bits, mask_of
 from reberth.services.planner.search.draft import Draft
 from reberth.services.planner.vectors import Vector, clamped, minus
 
@@ -12,7 +14,7 @@ _HOSTS_TRIED = 24
 def make_room(draft: Draft, unit: Unit, hosts: int, budget: Budget) -> int | None:
     """Clears the host that takes the fewest migrations, and returns it."""
     layout = draft.layout
-    hosts &= unit.allowed & layout.open & layout.anchor(unit)
+    hosts &= unit.allowed & layout.open & layout.anchor(unit) & layout.allowed_to_mates(unit)
     if not budget.spend(3 * hosts.bit_count()):
         return None
     nearest = sorted(bits(hosts), key=lambda host: _share(_lack(draft, unit, host), unit.need))
@@ -31,6 +33,28 @@ def make_room(draft: Draft, unit: Unit, hosts: int, budget: Budget) -> int | Non
     for name, to in best[1]:
         draft.send([name], to)
     return best[0]
+
+
+def move_group(draft: Draft, unit: Unit, hosts: int) -> int | None:
+    """Move the running members of the unit's group to a host where it can start, and return it."""
+    layout = draft.layout
+    mates = [name for name in unit.traits.group if name in layout.host]
+    if (
+        not mates
+        or any(name in layout.host for name in unit.members)
+        or not _are_bystanders(draft, mates)
+    ):
+        return None
+    elsewhere = hosts & ~mask_of(layout.host[name] for name in mates)
+    host = draft.best_host(layout.unit([*mates, *unit.members]), elsewhere)
+    if host is not None:
+        draft.send(mates, host)
+    return host
+
+
+def _are_bystanders(draft: Draft, resources: Iterable[str]) -> bool:
+    task = draft.task
+    return all(n not in draft.moves and n not in task.goals and task.may_move(n) for n in resources)
 
 
 def _lack(draft: Draft, unit: Unit, host: int) -> Vector:
@@ -70,9 +94,8 @@ def _with_mates(draft: Draft, resource: str) -> Unit:
 
 
 def _evict(draft: Draft, unit: Unit, off: int, budget: Budget) -> bool:
-    task = draft.task
     budget.spend(40)
-    if any(n in draft.moves or n in task.goals or not task.may_move(n) for n in unit.members):
+    if not _are_bystanders(draft, unit.members):
         return False
     host = draft.best_host(unit, ~off)
     if host is not None:

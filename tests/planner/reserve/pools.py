@@ -106,10 +106,11 @@ def allowed(spec, homes, name, host):
         if limit is not None and sum(getattr(each, dimension) for each in guests) > limit:
             return False
     group = group_of(spec, name)
+    present = {mate for mate in group if mate == name or mate in homes}
     return (
         all(homes.get(mate, host) == host for mate in group)
-        and all(_leased(spec, mate, host) for mate in group)
-        and all(_obeys(spec, rule, homes, group, host) for rule in spec.rules.values())
+        and all(_leased(spec, mate, host) for mate in present)
+        and all(_obeys(spec, rule, homes, present, host) for rule in spec.rules.values())
     )
 
 
@@ -130,7 +131,7 @@ def _obeys(spec, rule, homes, group, host):
     def place(at):
         return spec.hosts[at].labels["rack"] if rule.options else at
 
-    rivals = {mate for each in rule.resources for mate in group_of(spec, each)} - group
+    rivals = set(rule.resources) - group
     return all(place(homes[rival]) != place(host) for rival in rivals if rival in homes)
 
 
