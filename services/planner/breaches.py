@@ -1,4 +1,7 @@
-"""Who is out of line. This runs often and nearly always finds nobody, so it builds no layout."""
+"""Find running resources that break a strict rule or a lease.
+
+This runs often and nearly always finds none, so it builds no layout.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Whether a pool's rules can all hold, and what they come to."""
+"""Check that a pool's rules can all hold, and list the rules in force for `reberth check`."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -18,7 +18,7 @@ _ALL = 1_000_000  # `--explain` is the place where no list is cut short.
 
 
 class Verdict(Struct, frozen=True):
-    """In the shape that `reberth check --json` prints."""
+    """The result of a check, in the shape that `reberth check --json` prints."""
 
     conflicts: tuple[Conflict, ...]
     rules: dict[str, RuleState]
@@ -105,7 +105,7 @@ def _group_lines(
     if traits.limits:
         hosts = listing(model.names(traits.allowed), _ALL) or "no host"
         yield line(f"only on {hosts}", (limit.rule for limit in traits.limits))
-    tiers = preferences.tiers(traits.likes, traits.allowed)
+    tiers = preferences.tiers(traits.host_scores, traits.allowed)
     if len(tiers) > 1 and any(isinstance(clause, Preference) for clause in clauses):
         order = ", then ".join(listing(model.names(tier), _ALL) for tier in tiers[:-1])
         yield line(f"prefers {order}", (c.rule for c in clauses if isinstance(c, Preference)))

@@ -1,4 +1,4 @@
-"""Primitives bound to one pool: hosts are masks, and each clause remembers its rule."""
+"""The compiled form of rules: clauses that hold hosts as bit masks and name their rule."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,35 +8,43 @@ from reberth.events.spec import PoolSpec
 from reberth.services.planner.masks import bits
 from reberth.services.planner.rules import Allow, Apart, Prefer, Primitive, Together
 
-WISH = 1 << 40  # One soft rule kept outweighs any sum of priorities.
+SOFT_RULE_SCORE = 1 << 40  # One soft rule kept outweighs any sum of priorities.
 
 
 class Clause(Struct, frozen=True, eq=False, gc=False):
+    """One demand that a rule makes of some resources."""
+
     rule: str
     resources: tuple[str, ...]
     strict: bool
 
 
 class Limit(Clause, frozen=True):
+    """The resources may run only on these hosts."""
+
     hosts: int
 
 
 class Preference(Clause, frozen=True):
+    """For these resources, each of these hosts gains `score`."""
+
     hosts: int
     score: int
 
     @property
     def phrase(self) -> str:
-        if self.score == WISH:
+        if self.score == SOFT_RULE_SCORE:
             return f"is preferred by rule {self.rule}"
         return f"has priority {self.score} in rule {self.rule}"
 
 
 class Colocation(Clause, frozen=True):
-    pass
+    """Those of the resources that run share a host."""
 
 
 class Separation(Clause, frozen=True):
+    """No two of the resources share a host or, with `by`, a value of that label."""
+
     by: str | None
     domains: tuple[int, ...]  # For each host, the hosts that count as the same place.
 
@@ -83,7 +91,7 @@ class HostIndex:
             case Allow(hosts=hosts) if strict:
                 yield Limit(rule, resources, True, self.mask(hosts))
             case Allow(hosts=hosts):
-                yield Preference(rule, resources, False, self.mask(hosts), WISH)
+                yield Preference(rule, resources, False, self.mask(hosts), SOFT_RULE_SCORE)
             case Prefer(priorities=priorities):
                 for score in sorted(set(priorities.values()) - {0}):
                     alike = self.mask(host for host in priorities if priorities[host] == score)
@@ -93,11 +101,11 @@ class HostIndex:
 class Groups:
     """Resources merged by together rules, and the rules that merged them."""
 
-    def __init__(self, bonds: Iterable[Colocation]) -> None:
+    def __init__(self, colocations: Iterable[Colocation]) -> None:
         touching: dict[str, list[Colocation]] = {}
-        for bond in bonds:
-            for resource in bond.resources:
-                touching.setdefault(resource, []).append(bond)
+        for colocation in colocations:
+            for resource in colocation.resources:
+                touching.setdefault(resource, []).append(colocation)
         self.members: dict[str, tuple[str, ...]] = {}
         self._reached_by: dict[str, tuple[str, str]] = {}
         for root in touching:
@@ -108,12 +116,12 @@ class Groups:
     def _reach(self, root: str, touching: dict[str, list[Colocation]]) -> list[str]:
         found, crossed = [root], set()
         for resource in found:
-            for bond in touching[resource]:
-                if bond not in crossed:
-                    crossed.add(bond)
-                    for other in bond.resources:
+            for colocation in touching[resource]:
+                if colocation not in crossed:
+                    crossed.add(colocation)
+                    for other in colocation.resources:
                         if other != root and other not in self._reached_by:
-                            self._reached_by[other] = (bond.rule, resource)
+                            self._reached_by[other] = (colocation.rule, resource)
                             found.append(other)
         return found
 

@@ -1,8 +1,8 @@
-"""Finds minimal sets of strict rules that cannot all hold, capacity aside.
+"""Find minimal sets of strict rules that cannot all hold, capacity aside.
 
-One pass over the rules names suspects: small sets of rules that surely contain a conflict. Each
-is then shrunk by dropping one rule at a time. Leases are the ground that rules stand on, so
-they explain a conflict but are never dropped.
+One pass over the rules finds suspects: small sets of rules that surely contain a conflict. Each
+is then shrunk by dropping one rule at a time. A lease may help to explain a conflict, but is
+never dropped.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -39,40 +39,46 @@ class Conflict(Struct, frozen=True):
 
 
 class _Suspect(Struct, frozen=True):
+    """Rules that cannot all hold, though fewer of them may be enough to conflict."""
+
     rules: list[str]
     resources: Sequence[str]
     trouble: str  # The rest of a sentence about the resources.
 
 
 def find_conflicts(
-    roster: HostIndex, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]
+    host_index: HostIndex, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]
 ) -> tuple[list[Conflict], bool]:
     """The conflicts, and whether that is proven. The rules in none of them can all hold."""
-    judge = _Judge(roster, tenancy, compiled)
-    standing = list(compiled) if roster.hosts else []
+    finder = _ConflictFinder(host_index, tenancy, compiled)
+    standing = list(compiled) if host_index.hosts else []
     conflicts: dict[tuple[str, ...], Conflict] = {}
-    fallen: set[str] = set()
-    while suspects := list(_Pass(judge, standing).suspects()):
+    set_aside: set[str] = set()
+    while suspects := list(_Pass(finder, standing).suspects()):
         for suspect in suspects:
             # Conflicts that share a rule are worth reading, but not by the thousand.
-            if len(conflicts) < _OVERLAPPING or fallen.isdisjoint(suspect.rules):
-                conflict = judge.describe(judge.shrink(suspect))
+            if len(conflicts) < _OVERLAPPING or set_aside.isdisjoint(suspect.rules):
+                conflict = finder.describe(finder.shrink(suspect))
                 conflicts.setdefault(conflict.rules, conflict)
-                fallen.update(conflict.rules)
-        standing = [rule for rule in standing if rule not in fallen]
-    return [conflicts[rules] for rules in sorted(conflicts)], judge.proven
+                set_aside.update(conflict.rules)
+        standing = [rule for rule in standing if rule not in set_aside]
+    return [conflicts[rules] for rules in sorted(conflicts)], finder.proven
 
 
-class _Judge:
-    def __init__(self, roster: HostIndex, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]):
-        self.roster, self.tenancy, self.compiled = roster, tenancy, compiled
+class _ConflictFinder:
+    """Shrinks suspects to minimal conflicts within one budget, and describes them."""
+
+    def __init__(
+        self, host_index: HostIndex, tenancy: Tenancy, compiled: Mapping[str, list[Clause]]
+    ):
+        self.host_index, self.tenancy, self.compiled = host_index, tenancy, compiled
         self.budget = Budget(EFFORT)
         self.proven = True
 
-    def ground(self, resource: str) -> int:
+    def lease_allows(self, resource: str) -> int:
         """A resource that the leases alone leave no host is no fault of any rule."""
-        allowed = self.tenancy.access(self.roster.spec.resources[resource]).allowed
-        return allowed or self.roster.everywhere
+        allowed = self.tenancy.access(self.host_index.spec.resources[resource]).allowed
+        return allowed or self.host_index.everywhere
 
     def shrink(self, suspect: _Suspect) -> _Suspect:
         """Drop more rules at a time while that works, and one at a time when it does not."""
@@ -105,7 +111,7 @@ class _Judge:
     def demand(self, clause: Clause) -> str:
         names = listing(clause.resources)
         if isinstance(clause, Limit):
-            hosts = listing(self.roster.names(clause.hosts)) or "hosts that are not in the pool"
+            hosts = listing(self.host_index.names(clause.hosts)) or "hosts that are not in the pool"
             return f"allows {names} only on {hosts}"
         if isinstance(clause, Separation):
             return f"keeps {names} apart" + (f" by {clause.by}" if clause.by else "")
@@ -114,33 +120,35 @@ class _Judge:
     def _lease_facts(self, resources: list[str]) -> Iterator[str]:
         alike: dict[int, list[str]] = {}
         for name in resources:
-            alike.setdefault(self.ground(name), []).append(name)
+            alike.setdefault(self.lease_allows(name), []).append(name)
         for hosts, names in alike.items():
-            if hosts != self.roster.everywhere:
-                own = self.tenancy.access(self.roster.spec.resources[names[0]]).leases
-                others = (self.tenancy.holder.get(h) for h in bits(self.roster.everywhere & ~hosts))
+            if hosts != self.host_index.everywhere:
+                own = self.tenancy.access(self.host_index.spec.resources[names[0]]).leases
+                others = (
+                    self.tenancy.holder.get(h) for h in bits(self.host_index.everywhere & ~hosts)
+                )
                 leases = listing(own or sorted(set(filter(None, others))))
-                where = listing(self.roster.names(hosts))
+                where = listing(self.host_index.names(hosts))
                 yield f"lease {leases} leaves {listing(names)} only {where}"
 
 
 class _Pass:
-    """One look at some rules. A group goes by the name of its first member."""
+    """One search of some rules for suspects. A group goes by the name of its first member."""
 
-    def __init__(self, judge: _Judge, rules: Iterable[str]) -> None:
-        self.judge = judge
-        self.clauses = [c for rule in rules for c in judge.compiled[rule] if c.strict]
+    def __init__(self, finder: _ConflictFinder, rules: Iterable[str]) -> None:
+        self.finder = finder
+        self.clauses = [c for rule in rules for c in finder.compiled[rule] if c.strict]
         self.groups = Groups(c for c in self.clauses if isinstance(c, Colocation))
         named = dict.fromkeys(name for clause in self.clauses for name in clause.resources)
         self.leader = {name: self.groups.of(name)[0] for name in named}
-        self.options = dict.fromkeys(self.leader.values(), judge.roster.everywhere)
+        self.options = dict.fromkeys(self.leader.values(), finder.host_index.everywhere)
         # What narrowed a group's options: the member, and the rule unless it was a lease.
         self.narrowers: dict[str, list[tuple[str, str | None]]] = {}
         self.separations = [c for c in self.clauses if isinstance(c, Separation)]
 
     def suspects(self) -> Iterator[_Suspect]:
-        """The kinds of trouble from cheap to dear; each assumes that there is none before it."""
-        for kind in (self._without_hosts, self._torn, self._too_crowded):
+        """The cheapest test comes first; each assumes that those before it found nothing."""
+        for kind in (self._without_hosts, self._together_and_apart, self._too_crowded):
             found = False
             for suspect in kind():
                 found = True
@@ -150,8 +158,8 @@ class _Pass:
 
     def _without_hosts(self) -> Iterator[_Suspect]:
         limits: list[tuple[str, str | None, int]] = []
-        if self.judge.roster.spec.leases:
-            limits += [(name, None, self.judge.ground(name)) for name in self.leader]
+        if self.finder.host_index.spec.leases:
+            limits += [(name, None, self.finder.lease_allows(name)) for name in self.leader]
         for clause in self.clauses:
             if isinstance(clause, Limit):
                 limits += [(name, clause.rule, clause.hosts) for name in clause.resources]
@@ -159,7 +167,7 @@ class _Pass:
             group = self.leader[name]
             left = self.options[group] & hosts
             if not left:
-                rules = self._behind([name], [rule] if rule else [])
+                rules = self._rules_behind([name], [rule] if rule else [])
                 involved = {name, *(member for member, _ in self.narrowers.get(group, ()))}
                 verb = "have no host in common" if len(involved) > 1 else "has no host"
                 yield _Suspect(rules, sorted(involved), verb)
@@ -167,7 +175,7 @@ class _Pass:
                 self.options[group] = left
                 self.narrowers.setdefault(group, []).append((name, rule))
 
-    def _torn(self) -> Iterator[_Suspect]:
+    def _together_and_apart(self) -> Iterator[_Suspect]:
         for separation in self.separations if self.groups.members else ():
             seen: dict[str, str] = {}
             for name in separation.resources:
@@ -177,22 +185,24 @@ class _Pass:
                     break
 
     def _too_crowded(self) -> Iterator[_Suspect]:
-        if first_fit(self._puzzle(self.separations)).fits:
+        if first_fit(self._problem(self.separations)).fits:
             return
         alone = [s for each in self.separations if (s := self._short_of_domains(each))]
         yield from alone
-        for tangle in () if alone else self._tangles(self._hard_core()):
-            if culprits := self._culprits(tangle):
-                names = list(dict.fromkeys(name for each in culprits for name in each.resources))
+        for cluster in () if alone else self._clusters(self._without_easy_groups()):
+            if impossible := self._impossible_part(cluster):
+                names = list(dict.fromkeys(name for each in impossible for name in each.resources))
                 trouble = f"cannot all be kept apart on {self._hosts_of(names)}"
-                yield _Suspect(self._behind(names, [s.rule for s in culprits]), names, trouble)
+                yield _Suspect(
+                    self._rules_behind(names, [s.rule for s in impossible]), names, trouble
+                )
 
-    def _culprits(self, tangle: list[Separation]) -> list[Separation]:
-        """A part of the tangle that cannot hold, or none of it."""
-        puzzle, budget = self._puzzle(tangle), self.judge.budget
-        budget.spend(8 * len(tangle))
-        if clique := set(overcrowded_clique(puzzle)):
-            pairs = zip(tangle, puzzle.apart, strict=True)
+    def _impossible_part(self, cluster: list[Separation]) -> list[Separation]:
+        """A part of the cluster that cannot hold, or none of it."""
+        problem, budget = self._problem(cluster), self.finder.budget
+        budget.spend(8 * len(cluster))
+        if clique := set(overcrowded_clique(problem)):
+            pairs = zip(cluster, problem.apart, strict=True)
             inside = (
                 (
                     each,
@@ -201,10 +211,10 @@ class _Pass:
                 for each, r in pairs
             )
             return [replace(each, resources=tuple(names)) for each, names in inside if names[1:]]
-        with budget.part(_STEPS_EACH + 200 * len(tangle), budget.solver) as part:
-            fits = solve(puzzle, part).fits
-        self.judge.proven &= fits is not None
-        return tangle if fits is False else []
+        with budget.part(_STEPS_EACH + 200 * len(cluster), budget.solver) as part:
+            fits = solve(problem, part).fits
+        self.finder.proven &= fits is not None
+        return cluster if fits is False else []
 
     def _short_of_domains(self, separation: Separation) -> _Suspect | None:
         options = [self.options[self.leader[name]] for name in separation.resources]
@@ -217,22 +227,22 @@ class _Pass:
             trouble = f"{wanted}, but {self._hosts_of(names)} {has} only {len(names) - 1}"
         else:
             trouble = f"need {len(names)} hosts, but have only {self._hosts_of(names)}"
-        return _Suspect(self._behind(names, [separation.rule]), names, trouble)
+        return _Suspect(self._rules_behind(names, [separation.rule]), names, trouble)
 
     def _hosts(self, resources: Iterable[str]) -> int:
         return reduce(or_, (self.options[self.leader[name]] for name in resources))
 
     def _hosts_of(self, resources: Iterable[str]) -> str:
-        return listing(self.judge.roster.names(self._hosts(resources)))
+        return listing(self.finder.host_index.names(self._hosts(resources)))
 
-    def _behind(self, resources: list[str], rules: list[str]) -> list[str]:
+    def _rules_behind(self, resources: list[str], rules: list[str]) -> list[str]:
         """These rules, and those that group the resources and narrow their hosts."""
         groups = dict.fromkeys(self.leader[name] for name in resources)
         narrowers = [each for group in groups for each in self.narrowers.get(group, ())]
         ties = self.groups.ties([*resources, *(name for name, _ in narrowers)])
         return list(dict.fromkeys([*rules, *(rule for _, rule in narrowers if rule), *ties]))
 
-    def _hard_core(self) -> list[Separation]:
+    def _without_easy_groups(self) -> list[Separation]:
         """Peel off each group that has a host left wherever its rivals go."""
         tables = {each.by: each.domains for each in self.separations}
         widest = {by: max(map(int.bit_count, domains)) for by, domains in tables.items()}
@@ -255,22 +265,22 @@ class _Pass:
             if len(names := tuple(n for n in s.resources if self.leader[n] in left)) > 1
         ]
 
-    def _tangles(self, separations: list[Separation]) -> Iterable[list[Separation]]:
+    def _clusters(self, separations: list[Separation]) -> Iterable[list[Separation]]:
         """Separations that share no group can be judged one lot at a time."""
         leaders = {s: tuple(self.leader[name] for name in s.resources) for s in separations}
         linked = Groups(Colocation(s.rule, names, True) for s, names in leaders.items())
-        tangles: dict[str, list[Separation]] = {}
+        clusters: dict[str, list[Separation]] = {}
         for separation, names in leaders.items():
-            tangles.setdefault(linked.of(names[0])[0], []).append(separation)
-        return tangles.values()
+            clusters.setdefault(linked.of(names[0])[0], []).append(separation)
+        return clusters.values()
 
-    def _puzzle(self, separations: list[Separation]) -> PackingProblem:
+    def _problem(self, separations: list[Separation]) -> PackingProblem:
         item: dict[str, int] = {}
         apart = [
             Rivals([item.setdefault(self.leader[n], len(item)) for n in s.resources], s.domains)
             for s in separations
         ]
-        nothing = [()] * len(self.judge.roster.hosts)
+        nothing = [()] * len(self.finder.host_index.hosts)
         return PackingProblem(
             [()] * len(item), [self.options[group] for group in item], nothing, apart
         )

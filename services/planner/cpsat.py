@@ -1,4 +1,4 @@
-"""The one door to CP-SAT. Importing it takes longer than most plans, so that waits until here."""
+"""Run the CP-SAT solver. It is imported on first use, as that takes longer than most plans."""
 
 from collections.abc import Callable
 from typing import Any

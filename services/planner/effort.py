@@ -1,4 +1,4 @@
-"""How hard to think. Budgets count work, never time, so the same input gives the same plan."""
+"""Limit a search by its work and never by time, so that the same input gives the same plan."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +7,8 @@ from msgspec import Struct
 
 
 class Effort(Struct, frozen=True):
+    """The most work that one search may do."""
+
     steps: int  # Of our own searches; one step is about one look at one host.
     solver: float  # In CP-SAT's deterministic seconds.
 

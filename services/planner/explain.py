@@ -1,4 +1,4 @@
-"""Why a resource is or is not on a host, with numbers and the names of rules."""
+"""Say why a host can or cannot take a resource, with numbers and the names of rules."""
 
 from collections.abc import Iterator
 
@@ -121,14 +121,14 @@ def explain(situation: PlannerInput, resource: str) -> dict[str, str]:
     layout = Layout(situation)
     mates = [name for name in layout.model.groups.of(resource) if name in layout.host]
     unit = layout.unit(mates if resource in mates else [resource])
-    wishes = _wishes(layout, unit)
+    soft_rules = _soft_rule_notes(layout, unit)
     return {
-        name: "; ".join([*_standing(layout, unit, resource, host), *wishes.get(host, ())])
+        name: "; ".join([*_host_notes(layout, unit, resource, host), *soft_rules.get(host, ())])
         for host, name in enumerate(layout.model.hosts)
     }
 
 
-def _standing(layout: Layout, unit: Unit, resource: str, host: int) -> list[str]:
+def _host_notes(layout: Layout, unit: Unit, resource: str, host: int) -> list[str]:
     against = list(dict.fromkeys(each.message for each in objections(layout, unit, host)))
     if layout.leaving.get(resource) == host:
         return ["holds it until its move ends"]
@@ -140,7 +140,7 @@ def _standing(layout: Layout, unit: Unit, resource: str, host: int) -> list[str]
     return against or ["could take it" + (f", with {listing(free)} free" if free else "")]
 
 
-def _wishes(layout: Layout, unit: Unit) -> dict[int, list[str]]:
+def _soft_rule_notes(layout: Layout, unit: Unit) -> dict[int, list[str]]:
     own = unit.traits.group or unit.members
     found: dict[int, list[str]] = {}
     for clause in layout.model.clauses:

@@ -1,13 +1,13 @@
-"""What one host offers, from its declaration and its condition."""
+"""Work out a host's capacity, and whether it takes new work."""
 
 from reberth.services.planner.situation import HostCondition, PlannerInput
 from reberth.services.planner.vectors import UNLIMITED, Vector
 
-_UNHEARD = HostCondition(up=False)
+_NOT_REPORTED = HostCondition(up=False)
 
 
 def condition_of(situation: PlannerInput, host: str) -> HostCondition:
-    return situation.hosts.get(host, _UNHEARD)
+    return situation.hosts.get(host, _NOT_REPORTED)
 
 
 def why_closed(condition: HostCondition) -> str | None:

@@ -1,4 +1,4 @@
-"""Who is where and what room is left: the planner's scratch copy of a situation."""
+"""Track which host has each resource and how much room is left, while a plan is worked out."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
@@ -34,6 +34,8 @@ class Unit(Struct, frozen=True, eq=False, gc=False):
 
 
 class Layout:
+    """A changeable copy of the placement. Hosts are numbers, and sets of hosts are bit masks."""
+
     def __init__(self, situation: PlannerInput) -> None:
         self.situation = situation
         self.spec = situation.spec

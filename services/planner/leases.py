@@ -1,4 +1,4 @@
-"""Which hosts a lease gets."""
+"""Choose the hosts that a lease gets."""
 
 import heapq
 import math
@@ -59,7 +59,8 @@ def choose_hosts(
     if len(free) < slots.count(None):
         return _too_few(situation, name, slots.count(None), matching, free, taken)
     choices = (
-        _seated(slots, hosts) for hosts in _choices(situation, lease, free, slots.count(None))
+        _with_slots_filled(slots, hosts)
+        for hosts in _choices(situation, lease, free, slots.count(None))
     )
     return _first_that_works(situation, name, lease, list(dict.fromkeys(choices)))
 
@@ -83,7 +84,7 @@ def _too_few(
     return Refusal("lease", f"{has}: {listing(why)}" if why else has)
 
 
-def _seated(slots: tuple[str | None, ...], hosts: Iterable[str]) -> tuple[str, ...]:
+def _with_slots_filled(slots: tuple[str | None, ...], hosts: Iterable[str]) -> tuple[str, ...]:
     newcomers = iter(sorted(hosts))
     return tuple(host or next(newcomers) for host in slots)
 
@@ -134,11 +135,13 @@ def _first_that_works(
         if other != name and other in spec.leases and overlap(lease, spec.leases[other])
     }
     aside = model_of(spec, others).set_aside.keys()
-    astray = {each.resource for each in repair(replace(situation, leases=others), QUICK).unplaced}
+    misplaced = {
+        each.resource for each in repair(replace(situation, leases=others), QUICK).unplaced
+    }
     spec = replace(spec, leases=spec.leases | {name: lease})
     for hosts in [*choices[:-1][: trials - 1], choices[-1]]:
         trial = replace(situation, spec=spec, leases=others | {name: hosts})
         left = {each.resource for each in repair(trial, QUICK).unplaced}
-        if left <= astray and model_of(spec, trial.leases).set_aside.keys() <= aside:
+        if left <= misplaced and model_of(spec, trial.leases).set_aside.keys() <= aside:
             return hosts
     return choices[0]

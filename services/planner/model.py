@@ -1,4 +1,4 @@
-"""A pool's rules and leases, compiled once. Everything else in the planner works on this."""
+"""Compile a pool's rules and leases into the form that the rest of the planner works on."""
 
 import threading
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from reberth.events.spec import PoolSpec
 from reberth.services.planner.clauses import (
-    WISH,
+    SOFT_RULE_SCORE,
     Clause,
     Colocation,
     Groups,
@@ -29,7 +29,7 @@ class Traits(Struct, frozen=True, eq=False, gc=False):
     """What rules and leases ask of a resource, or of some members of one together group."""
 
     allowed: int
-    likes: tuple[tuple[int, int], ...] = ()  # Hosts, and the score that each of them gains.
+    host_scores: tuple[tuple[int, int], ...] = ()  # Hosts, and the score that each of them gains.
     group: tuple[str, ...] = ()
     limits: tuple[Limit, ...] = ()
     apart: tuple[Separation, ...] = ()
@@ -43,7 +43,7 @@ class Traits(Struct, frozen=True, eq=False, gc=False):
     @property
     def has_preferences(self) -> bool:
         return bool(
-            self.likes or self.spread or self.near or self.group_allowed or self.group_apart
+            self.host_scores or self.spread or self.near or self.group_allowed or self.group_apart
         )
 
 
@@ -138,7 +138,9 @@ class Model(HostIndex):
             if key not in plain:
                 access = self.tenancy.access(resource)
                 may_spill = access.own and access.allowed & ~access.own
-                plain[key] = Traits(access.allowed, ((access.own, WISH),) if may_spill else ())
+                plain[key] = Traits(
+                    access.allowed, ((access.own, SOFT_RULE_SCORE),) if may_spill else ()
+                )
             traits[name] = plain[key]
 
         ruled: dict[str, list[Clause]] = {}
@@ -175,10 +177,10 @@ def _merged(
     widened: Mapping[Separation, Separation],
 ) -> Traits:
     allowed = -1
-    likes: list[tuple[int, int]] = []
+    host_scores: list[tuple[int, int]] = []
     for each in leased:
         allowed &= each.allowed
-        likes += [like for like in each.likes if like not in likes]
+        host_scores += [score for score in each.host_scores if score not in host_scores]
     limits: list[Limit] = []
     apart: list[Separation] = []
     spread: list[Separation] = []
@@ -190,14 +192,14 @@ def _merged(
             allowed &= clause.hosts
             limits.append(clause)
         elif isinstance(clause, Preference):
-            likes.append((clause.hosts, clause.score))
+            host_scores.append((clause.hosts, clause.score))
         elif isinstance(clause, Colocation) and not clause.strict:
             near.append(clause)
     mates = group if len(group) > 1 else ()
     group_apart = tuple([widened[each] for each in apart if each in widened]) if widened else ()
     return Traits(
         allowed,
-        tuple(likes),
+        tuple(host_scores),
         mates,
         tuple(limits),
         tuple(apart),
@@ -220,7 +222,7 @@ def model_of(spec: PoolSpec, leases: Leases) -> Model:
         if model := _recent.pop(key, None):
             _recent[key] = model
             return model
-    model = Model(spec, leases)  # Outside the lock: a slow thinker must not hold up the loop.
+    model = Model(spec, leases)  # Outside the lock: a slow compile must not hold up the loop.
     with _lock:
         model = _recent.setdefault(key, model)
         if len(_recent) > _KEPT:

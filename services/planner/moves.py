@@ -1,4 +1,4 @@
-"""Plans that move running resources: drain, migrate, repair and the way home."""
+"""Plan moves of running resources: drain, migrate, repair, and return after maintenance."""
 
 from collections.abc import Collection, Mapping
 
@@ -90,25 +90,25 @@ def _worse_for_failback(layout: Layout, unit: Unit, here: int) -> int:
         return 0
     if not (layout.open & unit.allowed) >> here & 1:
         return 0
-    likes = unit.traits.likes
-    now = preferences.worth(likes, here)
+    host_scores = unit.traits.host_scores
+    now = preferences.worth(host_scores, here)
     return mask_of(
-        host for host in bits(layout.model.everywhere) if preferences.worth(likes, host) < now
+        host for host in bits(layout.model.everywhere) if preferences.worth(host_scores, host) < now
     )
 
 
 def repair(situation: PlannerInput, effort: Effort) -> Proposal:
     """The fewest migrations that bring strict rules, leases and `failback` into line."""
-    broken, homesick = breaches(situation), _failback_due(situation)
-    if not broken and not homesick:
+    broken, failing_back = breaches(situation), _failback_due(situation)
+    if not broken and not failing_back:
         return Proposal()
     layout = Layout(situation)
     model = layout.model
     goals = {name: model.traits_of(model.present(name, layout.host)).allowed for name in broken}
-    task = Task(layout, goals, mend=True, make_room=situation.spec.settings.make_room)
+    task = Task(layout, goals, repairing=True, make_room=situation.spec.settings.make_room)
     draft, proven = search(task, Budget(effort))
-    homesick.sort(key=task.rank)
-    while sum(_fail_back(draft, name) for name in homesick):
+    failing_back.sort(key=task.rank)
+    while sum(_fail_back(draft, name) for name in failing_back):
         pass  # One that goes may leave room for another.
     planned = proposal(draft, proven)
     # What is on its way is judged when it has arrived.
@@ -127,7 +127,7 @@ def _failback_due(situation: PlannerInput) -> list[str]:
     for name in placed:
         traits = model.traits_of(model.present(name, situation.homes))
         here = 1 << model.index[situation.homes[name]]
-        if not preferences.tiers(traits.likes, traits.allowed & open_hosts | here)[0] & here:
+        if not preferences.tiers(traits.host_scores, traits.allowed & open_hosts | here)[0] & here:
             found.append(name)
     return found
 
@@ -138,7 +138,7 @@ def _fail_back(draft: Draft, resource: str) -> bool:
     if any(n in draft.moves or n in model.unsure or draft.task.why_stuck(n) for n in unit.members):
         return False
     here = 1 << layout.host[resource]
-    for tier in preferences.tiers(unit.traits.likes, layout.open | here):
+    for tier in preferences.tiers(unit.traits.host_scores, layout.open | here):
         if tier & here:
             break
         if (host := draft.best_host(unit, tier)) is not None:

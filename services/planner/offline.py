@@ -1,4 +1,4 @@
-"""A pool file as a situation: every host is up, and each resource runs where the file says."""
+"""Make planner input from a pool file: all hosts are up, and resources run where it says."""
 
 from msgspec.structs import replace
 
@@ -20,11 +20,11 @@ def leases_at(spec: PoolSpec, at: float) -> dict[str, tuple[str, ...]]:
 def situation_of(spec: PoolSpec, at: float) -> PlannerInput:
     """Started resources with no `host` are placed first, without moving the others."""
     situation, resources = _with_leases(_as_declared(spec), at), spec.resources.items()
-    homeless = [name for name, r in resources if not r.host and r.state in (None, "started")]
-    if not homeless:
+    unplaced = [name for name, r in resources if not r.host and r.state in (None, "started")]
+    if not unplaced:
         return situation
     layout = Layout(situation)
-    task = Task(layout, dict.fromkeys(sorted(homeless), layout.model.everywhere))
+    task = Task(layout, dict.fromkeys(sorted(unplaced), layout.model.everywhere))
     return situation_after(situation, plan(task, FULL).steps)
 
 

@@ -1,4 +1,4 @@
-"""The pool as it will be when a plan is done."""
+"""Work out where resources will be once a plan is done."""
 
 from collections.abc import Iterable
 

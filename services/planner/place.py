@@ -1,4 +1,4 @@
-"""Where to start resources that have no host."""
+"""Plan the start of resources that have no host, as after a host's failure."""
 
 from collections.abc import Collection, Mapping, Sequence
 

@@ -1,30 +1,32 @@
-"""Soft rules and preferences, as a score for each host. Higher is better."""
+"""Score hosts by soft rules and priorities. Higher is better."""
 
 from collections.abc import Iterable, Iterator
 
-from reberth.services.planner.clauses import WISH
+from reberth.services.planner.clauses import SOFT_RULE_SCORE
 from reberth.services.planner.layout import Layout, Unit
 
 Gain = tuple[int, int]  # Hosts, and what each of them scores.
 
-_GROUP_SCORE = WISH << 20  # Leaving a stopped member able to start outweighs any soft rules.
+_GROUP_SCORE = (
+    SOFT_RULE_SCORE << 20
+)  # Leaving a stopped member able to start outweighs any soft rules.
 
 
 def gains(layout: Layout, unit: Unit) -> Iterator[Gain]:
     traits = unit.traits
-    yield from traits.likes
+    yield from traits.host_scores
     own = traits.group or unit.members
     if traits.group_allowed:
         yield traits.group_allowed, _GROUP_SCORE
-    for separations, cost in ((traits.spread, WISH), (traits.group_apart, _GROUP_SCORE)):
+    for separations, cost in ((traits.spread, SOFT_RULE_SCORE), (traits.group_apart, _GROUP_SCORE)):
         for separation in separations:
             for name in separation.resources:
                 if name in layout.host and name not in own:
                     yield separation.domains[layout.host[name]], -cost
-    for bond in traits.near:
-        for name in bond.resources:
+    for colocation in traits.near:
+        for name in colocation.resources:
             if name in layout.host and name not in own:
-                yield 1 << layout.host[name], WISH
+                yield 1 << layout.host[name], SOFT_RULE_SCORE
 
 
 def worth(gained: Iterable[Gain], host: int) -> int:

@@ -1,4 +1,4 @@
-"""Turns moves that are valid one after another into steps that may overlap safely."""
+"""Turn an ordered list of moves into steps that each say which others they wait for."""
 
 from collections.abc import Iterable, Iterator
 

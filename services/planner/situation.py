@@ -1,4 +1,4 @@
-"""Everything the planner is told. It is a copy, so another thread may think about it."""
+"""The planner's input: a copy of the pool's state, which another thread may safely read."""
 
 from msgspec import Struct
 
@@ -6,6 +6,8 @@ from reberth.events.spec import PoolSpec
 
 
 class HostCondition(Struct, frozen=True, gc=False):
+    """What is known of a host now, beyond its declaration."""
+
     up: bool = True  # False: no destination, not counted on, and nothing can be moved off it.
     closed: str | None = None  # Why it takes no new work, such as "is cordoned".
     maintenance: bool = False  # Closed, and out of service as well.
@@ -17,6 +19,8 @@ class HostCondition(Struct, frozen=True, gc=False):
 
 
 class PlannerInput(Struct, frozen=True):
+    """The declared pool, the condition of its hosts, and where its resources are."""
+
     spec: PoolSpec
     hosts: dict[str, HostCondition]
     # The host that holds each resource. A resource that is in neither mapping uses no room.

@@ -1,4 +1,4 @@
-"""What the leases in force allow each tenant: others are kept off, and the tenant is kept on."""
+"""Work out which hosts the leases in force allow to each resource."""
 
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
@@ -17,22 +17,26 @@ def lineage(tenant: str | None) -> Iterator[str]:
 
 
 class Access(Struct, frozen=True):
+    """The hosts that one tenant and reservation may use, and the leases that cover it."""
+
     allowed: int
     own: int = 0  # The hosts of the leases that cover it.
     leases: tuple[str, ...] = ()
 
 
 class Tenancy:
-    def __init__(self, roster: HostIndex, leases: Mapping[str, tuple[str, ...]]) -> None:
-        self._roster = roster
-        self._specs = roster.spec.leases
+    """A lease keeps other tenants off its hosts and, with `confine`, keeps its own on them."""
+
+    def __init__(self, host_index: HostIndex, leases: Mapping[str, tuple[str, ...]]) -> None:
+        self._host_index = host_index
+        self._specs = host_index.spec.leases
         self._hosts = {name: leases[name] for name in sorted(leases) if name in self._specs}
         self._by_tenant: dict[str, list[str]] = {}
         self._access: dict[tuple[str | None, str | None], Access] = {}
         self.holder: dict[int, str] = {}
-        self.shared = roster.everywhere
+        self.shared = host_index.everywhere
         for name, hosts in self._hosts.items():
-            mask = roster.mask(hosts)
+            mask = host_index.mask(hosts)
             self.shared &= ~mask
             self.holder.update(dict.fromkeys(bits(mask), name))
             for tenant in self._specs[name].tenants:
@@ -46,7 +50,7 @@ class Tenancy:
 
     def _work_out(self, tenant: str | None, reservation: str | None) -> Access:
         leases = sorted({n for each in lineage(tenant) for n in self._by_tenant.get(each, ())})
-        own = self._roster.mask(host for name in leases for host in self._hosts[name])
+        own = self._host_index.mask(host for name in leases for host in self._hosts[name])
         confined = any(self._specs[name].confine for name in leases)
         allowed = own if confined else own | self.shared
         return Access(allowed & self._reserved(reservation), own, tuple(leases))
@@ -55,13 +59,13 @@ class Tenancy:
         """Asking for a lease that is not in force limits nothing."""
         lease, _, number = (reservation or "").partition("/")
         if lease not in self._hosts:
-            return self._roster.everywhere
+            return self._host_index.everywhere
         numbered = enumerate(self._hosts[lease], 1)
-        return self._roster.mask(host for n, host in numbered if number in ("", str(n)))
+        return self._host_index.mask(host for n, host in numbered if number in ("", str(n)))
 
     def objection(self, name: str, host: int) -> str | None:
         """Why the leases keep a resource off a host, as the rest of a sentence about the host."""
-        resource = self._roster.spec.resources[name]
+        resource = self._host_index.spec.resources[name]
         access = self.access(resource)
         if access.allowed >> host & 1:
             return None

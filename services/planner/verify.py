@@ -1,4 +1,7 @@
-"""The last look at a plan. It shares the compiled rules with the search, and none of its state."""
+"""Check a plan against rules, leases and capacity before it runs.
+
+This shares only the compiled rules with the search, so that it can catch the search's mistakes.
+"""
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
@@ -61,7 +64,7 @@ def _refuse(step: Step, code: str, why: str) -> Refusal:
 
 
 class _Pool:
-    """Only the destinations are measured, so one step is cheap in a large pool."""
+    """The pool as steps change it. Only destinations are measured, so a step is cheap."""
 
     def __init__(
         self,

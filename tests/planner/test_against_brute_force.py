@@ -203,7 +203,7 @@ def test_no_path_crosses_a_lease_in_either_direction():
     assert crossings > SEEDS / 10
 
 
-def random_puzzle(seed):
+def random_problem(seed):
     random = Random(seed)
     hosts, items = random.randint(2, 4), random.randint(3, 7)
     racks = (0b0011, 0b0011, 0b1100, 0b1100) if seed % 3 == 0 else (1, 2, 4, 8)
@@ -215,36 +215,36 @@ def random_puzzle(seed):
     )
 
 
-def solves(puzzle, hosts):
+def solves(problem, hosts):
     """Whether these hosts for the first few items break nothing."""
-    placed = list(zip(puzzle.needs, puzzle.options, hosts, strict=False))
-    for rivals in puzzle.apart:
+    placed = list(zip(problem.needs, problem.options, hosts, strict=False))
+    for rivals in problem.apart:
         domains = [rivals.domains[hosts[item]] for item in rivals.items if item < len(hosts)]
         if len(set(domains)) < len(domains):
             return False
     return all(options >> host & 1 for _, options, host in placed) and all(
-        sum(need[d] for need, _, at in placed if at == host) <= puzzle.room[host][d]
+        sum(need[d] for need, _, at in placed if at == host) <= problem.room[host][d]
         for host in set(hosts)
         for d in (0, 1)
     )
 
 
-def solvable(puzzle, hosts=()):
-    return solves(puzzle, hosts) and (
-        len(hosts) == len(puzzle.needs) or any(solvable(puzzle, (*hosts, h)) for h in range(4))
+def solvable(problem, hosts=()):
+    return solves(problem, hosts) and (
+        len(hosts) == len(problem.needs) or any(solvable(problem, (*hosts, h)) for h in range(4))
     )
 
 
 def test_each_way_of_packing_agrees_with_trying_everything():
     for seed in range(SEEDS):
-        puzzle = random_puzzle(seed)
-        truth = solvable(puzzle)
+        problem = random_problem(seed)
+        truth = solvable(problem)
         answers = [
-            solve(puzzle, Budget(FULL)),
-            solve(puzzle, Budget(Effort(steps=0, solver=1.0))),
-            backtrack(puzzle, Budget(FULL)),
-            *([local_search(puzzle, Budget(FULL))] if truth else []),
+            solve(problem, Budget(FULL)),
+            solve(problem, Budget(Effort(steps=0, solver=1.0))),
+            backtrack(problem, Budget(FULL)),
+            *([local_search(problem, Budget(FULL))] if truth else []),
         ]
         for way, packing in enumerate(answers):
             assert packing.fits == truth, (seed, way)
-            assert not truth or solves(puzzle, packing.hosts), (seed, way)
+            assert not truth or solves(problem, packing.hosts), (seed, way)

@@ -1,4 +1,4 @@
-"""A puzzle as a CP-SAT model."""
+"""Pack with the CP-SAT solver."""
 
 from collections import defaultdict
 from typing import Any
@@ -9,19 +9,21 @@ from reberth.services.planner.masks import bits
 from reberth.services.planner.packing.problem import NO, NOT_KNOWN, Packing, PackingProblem
 
 
-def solve_exactly(puzzle: PackingProblem, budget: Budget) -> Packing:
-    if budget.solver <= 0 or sum(map(int.bit_count, puzzle.options)) > cpsat.MAX_CHOICES:
+def solve_exactly(problem: PackingProblem, budget: Budget) -> Packing:
+    if budget.solver <= 0 or sum(map(int.bit_count, problem.options)) > cpsat.MAX_CHOICES:
         return NOT_KNOWN
     model = cpsat.new_model()
-    on = [{host: model.new_bool_var("") for host in bits(mask)} for mask in puzzle.options]
+    on = [{host: model.new_bool_var("") for host in bits(mask)} for mask in problem.options]
     for choices in on:
         model.add_exactly_one(choices.values())
-    for host in puzzle.hosts:
-        guests = [(need, at[host]) for need, at in zip(puzzle.needs, on, strict=True) if host in at]
-        for dimension, room in enumerate(puzzle.room[host]):
+    for host in problem.hosts:
+        guests = [
+            (need, at[host]) for need, at in zip(problem.needs, on, strict=True) if host in at
+        ]
+        for dimension, room in enumerate(problem.room[host]):
             if sum(need[dimension] for need, _ in guests) > room:
                 model.add(sum(need[dimension] * there for need, there in guests) <= room)
-    for rivals in puzzle.apart:
+    for rivals in problem.apart:
         by_domain: dict[int, list[Any]] = defaultdict(list)
         for item in rivals.items:
             for host, there in on[item].items():

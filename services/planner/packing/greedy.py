@@ -1,4 +1,4 @@
-"""One pass, hardest item first. It settles nearly every case."""
+"""Pack by first fit, hardest item first. This settles nearly every case."""
 
 from reberth.services.planner.masks import bits
 from reberth.services.planner.packing.problem import (
@@ -10,16 +10,16 @@ from reberth.services.planner.packing.problem import (
 from reberth.services.planner.vectors import minus, within
 
 
-def first_fit(puzzle: PackingProblem) -> Packing:
-    board = PartialPacking(puzzle)
+def first_fit(problem: PackingProblem) -> Packing:
+    partial = PartialPacking(problem)
     too_full: dict[tuple[int, ...], int] = {}  # Room only shrinks, so a host is tried once a size.
-    for item in puzzle.hardest_first:
-        need = puzzle.needs[item]
-        for host in bits(board.options(item) & ~too_full.setdefault(need, 0)):
-            if within(need, board.room[host]):
-                board.mark(item, host, minus(board.room[host], need))
+    for item in problem.hardest_first:
+        need = problem.needs[item]
+        for host in bits(partial.options(item) & ~too_full.setdefault(need, 0)):
+            if within(need, partial.room[host]):
+                partial.mark(item, host, minus(partial.room[host], need))
                 break
             too_full[need] |= 1 << host
         else:
             return NOT_KNOWN
-    return Packing(True, tuple(board.hosts))
+    return Packing(True, tuple(partial.hosts))

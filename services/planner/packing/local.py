@@ -1,8 +1,8 @@
-"""Seeded local search for tight puzzles: place everything, then trade the overflow away.
+"""Pack tight problems by seeded local search: place everything, then swap the overflow away.
 
-Each round relieves one host that is in trouble, by an exchange of up to two of its items for up
-to two of another host's. Where none helps, that trouble starts to count for more, which pushes
-it elsewhere and so out of a local minimum.
+Each round takes a host that is overfull or breaks an apart rule, and swaps up to two of its items
+for up to two of another host's. Where no swap helps, that fault starts to cost more, which moves
+the search out of a local minimum.
 """
 
 from itertools import combinations, product
@@ -29,12 +29,12 @@ class _Lots(Struct):
     ruled: list[int]  # The lots that have rivals, or that some host may not take.
 
 
-def local_search(puzzle: PackingProblem, budget: Budget) -> Packing:
-    setting_up = len(puzzle.needs) * min(len(puzzle.hosts), _PARTNERS) * 2
+def local_search(problem: PackingProblem, budget: Budget) -> Packing:
+    setting_up = len(problem.needs) * min(len(problem.hosts), _PARTNERS) * 2
     if setting_up > budget.steps:
         return NOT_KNOWN
     budget.spend(setting_up)
-    search = _Search(puzzle, budget)
+    search = _Search(problem, budget)
     while troubled := search.troubled():
         if budget.steps < 0:
             return NOT_KNOWN
@@ -43,29 +43,29 @@ def local_search(puzzle: PackingProblem, budget: Budget) -> Packing:
 
 
 class _Search:
-    def __init__(self, puzzle: PackingProblem, budget: Budget) -> None:
-        self.puzzle, self.budget, self.random = puzzle, budget, Random(0)
-        self.price = [_UNIT * len(puzzle.needs) // (demand or 1) + 1 for demand in puzzle.demand]
-        self.overflow_cost = {host: list(self.price) for host in puzzle.hosts}
-        self.clash_cost = [_UNIT] * len(puzzle.apart)
-        self.free = list(puzzle.room)
-        self.items: dict[int, list[int]] = {host: [] for host in puzzle.hosts}
-        self.host = [-1] * len(puzzle.needs)
+    def __init__(self, problem: PackingProblem, budget: Budget) -> None:
+        self.problem, self.budget, self.random = problem, budget, Random(0)
+        self.price = [_UNIT * len(problem.needs) // (demand or 1) + 1 for demand in problem.demand]
+        self.overflow_cost = {host: list(self.price) for host in problem.hosts}
+        self.clash_cost = [_UNIT] * len(problem.apart)
+        self.free = list(problem.room)
+        self.items: dict[int, list[int]] = {host: [] for host in problem.hosts}
+        self.host = [-1] * len(problem.needs)
         self.lots: dict[int, _Lots] = {}
-        self.contested = [item for item, its in enumerate(puzzle.rivalries) if its]
+        self.contested = [item for item, its in enumerate(problem.rivalries) if its]
         self.ruled = {*self.contested}.union(
-            item for item, mask in enumerate(puzzle.options) if mask.bit_count() < len(self.items)
+            item for item, mask in enumerate(problem.options) if mask.bit_count() < len(self.items)
         )
-        for item in puzzle.hardest_first:
+        for item in problem.hardest_first:
             self._move(item, self._least_bad(item))
 
     def _least_bad(self, item: int) -> int:
         def harm(host: int) -> tuple[int, float]:
-            left = minus(self.free[host], self.puzzle.needs[item])
+            left = minus(self.free[host], self.problem.needs[item])
             overflow = sum(-n * price for n, price in zip(left, self.price, strict=True) if n < 0)
-            return overflow + _UNIT * len(self._clashes(item, host)), self.puzzle.size(left)
+            return overflow + _UNIT * len(self._clashes(item, host)), self.problem.size(left)
 
-        return min(self._some(list(bits(self.puzzle.options[item])), _PARTNERS), key=harm)
+        return min(self._some(list(bits(self.problem.options[item])), _PARTNERS), key=harm)
 
     def _some(self, these: list[int], most: int) -> list[int]:
         return self.random.sample(these, min(len(these), most))
@@ -73,8 +73,8 @@ class _Search:
     def _clashes(self, item: int, host: int, ignoring: tuple[int, ...] = ()) -> list[int]:
         """The rivalries that the item would offend on this host, once for each rival."""
         found = []
-        for number in self.puzzle.rivalries[item]:
-            rivals = self.puzzle.apart[number]
+        for number in self.problem.rivalries[item]:
+            rivals = self.problem.apart[number]
             self.budget.spend(1 + len(rivals.items) // 4)
             for other in rivals.items:
                 near = self.host[other] >= 0 and rivals.domains[host] >> self.host[other] & 1
@@ -105,7 +105,7 @@ class _Search:
 
     def _partners(self, host: int) -> list[int]:
         """Mostly hosts with some of what this one lacks, and a few others to stir things."""
-        hosts = self.puzzle.hosts
+        hosts = self.problem.hosts
         self.budget.spend(len(hosts) // 4)
         lacking = [dimension for dimension, free in enumerate(self.free[host]) if free < 0]
         if not lacking:
@@ -140,9 +140,9 @@ class _Search:
         self.budget.spend(1)
         change = 0
         for item in items:
-            if not self.puzzle.options[item] >> to & 1:
+            if not self.problem.options[item] >> to & 1:
                 return _FORBIDDEN
-            if self.puzzle.rivalries[item]:
+            if self.problem.rivalries[item]:
                 for host, sign in ((to, 1), (source, -1)):
                     clashes = self._clashes(item, host, items + back)
                     change += sign * sum(self.clash_cost[number] for number in clashes)
@@ -150,7 +150,7 @@ class _Search:
 
     def _lots(self, host: int) -> _Lots:
         if host not in self.lots:
-            needs, items = self.puzzle.needs, self.items[host]
+            needs, items = self.problem.needs, self.items[host]
             self.budget.spend(30 + len(items))
             lots = [((), (0,) * len(self.price)), *(((item,), needs[item]) for item in items)]
             pairs = combinations(self._some(items, _PAIRED), 2)
@@ -175,7 +175,7 @@ class _Search:
             self._move(item, a)
 
     def _move(self, item: int, host: int) -> None:
-        need, source = self.puzzle.needs[item], self.host[item]
+        need, source = self.problem.needs[item], self.host[item]
         if source >= 0:
             self.items[source].remove(item)
             self.free[source] = plus(self.free[source], need)

@@ -1,4 +1,4 @@
-"""A packing question in bare numbers: items, the hosts each may take, and the room on them."""
+"""A packing problem in bare numbers: items, the hosts each may use, and the room on them."""
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
@@ -75,17 +75,17 @@ class PackingProblem(Struct, frozen=True, dict=True):
 
 
 class PartialPacking:
-    """A puzzle that is partly filled in."""
+    """A packing in which only some items have a host so far."""
 
-    def __init__(self, puzzle: PackingProblem) -> None:
-        self.puzzle = puzzle
-        self.room = list(puzzle.room)
-        self.taken = [0] * len(puzzle.apart)
-        self.hosts = [-1] * len(puzzle.needs)
+    def __init__(self, problem: PackingProblem) -> None:
+        self.problem = problem
+        self.room = list(problem.room)
+        self.taken = [0] * len(problem.apart)
+        self.hosts = [-1] * len(problem.needs)
 
     def options(self, item: int) -> int:
-        options = self.puzzle.options[item]
-        for number in self.puzzle.rivalries[item]:
+        options = self.problem.options[item]
+        for number in self.problem.rivalries[item]:
             options &= ~self.taken[number]
         return options
 
@@ -93,5 +93,5 @@ class PartialPacking:
         """Put the item on the host, or take it off again, leaving this much room."""
         self.hosts[item] = host
         self.room[host] = room
-        for number in self.puzzle.rivalries[item]:
-            self.taken[number] ^= self.puzzle.apart[number].domains[host]
+        for number in self.problem.rivalries[item]:
+            self.taken[number] ^= self.problem.apart[number].domains[host]

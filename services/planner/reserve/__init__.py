@@ -1,1 +1,1 @@
-"""The failover reserve: how many hosts may fail, and the guard that keeps it so."""
+"""Count the host failures that a pool survives, and refuse changes that use up that room."""

@@ -1,4 +1,4 @@
-"""The budget of a search that judges one arrangement of the pool after another."""
+"""Limit the work of a search that tests the reserve of one placement after another."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ _FEWEST_TRIALS = 8
 
 
 class Allowance:
-    """A trial costs a pass over the pool, and whatever thought it then needs."""
+    """A budget for many trials. Each costs one pass over the pool, plus its own search."""
 
     def __init__(self, situation: PlannerInput, steps: int = _STEPS) -> None:
         self._pass = 10 * (len(situation.homes) + 4 * len(situation.hosts) + 60)

@@ -1,4 +1,4 @@
-"""Proven bounds on the number of host failures that a pool survives."""
+"""Prove lower and upper bounds on the number of host failures that a pool survives."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -20,23 +20,23 @@ class Bounds(NamedTuple):
     witness: tuple[int, ...] | None = None  # One more host than `at_most`.
 
 
-def bounds(stakes: FailureModel, budget: Budget, enough: int | None = None) -> Bounds:
+def bounds(failures: FailureModel, budget: Budget, enough: int | None = None) -> Bounds:
     """With `enough`, they are bounds on the smaller of that and the tolerance."""
-    most = max(len(stakes.counted) - 1, 0)
+    most = max(len(failures.counted) - 1, 0)
     most = most if enough is None else min(most, enough)
     if not most:
         return Bounds(0, 0)
-    short = margins(stakes, most, Budget(Effort(budget.steps, 0.0)))
+    short = margins(failures, most, Budget(Effort(budget.steps, 0.0)))
     proven = 0 if short is None else min((margin.covers for margin in short), default=most)
-    search = _Search(stakes, budget, Bounds(proven, most))
+    search = _Search(failures, budget, Bounds(proven, most))
     search.try_suspects()
     search.try_all(short)
     return search.found
 
 
 class _Search:
-    def __init__(self, stakes: FailureModel, budget: Budget, found: Bounds) -> None:
-        self._stakes = stakes
+    def __init__(self, failures: FailureModel, budget: Budget, found: Bounds) -> None:
+        self._failures = failures
         self._budget = budget
         self.found = found
 
@@ -45,7 +45,7 @@ class _Search:
         if self.found.at_least == self.found.at_most:
             return
         floor = self._budget.steps // 2
-        for order in suspects(self._stakes):
+        for order in suspects(self._failures):
             self._try_prefixes(order)
             if self.found.at_least == self.found.at_most or self._budget.steps < floor:
                 return
@@ -66,10 +66,10 @@ class _Search:
 
     def try_all(self, short: Sequence[Margin] | None) -> None:
         """Raise the lower bound one host at a time, until a failure is too much or too hard."""
-        losses = Losses(self._stakes, self._budget)
+        losses = Losses(self._failures, self._budget)
         while (count := self.found.at_least + 1) <= self.found.at_most:
             for failed in losses.of(count, short):
-                survived = self._think(failed)
+                survived = self._survives_within_share(failed)
                 if survived is False:
                     self._refute(failed)
                     return
@@ -81,7 +81,7 @@ class _Search:
     def _refute(self, failed: Sequence[int]) -> None:
         self.found = Bounds(self.found.at_least, len(failed) - 1, tuple(sorted(failed)))
 
-    def _think(self, failed: Sequence[int]) -> bool | None:
+    def _survives_within_share(self, failed: Sequence[int]) -> bool | None:
         whole = self._budget
         share = Effort(max(whole.steps, 0) // _SHARES, whole.solver / 2 * (whole.steps > 0))
         left = Budget(share)
@@ -91,6 +91,6 @@ class _Search:
         return survived
 
     def _survives(self, failed: Sequence[int], budget: Budget) -> bool | None:
-        with self._stakes.failing(failed) as (units, survivors):
+        with self._failures.failing(failed) as (units, survivors):
             self._budget.spend(STEPS_PER_UNIT * len(units) + survivors.bit_count())
-            return pack(self._stakes.layout, units, survivors, budget).fits
+            return pack(self._failures.layout, units, survivors, budget).fits

@@ -1,4 +1,4 @@
-"""Other destinations for resources whose first choice would break the reserve."""
+"""Find other destinations for resources whose first choice would break the reserve."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,11 +11,14 @@ from reberth.services.planner.reserve.allowance import Allowance
 from reberth.services.planner.reserve.guard import Guard, Shortfall
 from reberth.services.planner.situation import PlannerInput
 
-Seats = dict[str, str]  # Resource to host.
+Destinations = dict[str, str]  # Resource to host.
 
 
 class DestinationSearch:
-    """A further resource never helps the reserve, so a partial seating that fails is dropped."""
+    """Tries hosts for one unit after another, and asks the guard after each.
+
+    Adding a resource never helps the reserve, so a partial choice that fails is not extended.
+    """
 
     def __init__(
         self, guard: Guard, after: PlannerInput, movers: Iterable[str], origins: Mapping[str, str]
@@ -47,18 +50,18 @@ class DestinationSearch:
         tier = min(("restart", "best-effort", "none").index(each.ha) for each in specs)
         return tier, -max(each.priority for each in specs), [-amount for amount in unit.need]
 
-    def first_choices(self, units: Iterable[Unit]) -> Seats:
+    def first_choices(self, units: Iterable[Unit]) -> Destinations:
         return {name: self._first[name] for unit in units for name in unit.members}
 
-    def shortfall(self, seats: Seats) -> Shortfall | None:
-        seated = replace(self._bare, homes=self._bare.homes | seats)
+    def shortfall(self, chosen: Destinations) -> Shortfall | None:
+        trial = replace(self._bare, homes=self._bare.homes | chosen)
         with self._allowance.trial() as budget:
-            short = self._guard.shortfall(seated, budget)
+            short = self._guard.shortfall(trial, budget)
         self._doubted |= bool(short and not short.proven)
         return short
 
-    def seat(self, units: Sequence[Unit], beside: Seats) -> Seats | None:
-        """Seats for these units that pass the guard, with those of `beside`, which stay."""
+    def find(self, units: Sequence[Unit], beside: Destinations) -> Destinations | None:
+        """Hosts for these units that pass the guard, with those of `beside`, which stay."""
         for name, host in beside.items():
             self._layout.put(name, self._layout.model.index[host])
         found = None if self.shortfall(beside) else self._extend(units, beside)
@@ -66,12 +69,12 @@ class DestinationSearch:
             self._layout.lift(name)
         return found
 
-    def _extend(self, units: Sequence[Unit], seats: Seats) -> Seats | None:
+    def _extend(self, units: Sequence[Unit], chosen: Destinations) -> Destinations | None:
         if not units:
-            return seats
+            return chosen
         layout, unit = self._layout, units[0]
         for host in self._candidates(unit):
-            more = seats | dict.fromkeys(unit.members, layout.model.hosts[host])
+            more = chosen | dict.fromkeys(unit.members, layout.model.hosts[host])
             if not self.may_go_on:
                 break
             if self.shortfall(more):
@@ -93,8 +96,8 @@ class DestinationSearch:
         return [host for tier in tiers for host in sorted(bits(tier), key=layout.load)]
 
 
-def steered(situation: PlannerInput, seats: Seats) -> PlannerInput:
-    """A situation in which the planner has no choice but these seats."""
-    shunned = dict.fromkeys(situation.spec.hosts, "it would break the reserve")
-    barred = {name: {h: why for h, why in shunned.items() if h != seats[name]} for name in seats}
+def steered(situation: PlannerInput, chosen: Destinations) -> PlannerInput:
+    """A situation in which the planner has no choice but these destinations."""
+    refused = dict.fromkeys(situation.spec.hosts, "it would break the reserve")
+    barred = {name: {h: why for h, why in refused.items() if h != chosen[name]} for name in chosen}
     return replace(situation, barred=situation.barred | barred)

@@ -1,4 +1,4 @@
-"""What the loss of each host would send elsewhere, and what room it would take away."""
+"""Work out what must restart when hosts fail, and how much room is left for it."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,11 +13,11 @@ from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.tenancy import lineage
 from reberth.services.planner.vectors import Vector, total
 
-ADRIFT = -1  # The "host" of what a lost host held: it needs room whichever others fail.
+LOST_HOST = -1  # The "host" of what a lost host held: it needs room whichever others fail.
 
 
 class Load(NamedTuple):
-    """A unit without its names. Equal loads can take each other's place."""
+    """A unit's size and rules, without its names. Equal loads are interchangeable."""
 
     size: Vector
     allowed: int
@@ -25,13 +25,18 @@ class Load(NamedTuple):
 
 
 class Apart(NamedTuple):
+    """A strict apart rule, and the hosts on which its resources run."""
+
     domains: tuple[int, ...]
     residents: frozenset[int]
     widest: int  # The most hosts that the others in the rule can bar one member from.
 
 
 class FailureModel:
-    """With `tenant`, only that tenant's resources are owed a restart."""
+    """Each host's free room, and the loads that must restart elsewhere if it fails.
+
+    With `tenant`, only that tenant's resources must restart.
+    """
 
     def __init__(self, situation: PlannerInput, tenant: str | None = None) -> None:
         self.layout = layout = Layout(situation)
@@ -45,15 +50,17 @@ class FailureModel:
         self.loads: list[list[Load]] = [[] for _ in layout.residents]
         self.kinds: dict[Load, list[int]] = {}  # Each load, and the host of each of its kind.
         lost = list(bits(layout.model.everywhere & ~layout.up))
-        self._adrift = [name for host in lost for name in layout.residents[host]]
-        for host in (*self.counted, ADRIFT):
-            for unit in self._units(self._adrift if host == ADRIFT else layout.residents[host]):
+        self._on_lost_hosts = [name for host in lost for name in layout.residents[host]]
+        for host in (*self.counted, LOST_HOST):
+            for unit in self._units(
+                self._on_lost_hosts if host == LOST_HOST else layout.residents[host]
+            ):
                 rules = tuple([separations[rule] for rule in unit.traits.apart])
                 load = Load(unit.need, unit.allowed & self.open, rules)
                 self.kinds.setdefault(load, []).append(host)
-                if host != ADRIFT:
+                if host != LOST_HOST:
                     self.loads[host].append(load)
-        for name in self._adrift:
+        for name in self._on_lost_hosts:
             layout.lift(name)
 
         zero = layout.model.zero
@@ -76,7 +83,7 @@ class FailureModel:
         """The units that must start again, and the hosts that are left for them."""
         dead = [name for host in hosts for name in self.layout.residents[host]]
         with self.layout.without(dead):
-            yield self._units(chain(self._adrift, dead)), self.open & ~mask_of(hosts)
+            yield self._units(chain(self._on_lost_hosts, dead)), self.open & ~mask_of(hosts)
 
     def _units(self, names: Iterable[str]) -> list[Unit]:
         return self.layout.units(sorted(self.owed.intersection(names)))

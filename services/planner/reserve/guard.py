@@ -1,4 +1,4 @@
-"""The one guard: no change may leave tolerance below both `tolerate` and what it was before."""
+"""Refuse a change that leaves tolerance below both `tolerate` and what it was before."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,7 +18,7 @@ BREAKS = "would-break-failover"
 UNPROVEN = "reserve-unproven"
 
 _EFFORT = Effort(steps=3_000_000, solver=1.0)
-_Outlook = Callable[[PlannerInput], PlannerInput]
+_Outcome = Callable[[PlannerInput], PlannerInput]
 
 
 def guard(before: PlannerInput, after: PlannerInput) -> Refusal | None:
@@ -30,7 +30,9 @@ def applies(spec: PoolSpec) -> bool:
 
 
 class Shortfall(NamedTuple):
-    stakes: FailureModel
+    """How far a change leaves tolerance below what is required."""
+
+    failures: FailureModel
     owed: Bounds  # The smaller of `tolerate` and the tolerance before the change.
     left: Bounds
 
@@ -41,9 +43,9 @@ class Shortfall(NamedTuple):
     def harm(self) -> str:
         """What would go wrong, as a clause."""
         if self.left.witness is None:
-            return f"only {counted(len(self.stakes.counted), 'host')} would be in service"
-        hosts = listing(self.stakes.layout.model.names(mask_of(self.left.witness)))
-        down = stranded(self.stakes, self.left.witness)
+            return f"only {counted(len(self.failures.counted), 'host')} would be in service"
+        hosts = listing(self.failures.layout.model.names(mask_of(self.left.witness)))
+        down = stranded(self.failures, self.left.witness)
         names = listing(each.resource for each in down)
         return f"if {hosts} failed, {names} could not restart ({down[0].reason})"
 
@@ -54,7 +56,7 @@ class Guard:
     def __init__(self, before: PlannerInput, effort: Effort = _EFFORT) -> None:
         self._before = before
         self._effort = effort
-        self._owed: dict[tuple[_Outlook, int], Bounds] = {}
+        self._owed: dict[tuple[_Outcome, int], Bounds] = {}
 
     def refusal(self, after: PlannerInput) -> Refusal | None:
         if (short := self.shortfall(after)) is None:
@@ -75,20 +77,20 @@ class Guard:
         """A move in flight may arrive or fail, so the room at neither end can be spent again."""
         if not applies(after.spec):
             return None
-        outlooks = (landed, turned_back) if has_moves(after) else (landed,)
-        found = [short for outlook in outlooks if (short := self._judge(outlook, after, budget))]
+        outcomes = (landed, turned_back) if has_moves(after) else (landed,)
+        found = [short for outcome in outcomes if (short := self._judge(outcome, after, budget))]
         return max(found, key=lambda short: short.proven, default=None)
 
     def _judge(
-        self, outlook: _Outlook, after: PlannerInput, budget: Budget | None
+        self, outcome: _Outcome, after: PlannerInput, budget: Budget | None
     ) -> Shortfall | None:
         tolerate = after.spec.settings.tolerate
-        owed = self._owed.get((outlook, tolerate))
-        stakes = FailureModel(outlook(after))
-        left = bounds(stakes, budget or Budget(self._effort), owed.at_most if owed else tolerate)
+        owed = self._owed.get((outcome, tolerate))
+        failures = FailureModel(outcome(after))
+        left = bounds(failures, budget or Budget(self._effort), owed.at_most if owed else tolerate)
         if left.at_least >= tolerate:
             return None
         if owed is None:
-            owed = bounds(FailureModel(outlook(self._before)), Budget(self._effort), tolerate)
-            self._owed[outlook, tolerate] = owed
-        return None if left.at_least >= owed.at_most else Shortfall(stakes, owed, left)
+            owed = bounds(FailureModel(outcome(self._before)), Budget(self._effort), tolerate)
+            self._owed[outcome, tolerate] = owed
+        return None if left.at_least >= owed.at_most else Shortfall(failures, owed, left)

@@ -1,4 +1,4 @@
-"""Drains, migrations and starts that look for destinations which keep the reserve."""
+"""Plan drains, migrations and starts, choosing destinations that keep the failover reserve."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -13,7 +13,11 @@ from reberth.services.planner.layout import Unit
 from reberth.services.planner.model import model_of
 from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.place import known_hosts, place
-from reberth.services.planner.reserve.destination_search import DestinationSearch, Seats, steered
+from reberth.services.planner.reserve.destination_search import (
+    Destinations,
+    DestinationSearch,
+    steered,
+)
 from reberth.services.planner.reserve.guard import BREAKS, UNPROVEN, Guard
 from reberth.services.planner.reserve.lease_hosts import Bookings, takeover
 from reberth.services.planner.reserve.moves_under_way import moved_once, one_after_another
@@ -46,10 +50,12 @@ def evacuation(
     closed = out_of_service(situation, known_hosts(situation, hosts))
     leases, clearing, _ = takeover(closed, hosts, bookings)
     if not leases:
-        return Evacuation(_empty(guard, closed, hosts, allow_restart), {})
-    healed = replace(moved_once(closed, clearing), leases=closed.leases | leases)
-    proposal = _empty(guard, healed, hosts, allow_restart)
-    plain = _empty(guard, closed, hosts, allow_restart) if _falls_short(proposal) else None
+        return Evacuation(_drain_with_reserve(guard, closed, hosts, allow_restart), {})
+    replaced = replace(moved_once(closed, clearing), leases=closed.leases | leases)
+    proposal = _drain_with_reserve(guard, replaced, hosts, allow_restart)
+    plain = (
+        _drain_with_reserve(guard, closed, hosts, allow_restart) if _falls_short(proposal) else None
+    )
     if plain and not _falls_short(plain):  # The lease's other hosts will do.
         return Evacuation(plain, {})
     return Evacuation(replace(proposal, steps=one_after_another(clearing, proposal.steps)), leases)
@@ -75,7 +81,7 @@ def migrate(
 
     group = model_of(situation.spec, situation.leases).groups.of(resource)
     guard = None if force else Guard(situation)
-    return _ReserveSearch(guard, situation, plan).seek(group if host is None else ())
+    return _ReserveSearch(guard, situation, plan).run(group if host is None else ())
 
 
 def start(
@@ -91,82 +97,84 @@ def start(
         return place(view, resources, FULL, prefer) if resources else Proposal()
 
     guard = None if force else Guard(before or situation)
-    return _ReserveSearch(guard, situation, plan).seek(resources)
+    return _ReserveSearch(guard, situation, plan).run(resources)
 
 
 def repair(situation: PlannerInput, before: PlannerInput, force: bool = False) -> Proposal:
     """The moves that bring a changed pool into line, judged together with the change."""
     guard = None if force else Guard(before)
-    return _ReserveSearch(guard, situation, lambda view: moves.repair(view, FULL)).seek(
+    return _ReserveSearch(guard, situation, lambda view: moves.repair(view, FULL)).run(
         situation.homes
     )
 
 
-def _empty(
+def _drain_with_reserve(
     guard: Guard | None, situation: PlannerInput, hosts: Collection[str], allow_restart: bool
 ) -> Proposal:
     def plan(view: PlannerInput) -> Proposal:
         return moves.drain(view, hosts, FULL, allow_restart)
 
     leavers = {name for name, home in situation.homes.items() if home in hosts}
-    return _ReserveSearch(guard, situation, plan).seek(leavers, in_part=True)
+    return _ReserveSearch(guard, situation, plan).run(leavers, in_part=True)
 
 
 def _falls_short(proposal: Proposal) -> bool:
     return bool(proposal.refused or proposal.unplaced)
 
 
-def _why_it_stays(seating: DestinationSearch, seats: Seats, unit: Unit) -> Refusal:
+def _why_it_stays(search: DestinationSearch, chosen: Destinations, unit: Unit) -> Refusal:
     remedy = "stop it, add a host, lower tolerate, or use --force"
-    if not seating.may_go_on:
+    if not search.may_go_on:
         why = "the budget ran out before a host was found where it leaves the reserve whole"
         return Refusal(UNPROVEN, f"{why}; drain with --partial to move the rest first, {remedy}")
-    short = seating.shortfall(seats | seating.first_choices([unit]))
+    short = search.shortfall(chosen | search.first_choices([unit]))
     harm = f": {short.harm()}" if short and short.proven else ""
     return Refusal(BREAKS, f"moving it would use room that is kept for failover{harm}; {remedy}")
 
 
 class _ReserveSearch(NamedTuple):
+    """Makes a plan and, if the guard refuses it, plans again with other destinations."""
+
     guard: Guard | None
     situation: PlannerInput
     plan: Callable[[PlannerInput], Proposal]
 
-    def seek(self, movers: Collection[str], in_part: bool = False) -> Proposal:
+    def run(self, movers: Collection[str], in_part: bool = False) -> Proposal:
         """With `in_part`, `best-effort` and `none` resources may stay for the reserve's sake."""
         first = self._judged(self.plan(self.situation))
         if not (self.guard and first.refused and first.refused.code in (BREAKS, UNPROVEN)):
             return first
-        seated = sorted({step.resource for step in first.steps if step.to}.intersection(movers))
-        if not seated:
+        moving = sorted({step.resource for step in first.steps if step.to}.intersection(movers))
+        if not moving:
             return first
         after = situation_after(self.situation, first.steps)
-        seating = DestinationSearch(self.guard, after, seated, self.situation.homes)
-        reserved = [unit for unit in seating.units if seating.is_reserved(unit)]
+        search = DestinationSearch(self.guard, after, moving, self.situation.homes)
+        reserved = [unit for unit in search.units if search.is_reserved(unit)]
         other = None
-        if (seats := seating.seat(seating.units, {})) is not None:
-            other = self._judged(self.plan(steered(self.situation, seats)))
+        if (chosen := search.find(search.units, {})) is not None:
+            other = self._judged(self.plan(steered(self.situation, chosen)))
             other = other if len(other.unplaced) <= len(first.unplaced) else None
-        elif in_part and len(reserved) < len(seating.units):
+        elif in_part and len(reserved) < len(search.units):
             other = self._in_part(
-                DestinationSearch(self.guard, after, seated, self.situation.homes)
+                DestinationSearch(self.guard, after, moving, self.situation.homes)
             )
         if other and not other.refused:
-            return replace(other, proven=other.proven and (bool(seats) or seating.exhaustive))
-        return replace(first, proven=first.proven and seating.exhaustive)
+            return replace(other, proven=other.proven and (bool(chosen) or search.exhaustive))
+        return replace(first, proven=first.proven and search.exhaustive)
 
-    def _in_part(self, seating: DestinationSearch) -> Proposal | None:
-        reserved = [unit for unit in seating.units if seating.is_reserved(unit)]
-        usual = seating.first_choices(reserved)
-        seats = seating.seat(reserved, {}) if seating.shortfall(usual) else usual
-        if seats is None:
+    def _in_part(self, search: DestinationSearch) -> Proposal | None:
+        reserved = [unit for unit in search.units if search.is_reserved(unit)]
+        usual = search.first_choices(reserved)
+        chosen = search.find(reserved, {}) if search.shortfall(usual) else usual
+        if chosen is None:
             return None
         staying: dict[str, Refusal] = {}
-        for unit in seating.units[len(reserved) :]:
-            if seating.may_go_on and (more := seating.seat([unit], seats)) is not None:
-                seats = more
+        for unit in search.units[len(reserved) :]:
+            if search.may_go_on and (more := search.find([unit], chosen)) is not None:
+                chosen = more
             else:
-                staying |= dict.fromkeys(unit.members, _why_it_stays(seating, seats, unit))
-        view = steered(self.situation, seats)
+                staying |= dict.fromkeys(unit.members, _why_it_stays(search, chosen, unit))
+        view = steered(self.situation, chosen)
         pinned = view.pinned | dict.fromkeys(staying, "stays for the reserve")
         proposal = self._judged(self.plan(replace(view, pinned=pinned)))
         unplaced = (
@@ -175,7 +183,7 @@ class _ReserveSearch(NamedTuple):
             else each
             for each in proposal.unplaced
         )
-        proven = proposal.proven and seating.exhaustive
+        proven = proposal.proven and search.exhaustive
         return replace(proposal, unplaced=tuple(unplaced), proven=proven)
 
     def _judged(self, proposal: Proposal) -> Proposal:

@@ -1,4 +1,4 @@
-"""Whether leases can start, on which hosts, and who stands in for a host that is gone."""
+"""Plan the start of leases, and replace a leased host that is drained or lost."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -18,6 +18,8 @@ Bookings = Mapping[str, tuple[str, ...]]  # The hosts of every lease that has no
 
 
 class Takeover(NamedTuple):
+    """The hosts that replace lost ones in `count` leases, and the moves that free them."""
+
     leases: dict[str, tuple[str, ...]]  # Those whose hosts change.
     steps: tuple[Step, ...]  # They clear the stand-ins of other tenants.
     refusals: dict[str, Refusal]
@@ -67,11 +69,11 @@ def _start(
         if rule not in aside:
             return Refusal("lease", why)
     proposal = moves.repair(leased, FULL)
-    calm = settled(leased, settling) if settling else leased
+    at_rest = settled(leased, settling) if settling else leased
     hosts = {host for each in leases.values() for host in each}
     tenants = {tenant for name in leases for tenant in leased.spec.leases[name].tenants}
-    for each in (moves.repair(calm, FULL) if settling else proposal).unplaced:
-        home, tenant = calm.homes.get(each.resource), leased.spec.resources[each.resource].tenant
+    for each in (moves.repair(at_rest, FULL) if settling else proposal).unplaced:
+        home, tenant = at_rest.homes.get(each.resource), leased.spec.resources[each.resource].tenant
         if home in hosts or covers(tenants, tenant) or each.resource not in breaches(situation):
             return Refusal("lease", f"{each.resource} cannot leave {home}: {each.reason}")
     return proposal
@@ -91,13 +93,13 @@ def takeover(situation: PlannerInput, gone: Collection[str], bookings: Bookings)
             if isinstance(chosen, Refusal):
                 refusals[name] = chosen
                 continue
-            healed = replace(situation, leases=situation.leases | {name: chosen})
-            clearing = _clearing(healed, name, chosen[keep.index(None)])
+            replaced = replace(situation, leases=situation.leases | {name: chosen})
+            clearing = _clearing(replaced, name, chosen[keep.index(None)])
             if isinstance(clearing, Refusal):
                 refusals[name] = clearing
                 continue
             leases[name], steps = chosen, one_after_another(steps, clearing)
-            situation = moved_once(healed, clearing)
+            situation = moved_once(replaced, clearing)
     return Takeover(leases, steps, refusals)
 
 

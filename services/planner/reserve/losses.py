@@ -1,4 +1,4 @@
-"""Which sets of failed hosts are worth trying."""
+"""Choose the sets of failed hosts to test, leaving out those that cannot be the worst."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
@@ -13,33 +13,35 @@ from reberth.services.planner.vectors import Vector, within
 _SUSPECTS = 8  # Of each sort: the narrowest sets of hosts, the widest rules, the largest sizes.
 
 
-def suspects(stakes: FailureModel) -> Iterator[list[int]]:
+def suspects(failures: FailureModel) -> Iterator[list[int]]:
     """The hosts in several orders, each of which is likely to do harm soon when they fail so."""
-    by_room = [_by_room(stakes, dimension) for dimension in range(stakes.dimensions)]
+    by_room = [_by_room(failures, dimension) for dimension in range(failures.dimensions)]
     yield from by_room
     worst = by_room[0]
-    narrow = sorted({load.allowed for load in stakes.kinds} - {stakes.open}, key=int.bit_count)
+    narrow = sorted({load.allowed for load in failures.kinds} - {failures.open}, key=int.bit_count)
     for allowed in narrow[:_SUSPECTS]:
-        homes = {h for load, at in stakes.kinds.items() if load.allowed == allowed for h in at}
+        homes = {h for load, at in failures.kinds.items() if load.allowed == allowed for h in at}
         yield sorted(worst, key=lambda host: (host not in homes, not allowed >> host & 1))
-    for rule in sorted(stakes.aparts, key=lambda rule: -rule.widest)[:_SUSPECTS]:
+    for rule in sorted(failures.aparts, key=lambda rule: -rule.widest)[:_SUSPECTS]:
         yield sorted(worst, key=lambda host: host not in rule.residents)
-    sizes = sorted({load.size for load in stakes.kinds if any(load.size)}, key=stakes.bulk)
+    sizes = sorted({load.size for load in failures.kinds if any(load.size)}, key=failures.bulk)
     for size in reversed(sizes[-_SUSPECTS:]):
-        yield _by_slots(stakes, size)
+        yield _by_slots(failures, size)
 
 
-def _by_room(stakes: FailureModel, dimension: int) -> list[int]:
+def _by_room(failures: FailureModel, dimension: int) -> list[int]:
     def cost(host: int) -> int:
-        sent = sum(load.size[dimension] for load in stakes.loads[host])
-        return sent + stakes.free[host][dimension]
+        sent = sum(load.size[dimension] for load in failures.loads[host])
+        return sent + failures.free[host][dimension]
 
-    return sorted(stakes.counted, key=cost, reverse=True)
+    return sorted(failures.counted, key=cost, reverse=True)
 
 
-def _by_slots(stakes: FailureModel, size: Vector) -> list[int]:
-    sent = Counter(h for load, at in stakes.kinds.items() if within(size, load.size) for h in at)
-    order = sorted(stakes.counted, key=lambda host: -sent[host] - slots(size, stakes.free[host]))
+def _by_slots(failures: FailureModel, size: Vector) -> list[int]:
+    sent = Counter(h for load, at in failures.kinds.items() if within(size, load.size) for h in at)
+    order = sorted(
+        failures.counted, key=lambda host: -sent[host] - slots(size, failures.free[host])
+    )
     first = next((host for host in order if sent[host]), None)
     return sorted(order, key=lambda host: host != first)
 
@@ -52,8 +54,8 @@ class Losses:
     takes the second need not be tried: exchanging the two gives one that is as bad.
     """
 
-    def __init__(self, stakes: FailureModel, budget: Budget) -> None:
-        self._stakes = stakes
+    def __init__(self, failures: FailureModel, budget: Budget) -> None:
+        self._failures = failures
         self._budget = budget
         self._milder: dict[int, frozenset[int]] = {}
         self.complete = True
@@ -83,33 +85,35 @@ class Losses:
     @cached_property
     def _order(self) -> list[int]:
         """No host comes after a milder one."""
-        stakes = self._stakes
+        failures = self._failures
 
         def harm(host: int) -> float:
-            loads = stakes.loads[host]
-            return stakes.bulk(stakes.free[host]) + sum(stakes.bulk(load.size) for load in loads)
+            loads = failures.loads[host]
+            return failures.bulk(failures.free[host]) + sum(
+                failures.bulk(load.size) for load in loads
+            )
 
-        return sorted(stakes.counted, key=harm, reverse=True)
+        return sorted(failures.counted, key=harm, reverse=True)
 
     @cached_property
     def _roles(self) -> list[int]:
         """Hosts with the same number are alike to every rule and lease."""
-        stakes = self._stakes
-        marks: list[list[Hashable]] = [[] for _ in stakes.free]
+        failures = self._failures
+        marks: list[list[Hashable]] = [[] for _ in failures.free]
         everyone = (1 << len(marks)) - 1
-        for number, allowed in enumerate({load.allowed for load in stakes.kinds}):
+        for number, allowed in enumerate({load.allowed for load in failures.kinds}):
             fewer = min(allowed, everyone & ~allowed, key=int.bit_count)
             for host in bits(fewer):
                 marks[host].append(("allowed", number))
-        for domains in {id(rule.domains): rule.domains for rule in stakes.aparts}.values():
+        for domains in {id(rule.domains): rule.domains for rule in failures.aparts}.values():
             for host, domain in enumerate(domains):
                 marks[host].append(("domain", 0 if domain == 1 << host else domain))
-        for number, rule in enumerate(stakes.aparts):
+        for number, rule in enumerate(failures.aparts):
             for host in rule.residents:
                 marks[host].append(("apart", number))
-        for host, loads in enumerate(stakes.loads):
+        for host, loads in enumerate(failures.loads):
             marks[host] += sorted(load for load in loads if load.apart)
-        for host in bits(stakes.split):
+        for host in bits(failures.split):
             marks[host].append(("split", host))
         roles: dict[Hashable, int] = {}
         return [roles.setdefault(tuple(each), len(roles)) for each in marks]
@@ -117,8 +121,8 @@ class Losses:
     @cached_property
     def _plain(self) -> list[dict[int, list[Vector]]]:
         """For each host, the sizes of its other loads by their allowed hosts, largest first."""
-        found: list[dict[int, list[Vector]]] = [{} for _ in self._stakes.loads]
-        for sizes, loads in zip(found, self._stakes.loads, strict=True):
+        found: list[dict[int, list[Vector]]] = [{} for _ in self._failures.loads]
+        for sizes, loads in zip(found, self._failures.loads, strict=True):
             for load in sorted(loads, reverse=True):
                 if not load.apart:
                     sizes.setdefault(load.allowed, []).append(load.size)
@@ -133,7 +137,7 @@ class Losses:
 
     def _outweighs(self, host: int, other: int) -> bool:
         ours = self._plain[host]
-        return within(self._stakes.free[other], self._stakes.free[host]) and all(
+        return within(self._failures.free[other], self._failures.free[host]) and all(
             len(sizes) <= len(ours.get(allowed, ())) and all(map(within, sizes, ours[allowed]))
             for allowed, sizes in self._plain[other].items()
         )

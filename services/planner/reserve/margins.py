@@ -1,8 +1,8 @@
-"""A proof that whole families of failures are survived, without trying any of them.
+"""Prove that whole families of failures are survived, without trying any of them.
 
 Restart the displaced loads one by one in a fixed order, each on any host that has room. If one
 finds none, then every host that it may use is nearly full of earlier loads. So when the
-survivors would soak up more than the failed hosts can send, no load is ever left over. Each
+survivors would absorb more than the failed hosts can send, no load is ever left over. Each
 failed host adds to one side of that inequality and takes from the other, whichever others fail
 with it, so the worst failure is simply the hosts that cost the most.
 """
@@ -33,18 +33,18 @@ class Margin(NamedTuple):
         return sum(map(cost, failed)) + sum(nlargest(more, map(cost, others))) < self.limit
 
 
-def margins(stakes: FailureModel, enough: int, budget: Budget) -> list[Margin] | None:
+def margins(failures: FailureModel, enough: int, budget: Budget) -> list[Margin] | None:
     """The margins that do not cover `enough` failures. None when this proof does not apply."""
-    if stakes.split:
+    if failures.split:
         return None
     orders: list[Callable[[Load], tuple[float, ...]]] = [
-        lambda load: (load.allowed.bit_count(), not load.apart, -stakes.bulk(load.size))
+        lambda load: (load.allowed.bit_count(), not load.apart, -failures.bulk(load.size))
     ]
-    if any(load.apart for load in stakes.kinds):
-        orders.append(lambda load: (load.allowed.bit_count(), -stakes.bulk(load.size)))
+    if any(load.apart for load in failures.kinds):
+        orders.append(lambda load: (load.allowed.bit_count(), -failures.bulk(load.size)))
     found = []
     for order in orders:
-        short = _short_margins(stakes, sorted(stakes.kinds, key=order), enough, budget)
+        short = _short_margins(failures, sorted(failures.kinds, key=order), enough, budget)
         if short is None:
             break
         if not short:
@@ -54,7 +54,7 @@ def margins(stakes: FailureModel, enough: int, budget: Budget) -> list[Margin] |
 
 
 def _short_margins(
-    stakes: FailureModel, loads: Sequence[Load], enough: int, budget: Budget
+    failures: FailureModel, loads: Sequence[Load], enough: int, budget: Budget
 ) -> list[Margin] | None:
     by_hosts: dict[int, list[int]] = {}
     for place, load in enumerate(loads):
@@ -64,15 +64,15 @@ def _short_margins(
         rivals = [place for hosts, each in by_hosts.items() if hosts & allowed for place in each]
         queue = sorted({place for place in rivals if place < own[-1]}.union(own))
         ends = _stage_ends([loads[place] for place in own])
-        if not budget.spend(len(by_hosts) // 8 + len(queue) + 3 * len(ends) * len(stakes.free)):
+        if not budget.spend(len(by_hosts) // 8 + len(queue) + 3 * len(ends) * len(failures.free)):
             return None
-        sent, stage, last = _Sent(stakes), [], {own[end] for end in ends}
+        sent, stage, last = _Sent(failures), [], {own[end] for end in ends}
         for place in queue:
             sent.add(loads[place])
             if loads[place].allowed == allowed:
                 stage.append(loads[place])
             if place in last:
-                if (margin := _best_margin(stakes, stage, sent, enough)).covers < enough:
+                if (margin := _best_margin(failures, stage, sent, enough)).covers < enough:
                     short.append(margin)
                 stage = []
     return short
@@ -88,10 +88,10 @@ def _stage_ends(loads: Sequence[Load]) -> list[int]:
 class _Sent:
     """The loads restarted so far, weighed by each dimension and, last, by their number."""
 
-    def __init__(self, stakes: FailureModel) -> None:
-        self._kinds = stakes.kinds
-        scales = range(stakes.dimensions + 1)
-        self.by_host = [[0] * (len(stakes.free) + 1) for _ in scales]  # The last: `ADRIFT`.
+    def __init__(self, failures: FailureModel) -> None:
+        self._kinds = failures.kinds
+        scales = range(failures.dimensions + 1)
+        self.by_host = [[0] * (len(failures.free) + 1) for _ in scales]  # The last: `LOST_HOST`.
         self.grain = [0 for _ in scales]  # Every sum of weights is a multiple of this.
         # For a scale and a dimension, the lowest ratio of weight to room taken.
         self.density: dict[tuple[int, int], tuple[int, int]] = {}
@@ -112,7 +112,7 @@ class _Sent:
                 if weight * per < lowest * room:
                     self.density[scale, dimension] = (weight, room)
 
-    def soaked(self, free: Vector, size: Vector, scale: int, plenty: int) -> int:
+    def absorbed(self, free: Vector, size: Vector, scale: int, plenty: int) -> int:
         """The least weight that a host has taken by the time it has no room for `size`."""
         least = plenty
         for dimension, need in enumerate(size):
@@ -127,22 +127,22 @@ def _round_up(number: int, grain: int) -> int:
     return -(-number // grain) * grain
 
 
-def _best_margin(stakes: FailureModel, stage: Sequence[Load], sent: _Sent, enough: int) -> Margin:
+def _best_margin(failures: FailureModel, stage: Sequence[Load], sent: _Sent, enough: int) -> Margin:
     sizes = {load.size for load in stage}
     largest = tuple(map(max, zip(*sizes, strict=True)))
     lightest = (*map(min, zip(*sizes, strict=True)), 1)
-    barred = max(sum(stakes.aparts[rule].widest for rule in load.apart) for load in stage)
+    barred = max(sum(failures.aparts[rule].widest for rule in load.apart) for load in stage)
     allowed = stage[0].allowed
     found = []
     for scale, sums in enumerate(sent.by_host):
         plenty = sum(sums)
-        soaks = [
-            sent.soaked(free, largest, scale, plenty) if allowed >> host & 1 else 0
-            for host, free in enumerate(stakes.free)
+        absorbed = [
+            sent.absorbed(free, largest, scale, plenty) if allowed >> host & 1 else 0
+            for host, free in enumerate(failures.free)
         ]
-        limit = sum(soaks) - sum(nlargest(barred, soaks)) - sums[-1] + lightest[scale]
-        costs = [soak + weight for soak, weight in zip(soaks, sums, strict=False)]
-        worst = accumulate(sorted((costs[host] for host in stakes.counted), reverse=True))
+        limit = sum(absorbed) - sum(nlargest(barred, absorbed)) - sums[-1] + lightest[scale]
+        costs = [taken + weight for taken, weight in zip(absorbed, sums, strict=False)]
+        worst = accumulate(sorted((costs[host] for host in failures.counted), reverse=True))
         found.append(Margin(costs, limit, len(list(takewhile(limit.__gt__, worst)))))
         if found[-1].covers >= enough:
             break

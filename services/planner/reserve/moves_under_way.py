@@ -1,4 +1,4 @@
-"""How the pool may stand once the moves that are planned or under way have ended."""
+"""Work out how the pool may stand once its planned and running moves have ended."""
 
 from collections.abc import Collection
 

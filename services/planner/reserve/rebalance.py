@@ -1,4 +1,4 @@
-"""The fewest moves that restore the reserve, then keep soft rules, then even the load."""
+"""Plan the fewest moves that restore the reserve, then keep soft rules, then even the load."""
 
 import heapq
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ _BRANCHES = 64  # Moves tried after each list of moves.
 _Move = tuple[Unit, int]
 
 
-class _Weakness(NamedTuple):
+class _ReserveGap(NamedTuple):
     deficit: int = 0  # How far tolerance is below `tolerate`.
     fatal: int = 0  # How many failures of one more host are too much.
 
@@ -44,7 +44,7 @@ def rebalance(situation: PlannerInput) -> Proposal:
     for careful in (False, True):
         balance = _Balance(situation, restored)
         guard = Guard(balance.outcome())
-        balance.keep_wishes(guard if careful else None)
+        balance.keep_soft_rules(guard if careful else None)
         balance.even_out(guard if careful else None)
         if guard.shortfall(balance.outcome()) is None:
             break
@@ -69,37 +69,37 @@ class _Balance:
 
     def restore_reserve(self) -> bool:
         """Tries short lists of moves first, then promising ones. False if a shorter may exist."""
-        goal = _within_reach(self._situation)
-        weakness = self._weigh(self.outcome(), goal)
-        deficit, best = weakness.deficit, list[_Move]()
-        queue, turns, seen = [((0, weakness), 0, best)], count(1), set[frozenset[object]]()
+        goal = _reachable_tolerance(self._situation)
+        gap = self._measure_gap(self.outcome(), goal)
+        deficit, best = gap.deficit, list[_Move]()
+        queue, turns, seen = [((0, gap), 0, best)], count(1), set[frozenset[object]]()
         allowance, thorough = self._allowance, True
         while queue and deficit and allowance.share_left:
             trial = _Balance(self._situation, heapq.heappop(queue)[-1])
-            reliefs = trial._reliefs()
-            for move in islice(reliefs, _BRANCHES):
+            candidates = trial._candidate_moves()
+            for move in islice(candidates, _BRANCHES):
                 moves = [*trial.moves, move]
                 if (key := frozenset((unit.members, host) for unit, host in moves)) in seen:
                     continue
                 seen.add(key)
-                weakness = self._weigh(trial.outcome(move), goal)
-                if weakness.deficit < deficit:
-                    deficit, best = weakness.deficit, moves
+                gap = self._measure_gap(trial.outcome(move), goal)
+                if gap.deficit < deficit:
+                    deficit, best = gap.deficit, moves
                 if not deficit or not allowance.share_left:
                     break
                 length = len(moves) if allowance.share_left > 0.5 else 0
-                heapq.heappush(queue, ((length, weakness), next(turns), moves))
+                heapq.heappush(queue, ((length, gap), next(turns), moves))
             else:
-                thorough &= next(reliefs, None) is None
+                thorough &= next(candidates, None) is None
         for move in best:
             self._make(move)
         return thorough and allowance.share_left > 0.5
 
-    def _weigh(self, situation: PlannerInput, goal: int) -> _Weakness:
+    def _measure_gap(self, situation: PlannerInput, goal: int) -> _ReserveGap:
         with self._allowance.trial() as budget:
-            return _weakness(situation, goal, budget)
+            return _reserve_gap(situation, goal, budget)
 
-    def _reliefs(self) -> Iterator[_Move]:
+    def _candidate_moves(self) -> Iterator[_Move]:
         """Moves off the fullest hosts, in turn with moves that widen the largest gap."""
         layout = self._layout
         hosts = sorted(bits(layout.up), key=layout.load)
@@ -115,14 +115,14 @@ class _Balance:
     def _tiers(self, unit: Unit) -> tuple[str, ...]:
         return tuple(self._layout.spec.resources[name].ha for name in unit.members)
 
-    def keep_wishes(self, guard: Guard | None) -> None:
+    def keep_soft_rules(self, guard: Guard | None) -> None:
         layout, made = self._layout, -1
         while made < len(self.moves):
             made = len(self.moves)
             units = [unit for host in bits(layout.up) for unit in self._movable(host)]
             for unit in sorted(units, key=lambda unit: (-self._gain(unit), unit.need)):
                 if self._gain(unit) > 0:
-                    self._first_safe(self._better_liked(unit), guard)
+                    self._first_safe(self._to_preferred_hosts(unit), guard)
 
     def _gain(self, unit: Unit) -> int:
         if not unit.traits.has_preferences:
@@ -131,7 +131,7 @@ class _Balance:
         best = max((preferences.worth(gains, host) for host in self._targets(unit)), default=None)
         return 0 if best is None else best - preferences.worth(gains, here)
 
-    def _better_liked(self, unit: Unit) -> Iterator[_Move]:
+    def _to_preferred_hosts(self, unit: Unit) -> Iterator[_Move]:
         layout = self._layout
         gains = list(preferences.gains(layout, unit))
         now = preferences.worth(gains, self._home(unit))
@@ -144,10 +144,10 @@ class _Balance:
         layout, sources = self._layout, set(bits(self._layout.open))
         while sources:
             fullest = max(sources, key=lambda host: (layout.load(host), host))
-            if not self._first_safe(self._evener(fullest), guard):
+            if not self._first_safe(self._levelling_moves(fullest), guard):
                 sources.remove(fullest)
 
-    def _evener(self, source: int) -> Iterator[_Move]:
+    def _levelling_moves(self, source: int) -> Iterator[_Move]:
         """Moves to the emptiest hosts first, and of those the one that levels the two best."""
         layout = self._layout
         peak, units = layout.load(source), self._movable(source)
@@ -205,12 +205,14 @@ class _Balance:
         ]
 
     def _targets(self, unit: Unit) -> list[int]:
-        """A resource with `failback` would only come back from a host that it likes less."""
-        layout, here, likes = self._layout, self._home(unit), unit.traits.likes
+        """A resource with `failback` would only come back from a host that it prefers less."""
+        layout, here, host_scores = self._layout, self._home(unit), unit.traits.host_scores
         hosts = [h for h in bits(layout.options(unit) & ~(1 << here)) if layout.fits(unit.need, h)]
         if any(layout.spec.resources[name].failback for name in unit.members):
             return [
-                h for h in hosts if preferences.worth(likes, h) >= preferences.worth(likes, here)
+                h
+                for h in hosts
+                if preferences.worth(host_scores, h) >= preferences.worth(host_scores, here)
             ]
         return hosts
 
@@ -226,30 +228,30 @@ class _Balance:
         self.moves.append(move)
 
 
-def _within_reach(situation: PlannerInput) -> int:
+def _reachable_tolerance(situation: PlannerInput) -> int:
     """No move helps a resource outlive all the hosts that it may run on."""
     if not (tolerate := situation.spec.settings.tolerate):
         return 0
-    stakes = FailureModel(situation)
-    havens = (
+    failures = FailureModel(situation)
+    fallbacks = (
         (load.allowed | 1 << host).bit_count()
-        for host in stakes.counted
-        for load in stakes.loads[host]
+        for host in failures.counted
+        for load in failures.loads[host]
     )
-    return min(tolerate, min(havens, default=1) - 1)
+    return min(tolerate, min(fallbacks, default=1) - 1)
 
 
-def _weakness(situation: PlannerInput, goal: int, budget: Budget) -> _Weakness:
+def _reserve_gap(situation: PlannerInput, goal: int, budget: Budget) -> _ReserveGap:
     if not goal:
-        return _Weakness()
-    stakes = FailureModel(situation)
-    proven = bounds(stakes, budget, goal).at_least
+        return _ReserveGap()
+    failures = FailureModel(situation)
+    proven = bounds(failures, budget, goal).at_least
     if proven == goal:
-        return _Weakness()
+        return _ReserveGap()
     fatal = 0
-    failures = Losses(stakes, budget).of(proven + 1, margins(stakes, proven + 1, budget))
-    for failed in islice(failures, _FAILURES_COUNTED):
-        with stakes.failing(failed) as (units, survivors):
+    to_try = Losses(failures, budget).of(proven + 1, margins(failures, proven + 1, budget))
+    for failed in islice(to_try, _FAILURES_COUNTED):
+        with failures.failing(failed) as (units, survivors):
             budget.spend(STEPS_PER_UNIT * len(units))
-            fatal += not pack(stakes.layout, units, survivors, budget).fits
-    return _Weakness(goal - proven, fatal)
+            fatal += not pack(failures.layout, units, survivors, budget).fits
+    return _ReserveGap(goal - proven, fatal)

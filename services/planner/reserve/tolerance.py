@@ -1,4 +1,4 @@
-"""How many hosts may fail at once, and what stays down when one more does."""
+"""Count how many hosts may fail at once, and name what stays down when one more does."""
 
 from collections.abc import Collection, Iterator
 
@@ -27,12 +27,12 @@ def tolerance(
     """With `tenant`, only that tenant's resources need to start again."""
     if tenant is not None and tenant not in (known := _tenants(situation)):
         raise unknown("tenant", tenant, known)
-    stakes = FailureModel(landed(situation), tenant)
-    at_least, at_most, witness = bounds(stakes, Budget(effort or _effort_for(situation)))
+    failures = FailureModel(landed(situation), tenant)
+    at_least, at_most, witness = bounds(failures, Budget(effort or _effort_for(situation)))
     if witness is None:
         return Tolerance(at_least, at_most, None)
-    names = tuple(stakes.layout.model.names(mask_of(witness)))
-    return Tolerance(at_least, at_most, names, stranded(stakes, witness))
+    names = tuple(failures.layout.model.names(mask_of(witness)))
+    return Tolerance(at_least, at_most, names, stranded(failures, witness))
 
 
 def _effort_for(situation: PlannerInput) -> Effort:
@@ -48,14 +48,14 @@ def _tenants(situation: PlannerInput) -> list[str]:
     return sorted({each for tenant in named for each in lineage(tenant)})
 
 
-def stranded(stakes: FailureModel, failed: Collection[int]) -> tuple[Unplaced, ...]:
+def stranded(failures: FailureModel, failed: Collection[int]) -> tuple[Unplaced, ...]:
     """What stays down if these hosts fail. What could not run anywhere else comes first."""
-    with stakes.failing(failed) as (units, survivors):
-        layout = stakes.layout.copy()
+    with failures.failing(failed) as (units, survivors):
+        layout = failures.layout.copy()
     resources = layout.spec.resources
 
     def urgency(unit: Unit) -> tuple[int, float]:
-        return -max(resources[name].priority for name in unit.members), -stakes.bulk(unit.need)
+        return -max(resources[name].priority for name in unit.members), -failures.bulk(unit.need)
 
     stuck = {unit: None for unit in units if not layout.options(unit) & survivors}
     rest = sorted((unit for unit in units if unit not in stuck), key=urgency)

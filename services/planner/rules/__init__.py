@@ -39,6 +39,8 @@ Primitive = Allow | Prefer | Together | Apart
 
 
 class Problem(Struct, frozen=True):
+    """A mistake in a rule. Programs read `code`, and people read `message`."""
+
     key: str  # The key of the rule that is at fault, or "" for the rule as a whole.
     message: str
     code: Literal["bad-rule", "unknown-host", "unknown-key", "unknown-rule-type"] = "bad-rule"

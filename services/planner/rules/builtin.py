@@ -1,4 +1,4 @@
-"""The three rule types that come with Reberth. They are plugins like any other."""
+"""The three built-in rule types, written against the same interface as a plugin's."""
 
 from collections.abc import Iterator
 

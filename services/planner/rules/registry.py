@@ -68,11 +68,11 @@ def problems(rule: RuleSpec, spec: PoolSpec) -> list[Problem]:
     if isinstance(kind, str):
         return [Problem("type", kind, "unknown-rule-type")]
     keys = option_keys(rule.type)
-    if strangers := [key for key in rule.options if key not in keys]:
+    if unknown := [key for key in rule.options if key not in keys]:
         lacks = f"a rule of type {rule.type} has no key"
         return [
             Problem(key, f"{lacks} {printable(key[:128])}{suggestion(key, keys)}", "unknown-key")
-            for key in strangers
+            for key in unknown
         ]
     try:
         options = msgspec.convert(rule.options, kind.options)
@@ -113,13 +113,11 @@ def primitives(rule: RuleSpec, spec: PoolSpec) -> list[Primitive] | None:
         return None
     try:
         found = list(kind.compile(resources, msgspec.convert(rule.options, kind.options), spec))
-        strangers = [
-            name for each in found for name in each.resources if name not in spec.resources
-        ]
+        unknown = [name for each in found for name in each.resources if name not in spec.resources]
     except Exception as error:
         raise Unusable(f"the plugin for {rule.type} failed: {error!r}") from error
-    if strangers:
-        raise Unusable(f"the plugin for {rule.type} names {strangers[0]}, which is no resource")
+    if unknown:
+        raise Unusable(f"the plugin for {rule.type} names {unknown[0]}, which is no resource")
     return found
 
 

@@ -1,4 +1,4 @@
-"""Finds the best plan for a task: greedy, then packing, then making room, then the solver.
+"""Find the best plan for a task, in stages: greedy, repacking, making room, then the solver.
 
 Each stage runs only if those before it left something that it might put right.
 """
@@ -10,8 +10,8 @@ from reberth.services.planner.effort import Budget, Effort
 from reberth.services.planner.search.draft import Draft
 from reberth.services.planner.search.exact import improve
 from reberth.services.planner.search.greedy import fill
-from reberth.services.planner.search.limits import fills_the_pool, hopeless
-from reberth.services.planner.search.polish import grant_wishes, polish
+from reberth.services.planner.search.limits import fills_the_pool, unreachable_goals
+from reberth.services.planner.search.polish import improve_preferences, polish
 from reberth.services.planner.search.repack import pack_goals, pack_the_most
 from reberth.services.planner.search.report import proposal
 from reberth.services.planner.search.task import Task
@@ -21,23 +21,23 @@ _ROOM_STEPS = 60_000
 
 def plan(task: Task, effort: Effort) -> Proposal:
     draft, proven = search(task, Budget(effort))
-    return proposal(grant_wishes(draft), proven)
+    return proposal(improve_preferences(draft), proven)
 
 
 def search(task: Task, budget: Budget) -> tuple[Draft, bool]:
     """The best draft found, and whether there is provably none better."""
     best = fill(Draft(task), task.goals)
     left = best.left()
-    lost = hopeless(task, left) if left else set()
+    lost = unreachable_goals(task, left) if left else set()
     viable = sorted(task.goals.keys() - lost)
     # Each goal that is on a wrong host takes one migration, whatever the plan.
     homes = task.layout.host
     fewest = sum(name in homes and not task.goals[name] >> homes[name] & 1 for name in viable)
-    if lost.issuperset(left) and best.migrations() <= max(fewest, task.mend):
+    if lost.issuperset(left) and best.migrations() <= max(fewest, task.repairing):
         return best, True
 
     greedy, proven = best, False
-    if all(map(task.leaves_no_trace, viable)):
+    if all(map(task.frees_nothing, viable)):
         moves, fits = pack_goals(task, viable, budget, share=0.8)
         if fits:
             return polish(Draft(task, moves)), True

@@ -1,10 +1,10 @@
-"""A plan in the making. Each move is valid after those before it, so their order always fits."""
+"""Build a plan one move at a time, and choose the best host for each move."""
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Iterator
 
 from reberth.services.planner import preferences
-from reberth.services.planner.clauses import WISH
+from reberth.services.planner.clauses import SOFT_RULE_SCORE
 from reberth.services.planner.layout import Unit
 from reberth.services.planner.masks import bits, mask_of
 from reberth.services.planner.search.task import Task
@@ -32,6 +32,8 @@ class _Ranking:
 
 
 class Draft:
+    """A list of moves, each valid after those before it, and the layout that they lead to."""
+
     def __init__(self, task: Task, moves: Iterable[tuple[str, int]] = ()) -> None:
         self.task = task
         self.layout = layout = task.layout.copy()
@@ -83,8 +85,8 @@ class Draft:
     def best_host(self, unit: Unit, hosts: int) -> int | None:
         """By the reserve, then soft rules, then where it last ran, then even load."""
         options = self.layout.options(unit) & hosts
-        costly = self._last_havens(unit.need)
-        gains = [*preferences.gains(self.layout, unit), *self._company(unit)]
+        costly = self._last_fallbacks(unit.need)
+        gains = [*preferences.gains(self.layout, unit), *self._room_for_soft_mates(unit)]
         usual = self.layout.model.mask(self.task.prefer.get(name, "") for name in unit.members)
         for part in (options & ~costly, options & costly):
             for tier in preferences.tiers(gains, part):
@@ -102,17 +104,17 @@ class Draft:
             self._too_full[need] |= 1 << host
         return None
 
-    def _company(self, unit: Unit) -> Iterator[preferences.Gain]:
+    def _room_for_soft_mates(self, unit: Unit) -> Iterator[preferences.Gain]:
         """Hosts that could also take those who would like to join the unit, and are yet to go."""
         layout, goals = self.layout, self.task.goals
-        for bond in unit.traits.near:
+        for colocation in unit.traits.near:
             need, hosts = unit.need, layout.open
-            for name in bond.resources:
+            for name in colocation.resources:
                 if name in goals and name not in unit.members and name not in self.moves:
-                    friend = layout.unit([name])
-                    need = plus(need, friend.need)
-                    hosts &= layout.options(friend) & goals[name]
-            yield mask_of(host for host in bits(hosts) if layout.fits(need, host)), WISH
+                    mate = layout.unit([name])
+                    need = plus(need, mate.need)
+                    hosts &= layout.options(mate) & goals[name]
+            yield mask_of(host for host in bits(hosts) if layout.fits(need, host)), SOFT_RULE_SCORE
 
     def _largest_protected(self) -> str | None:
         layout = self.layout
@@ -124,16 +126,20 @@ class Draft:
         )
         return max(protected, key=lambda name: (layout.model.need[name], name), default=None)
 
-    def _last_havens(self, need: Vector) -> int:
+    def _last_fallbacks(self, need: Vector) -> int:
         """Hosts where this need would take the last of the room kept for the largest resource."""
         layout = self.layout
-        havens: list[int] = []
+        fallbacks: list[int] = []
         if self._largest not in layout.host:
             return 0
         largest = layout.unit([self._largest])
         elsewhere = largest.allowed & layout.open & ~(1 << layout.host[self._largest])
-        while (haven := self._emptiest(largest.need, elsewhere & ~mask_of(havens))) is not None:
-            havens.append(haven)
-            if len(havens) > layout.spec.settings.tolerate:
+        while (
+            fallback := self._emptiest(largest.need, elsewhere & ~mask_of(fallbacks))
+        ) is not None:
+            fallbacks.append(fallback)
+            if len(fallbacks) > layout.spec.settings.tolerate:
                 return 0
-        return mask_of(host for host in havens if not layout.fits(plus(need, largest.need), host))
+        return mask_of(
+            host for host in fallbacks if not layout.fits(plus(need, largest.need), host)
+        )

@@ -62,6 +62,8 @@ def _weights(task: Task, viable: Collection[str], moves: int) -> dict[str, int] 
 
 
 class _Model:
+    """A task as CP-SAT variables and constraints: one Boolean for each possible move."""
+
     def __init__(
         self, task: Task, choices: dict[str, int], weights: dict[str, int], waves: int
     ) -> None:
@@ -189,7 +191,7 @@ class _Model:
         if host is None or not self.task.goals[name] >> host & 1:
             return self.goes.get(name, 0)
         met = self.model.new_bool_var("")
-        for trouble in self._troubles(name, host) if self.task.mend else ():
+        for trouble in self._troubles(name, host) if self.task.repairing else ():
             self.model.add(met + trouble <= 1 + self.goes.get(name, 0))
         return met
 

@@ -1,4 +1,4 @@
-"""Meets goals one at a time, the most important and the hardest first."""
+"""Place goals one at a time, the most important and the hardest first."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,7 @@ def fill(draft: Draft, resources: Iterable[str], budget: Budget | None = None) -
         moves = len(draft.moves)
         units = draft.layout.units(with_moving_mates(task, waiting))
         for unit in sorted(units, key=lambda unit: _turn(draft, unit)):
-            if not _settle(draft, unit, budget) and len(unit.members) > 1:
+            if not _meet_goal(draft, unit, budget) and len(unit.members) > 1:
                 _start_in_part(draft, unit, budget)
         if len(draft.moves) == moves:
             break
@@ -45,7 +45,7 @@ def _turn(draft: Draft, unit: Unit) -> tuple[object, ...]:
     task, layout = draft.task, draft.layout
     ranks, depths = zip(*(task.turn[name] for name in unit.members), strict=True)
     largest_first = [-amount for amount in unit.need]
-    if not task.mend:
+    if not task.repairing:
         return min(ranks), max(depths), unit.allowed.bit_count() > 1, largest_first
     # Those that must move anyway may settle a clash. Of the rest, the least important gives way.
     may_stay = all(task.goals[name] >> layout.host[name] & 1 for name in unit.members)
@@ -58,7 +58,7 @@ def _turn(draft: Draft, unit: Unit) -> tuple[object, ...]:
     return 1, len(unit.members), -clashes, [-part for part in min(ranks)], unit.need
 
 
-def _settle(draft: Draft, unit: Unit, budget: Budget | None) -> bool:
+def _meet_goal(draft: Draft, unit: Unit, budget: Budget | None) -> bool:
     task, layout = draft.task, draft.layout
     if all(task.is_met(layout, name) for name in unit.members):
         return True
@@ -69,7 +69,7 @@ def _settle(draft: Draft, unit: Unit, budget: Budget | None) -> bool:
         return False
     hosts = wanted(task, unit)
     own = mask_of(layout.host[name] for name in unit.members if name in layout.host)
-    host = _gathering_place(draft, unit, hosts & own) if hosts & own else None
+    host = _host_to_reunite_on(draft, unit, hosts & own) if hosts & own else None
     if host is None:
         host = draft.best_host(unit, hosts & ~own)
     if host is None and budget and task.make_room:
@@ -81,7 +81,7 @@ def _settle(draft: Draft, unit: Unit, budget: Budget | None) -> bool:
     return host is not None
 
 
-def _gathering_place(draft: Draft, unit: Unit, hosts: int) -> int | None:
+def _host_to_reunite_on(draft: Draft, unit: Unit, hosts: int) -> int | None:
     """Of the hosts that hold a part of a split group, the one that takes the fewest moves."""
     layout = draft.layout
     options = layout.options(unit) & hosts
@@ -100,4 +100,4 @@ def _start_in_part(draft: Draft, unit: Unit, budget: Budget | None) -> None:
     """A together rule asks that those who run share a host, not that all of them run."""
     for name in sorted(unit.members, key=draft.task.turn.__getitem__):
         if name not in draft.layout.host:
-            _settle(draft, draft.layout.unit([name]), budget)
+            _meet_goal(draft, draft.layout.unit([name]), budget)

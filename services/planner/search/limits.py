@@ -1,4 +1,4 @@
-"""What no plan can do. These proofs spare the solver when a pool is simply full."""
+"""Prove cheaply that no plan could do better, which spares the solver in a full pool."""
 
 from bisect import bisect_right
 from collections.abc import Collection
@@ -30,7 +30,7 @@ def reach(task: Task, resource: str) -> int:
     return hosts & ~(1 << layout.host[resource]) if resource in layout.host else hosts
 
 
-def hopeless(task: Task, left: Collection[str]) -> set[str]:
+def unreachable_goals(task: Task, left: Collection[str]) -> set[str]:
     """Goals that would be left even if they were the only ones."""
     layout = task.layout
     roomy: dict[Vector, int] = {}
@@ -40,7 +40,7 @@ def hopeless(task: Task, left: Collection[str]) -> set[str]:
         need = layout.model.need[name]
         if need not in roomy:
             roomy[need] = mask_of(host for host, room in most.items() if within(need, room))
-        others_could_leave = task.mend and task.goals[name] >> layout.host[name] & 1
+        others_could_leave = task.repairing and task.goals[name] >> layout.host[name] & 1
         if not others_could_leave and (task.why_stuck(name) or not reach(task, name) & roomy[need]):
             lost.add(name)
     for name in sorted(left, key=task.turn.__getitem__):

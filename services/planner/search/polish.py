@@ -1,4 +1,4 @@
-"""Keeps more soft rules, and evens the load, without changing what is placed or how many move."""
+"""Keep more soft rules and even the load, without changing what is placed or how many move."""
 
 from itertools import islice
 
@@ -20,15 +20,15 @@ def polish(draft: Draft) -> Draft:
     return draft
 
 
-def grant_wishes(draft: Draft) -> Draft:
-    """Let a goal with an unmet wish choose again, ahead of one that may have been in its way."""
+def improve_preferences(draft: Draft) -> Draft:
+    """Let a goal with an unmet preference choose again, ahead of one that may be in its way."""
     traits_of = draft.layout.model.traits_of
     if any(traits_of([name]).has_preferences for name in draft.moves):
         units = _free_units(draft)
         pairs = (
             (unit, other)
             for unit in units
-            if _could_wish_for_more(draft, unit)
+            if _has_unmet_preference(draft, unit)
             for other in units
             if other is not unit
         )
@@ -41,17 +41,18 @@ def _free_units(draft: Draft) -> list[Unit]:
     """Those that nothing else in the draft waits for, in their turn."""
     task = draft.task
     goals = sorted((name for name in draft.moves if name in task.goals), key=task.turn.__getitem__)
-    return [u for u in draft.layout.units(goals) if all(map(task.leaves_no_trace, u.members))]
+    return [u for u in draft.layout.units(goals) if all(map(task.frees_nothing, u.members))]
 
 
-def _could_wish_for_more(draft: Draft, unit: Unit) -> bool:
+def _has_unmet_preference(draft: Draft, unit: Unit) -> bool:
     layout, host = draft.layout, draft.moves[unit.members[0]]
     gains = list(preferences.gains(layout, unit))
-    # A wish about a partner may also be granted by the partner going elsewhere.
-    offended = any(
-        (gain > 0) != bool(hosts >> host & 1) for hosts, gain in gains[len(unit.traits.likes) :]
+    # A preference about a partner may also be met by the partner going elsewhere.
+    unmet = any(
+        (gain > 0) != bool(hosts >> host & 1)
+        for hosts, gain in gains[len(unit.traits.host_scores) :]
     )
-    return offended or not preferences.tiers(gains, unit.allowed & layout.open)[0] >> host & 1
+    return unmet or not preferences.tiers(gains, unit.allowed & layout.open)[0] >> host & 1
 
 
 def _choose_again(draft: Draft, *units: Unit) -> None:

@@ -1,4 +1,4 @@
-"""Goals as one packing puzzle, for when taking them one at a time has left some over."""
+"""Place all goals at once as a packing problem, when the greedy pass has left some over."""
 
 from collections.abc import Sequence
 from itertools import accumulate

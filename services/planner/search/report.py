@@ -1,4 +1,4 @@
-"""A finished draft as a proposal: its steps, and a reason for each goal that is left."""
+"""Turn a finished draft into a proposal: its steps, and a reason for each unmet goal."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from reberth.services.planner.search.greedy import wanted
 
 def proposal(draft: Draft, proven: bool) -> Proposal:
     task = draft.task
-    free = {name for name in draft.moves if name in task.goals and task.leaves_no_trace(name)}
+    free = {name for name in draft.moves if name in task.goals and task.frees_nothing(name)}
     first = [name for name in draft.moves if name not in free]
     # What frees nothing for others can always go last, and in its turn.
     last = sorted(free, key=lambda name: (task.turn[name], name))
@@ -39,7 +39,9 @@ def _unplaced(draft: Draft) -> Iterator[Unplaced]:
 
 
 def _no_host(draft: Draft, unit: Unit, hosts: int) -> Refusal:
-    if draft.task.mend:  # Its goal is its rules, so the hosts that they exclude are part of why.
+    if (
+        draft.task.repairing
+    ):  # Its goal is its rules, so the hosts that they exclude are part of why.
         hosts = ~(1 << draft.layout.host[unit.members[0]])
     return obstacle(draft.layout, unit, hosts)
 
@@ -60,7 +62,7 @@ def _own_reason(draft: Draft, unit: Unit, name: str) -> Refusal | None:
 def _breach(draft: Draft, name: str) -> str:
     """What is wrong where it is, when that is the reason to move it."""
     layout = draft.layout
-    if not draft.task.mend:
+    if not draft.task.repairing:
         return ""
     host = layout.host[name]
     broken = (

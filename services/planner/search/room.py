@@ -1,4 +1,4 @@
-"""Makes room for a unit by live-migrating a few bystanders straight to other hosts."""
+"""Make room for a unit by live-migrating a few other resources."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Before and after the solver: which moves it may choose from, and the order to make them in."""
+"""Choose the moves that the solver may consider, and put its answer in an order that fits."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""What a plan is asked to do. Recovery, drain, repair and a manual move differ only in this."""
+"""Describe what a plan must achieve. Recovery, drain, repair and migrate differ only in this."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -15,9 +15,11 @@ _TIERS = {"restart": 0, "best-effort": 1, "none": 2}
 
 
 class Task(Struct, frozen=True, dict=True):
+    """The resources to start or move, called goals, and what may be done to place them."""
+
     layout: Layout  # The pool before the plan. It is never changed.
     goals: Mapping[str, int]  # The hosts that each resource should end on, by a start or a move.
-    mend: bool = False  # A goal also needs its together and apart rules to hold.
+    repairing: bool = False  # A goal also needs its together and apart rules to hold.
     make_room: bool = False
     allow_restart: bool = False
     prefer: Mapping[str, str] = {}
@@ -86,19 +88,19 @@ class Task(Struct, frozen=True, dict=True):
                 return False
         return not self.why_stuck(resource)
 
-    def leaves_no_trace(self, resource: str) -> bool:
+    def frees_nothing(self, resource: str) -> bool:
         """Whether nobody else could gain from this resource leaving its host."""
         layout = self.layout
         if resource not in layout.host:
             return True
         shared_domain = any(separation.by for separation in layout.model.traits[resource].apart)
-        return not (self.mend or shared_domain or layout.open >> layout.host[resource] & 1)
+        return not (self.repairing or shared_domain or layout.open >> layout.host[resource] & 1)
 
     def is_met(self, layout: Layout, resource: str) -> bool:
         host = layout.host.get(resource)
         if host is None or not self.goals[resource] >> host & 1:
             return False
-        if not self.mend:
+        if not self.repairing:
             return True
         unit = layout.unit([resource])
         return all(layout.host.get(mate, host) == host for mate in unit.traits.group) and not any(

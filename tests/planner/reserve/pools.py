@@ -169,7 +169,7 @@ def guard_allows(before, after):
     return true_tolerance(after) >= min(after.spec.settings.tolerate, true_tolerance(before))
 
 
-def seatings(situation, names, hosts):
+def placements(situation, names, hosts):
     """Every situation with these resources moved to some of these hosts, within the rules."""
     homes = {name: host for name, host in situation.homes.items() if name not in names}
 

@@ -11,9 +11,9 @@ from reberth.services.planner.verify import verify
 from tests.planner.reserve.pools import (
     group_of,
     guard_allows,
+    placements,
     pool,
     random_pool,
-    seatings,
     with_settings,
 )
 
@@ -33,7 +33,7 @@ def changes(seed):
     if situation.homes:
         group = group_of(situation.spec, rng.choice(list(situation.homes)))
         yield without(situation, group), situation
-        yield from ((situation, after) for after in seatings(situation, group, [host]))
+        yield from ((situation, after) for after in placements(situation, group, [host]))
 
 
 def test_it_matches_brute_force():
@@ -85,8 +85,8 @@ def test_a_start_or_a_migration_is_refused_only_when_no_destination_passes():
         group, stopped = group_of(situation.spec, name), without(situation, [name])
         others = [host for host in situation.hosts if host != situation.homes[name]]
         for before, proposal, afters in (
-            (stopped, guarded.start(stopped, [name]), seatings(stopped, [name], situation.hosts)),
-            (situation, guarded.migrate(situation, name), seatings(situation, group, others)),
+            (stopped, guarded.start(stopped, [name]), placements(stopped, [name], situation.hosts)),
+            (situation, guarded.migrate(situation, name), placements(situation, group, others)),
         ):
             done = not proposal.refused and not proposal.unplaced
             assert done == any(guard_allows(before, after) for after in afters), seed
@@ -106,7 +106,7 @@ def test_a_drain_is_refused_only_when_no_destinations_pass():
         leavers = [name for name, home in situation.homes.items() if home == host]
         proposal = guarded.drain(situation, [host])
         done = not proposal.refused and not proposal.unplaced
-        afters = seatings(closed, leavers, others)
+        afters = placements(closed, leavers, others)
         assert done == any(guard_allows(situation, after) for after in afters), seed
         assert verify(closed, proposal.steps) is None, seed
         if not proposal.refused:

@@ -4,7 +4,7 @@ from reberth.events.spec import RuleSpec
 from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.reserve.rebalance import rebalance
 from reberth.services.planner.verify import verify
-from tests.planner.reserve.pools import group_of, pool, random_pool, seatings, true_tolerance
+from tests.planner.reserve.pools import group_of, placements, pool, random_pool, true_tolerance
 
 
 def moves(situation):
@@ -19,7 +19,9 @@ def test_it_is_valid_keeps_the_reserve_and_restores_what_one_move_can():
         assert verify(situation, steps) is None, seed
         goal = situation.spec.settings.tolerate
         groups = [group_of(situation.spec, name) for name in situation.homes]
-        nearby = (after for each in groups for after in seatings(situation, each, situation.hosts))
+        nearby = (
+            after for each in groups for after in placements(situation, each, situation.hosts)
+        )
         was = min(goal, true_tolerance(situation))
         best = max((min(goal, true_tolerance(after)) for after in nearby), default=was)
         assert true_tolerance(situation_after(situation, steps)) >= max(was, best), seed
