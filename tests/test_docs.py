@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from reberth.events.alerts import Alert
 from reberth.services.cli import parsing
 from reberth.services.cli.main import run
 
@@ -54,8 +55,5 @@ def test_every_command_is_in_the_manual():
 
 
 def test_every_alert_has_a_remedy():
-    source = "".join(path.read_text() for path in (ROOT / "services/controller").rglob("*.py"))
-    codes = set(re.findall(r'(?:\.alert\(|align_alerts\(ctx,)\s*"([a-z-]+)"', source))
     manual = (ROOT / "docs/operations.md").read_text()
-    assert len(codes) > 20
-    assert {code for code in codes if f"| `{code}` |" not in manual} == set()
+    assert [code for code in Alert if f"| `{code}` |" not in manual] == []

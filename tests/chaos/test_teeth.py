@@ -23,8 +23,7 @@ from reberth.services.controller.hosts import heartbeats, log_loss
 from reberth.services.controller.resources import locate, migrations
 from reberth.services.controller.runtime.controller import Controller
 from reberth.services.projector import devices, planner_input, publication
-from reberth.services.simulator.chaos import final_checks as aftermath
-from reberth.services.simulator.chaos import trial
+from reberth.services.simulator.chaos import final_checks, trial
 from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.chaos.faults import Faults as F
 from reberth.services.simulator.scenarios import play, script
@@ -148,7 +147,7 @@ def rule_5_an_open_claim_keeps_no_host_out(patch):
 
 
 @story("healthy-host-fenced", *(f"freeze-redis 10.{n}" for n in range(0, 10, 2)), fence=BMC)
-def rule_6_silence_counts_while_we_were_deaf(patch):
+def rule_6_silence_counts_while_the_leader_was_out_of_contact(patch):
     patch(heartbeats, "contact_lost", lambda ctx: None)
     patch(policy, "is_mass_failure", lambda *_: False)  # The brake is the second line of defence.
 
@@ -263,13 +262,13 @@ def harm_in(path, steps, fence, stalls):
     played = play.play(script.load(path, COMMANDS), world)
     next(played)
     world.recorder.followers.append(Checker(world).saw)
-    mishaps = (("pause", seconds) for seconds in stalls)
-    world.timing.mishap = lambda: next(mishaps, None)
+    faults = (("pause", seconds) for seconds in stalls)
+    world.timing.write_fault = lambda: next(faults, None)
     for step in played:
         if step.failure:
             return step.failure.code
     try:
-        aftermath.check_log(world)
+        final_checks.check_log(world)
     except Violation as violation:
         return violation.code
     return None

@@ -48,7 +48,7 @@ class Storm(FaultTiming):
         late = self._dice.uniform(0, _LATEST)
         return self._dice.choice(((), (late,), (soon, soon), (soon, late)))
 
-    def mishap(self) -> tuple[WriteFault, float] | None:
+    def write_fault(self) -> tuple[WriteFault, float] | None:
         if self.active and self._dice.random() < self._write_fault_rate:
             self.fail_next_write()
         fault, self._next_write_fault = self._next_write_fault, None

@@ -176,9 +176,9 @@ def await_checks(world: World, hosts: list[str]) -> None:
 # Resources
 
 
-@step("crash RESOURCE")
-def crash(world: World, resource: str) -> None:
-    _end(world, resource, "crashed")
+@step("crash RESOURCE [on HOST]")
+def crash(world: World, resource: str, host: str | None = None) -> None:
+    _end(world, resource, "crashed", host)
 
 
 @step("guest-shutdown RESOURCE")

@@ -95,7 +95,7 @@ class FaultTiming:
         """The delay of each copy that arrives."""
         return (_USUAL["message"],)
 
-    def mishap(self) -> tuple[WriteFault, float] | None:
+    def write_fault(self) -> tuple[WriteFault, float] | None:
         """With how long it lasts."""
         return None
 

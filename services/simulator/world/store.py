@@ -182,7 +182,7 @@ class MemoryStore:
 
     def _write(self, write: Callable[[], None]) -> None:
         """The writes of a turn are where a fault does most harm, so faults are injected here."""
-        fault, seconds = self._timing.mishap() or (None, 0.0)
+        fault, seconds = self._timing.write_fault() or (None, 0.0)
         if fault in ("pause", "death"):
             self._interrupt(fault, seconds)
         self._reach()
