@@ -13,8 +13,8 @@ from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.published import PublishedState
 from reberth.events.redis.server import Server, Unavailable
 from reberth.events.support.daemons import notify_systemd, stop_on_signals
-from reberth.workers.listener import Listener
-from reberth.workers.queues import QUEUES, open_queue
+from reberth.workers.queues import QUEUES
+from reberth.workers.rq_adapter import Listener, open_queue
 from reberth.workers.runner import JobRunner
 
 _RETRY = 0.5
@@ -32,18 +32,18 @@ class WorkerOptions(Struct, frozen=True):
 def run(options: WorkerOptions, stop: threading.Event | None = None) -> None:
     """Work until `stop` is set, or else until SIGTERM or SIGINT."""
     stop = stop or stop_on_signals()
-    performer = JobRunner()
+    runner = JobRunner()
     sizes = {name: lane.threads for name, lane in QUEUES.items()}
     sizes["fencing"] = options.fence_threads
     slots = {name: threading.Semaphore(size) for name, size in sizes.items()}
-    with ExitStack() as links:
-        duties = {name: partial(_listen, name, slots[name], performer, stop) for name in QUEUES} | {
-            "claims": partial(_tend_claims, performer, stop)
+    with ExitStack() as connections:
+        duties = {name: partial(_listen, name, slots[name], runner, stop) for name in QUEUES} | {
+            "claims": partial(_tend_claims, runner, stop)
         }
         threads = [
             threading.Thread(
                 target=_supervise,
-                args=(name, duty, links.enter_context(RedisConnection(options.server)), stop),
+                args=(name, duty, connections.enter_context(RedisConnection(options.server)), stop),
                 daemon=True,
             )
             for name, duty in duties.items()
@@ -59,35 +59,38 @@ def run(options: WorkerOptions, stop: threading.Event | None = None) -> None:
         for name in ("orders", "fencing", "alerts"):  # The others only ask questions.
             for _ in range(sizes[name]):
                 slots[name].acquire(timeout=max(0, deadline - time.monotonic()))
-        performer.abandon.set()
+        runner.abandon.set()
     log.info("worker stopped")
 
 
 def _listen(
     name: str,
     slots: threading.Semaphore,
-    performer: JobRunner,
+    runner: JobRunner,
     stop: threading.Event,
-    link: RedisConnection,
+    connection: RedisConnection,
 ) -> None:
-    queue = open_queue(link.redis, link.server.prefix, name)
-    Listener(queue, partial(performer.carry_out, PublishedState(link)), slots).listen(stop)
+    queue = open_queue(connection.redis, connection.server.prefix, name)
+    Listener(queue, partial(runner.carry_out, PublishedState(connection)), slots).listen(stop)
 
 
-def _tend_claims(performer: JobRunner, stop: threading.Event, link: RedisConnection) -> None:
+def _tend_claims(runner: JobRunner, stop: threading.Event, connection: RedisConnection) -> None:
     while not stop.is_set():
-        performer.end_dead_claims(PublishedState(link))
+        runner.end_dead_claims(PublishedState(connection))
         stop.wait(_CLAIM_ROUNDS)
 
 
 def _supervise(
-    name: str, duty: Callable[[RedisConnection], None], link: RedisConnection, stop: threading.Event
+    name: str,
+    duty: Callable[[RedisConnection], None],
+    connection: RedisConnection,
+    stop: threading.Event,
 ) -> None:
     said = ("", 0.0)
     while not stop.is_set():
         try:
-            with link.explained():
-                duty(link)
+            with connection.explained():
+                duty(connection)
         except Exception as error:
             outage = isinstance(error, Unavailable)
             # An outage hits every duty alike, so one of them speaks for all, once a minute.

@@ -64,7 +64,7 @@ def _post(webhook: str, position: int, document: bytes) -> str | None:
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would follow one with a GET, drop the alert, and call that success."""
+    """Refuses redirects, which urllib would follow with a GET that drops the alert."""
 
     def redirect_request(self, *_: object, **__: object) -> None:
         return None

@@ -1,16 +1,15 @@
 """The rq queues. They only deliver: the controller repeats whatever the log shows as undone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import rq
 from redis import Redis
 from rq import worker_registration
-from rq.serializers import JSONSerializer
 
 from reberth.events.jobs import Job, JobKind
+from reberth.workers.rq_adapter import open_queue
 
 _KEEP = 600  # Seconds that a job waits for a worker, or stays to be looked at after failing.
 _LONGEST_QUEUE = 20_000
@@ -31,35 +30,6 @@ QUEUES = {
     "alerts": Lane(("notify",), threads=8),
 }
 _QUEUE_OF = {kind: name for name, lane in QUEUES.items() for kind in lane.kinds}
-
-
-class ListedJob(rq.job.Job):
-    """Whoever can write to rq's keys can name any function. This runs only our own jobs."""
-
-    carry_out: Callable[[Job], None]  # Set by the worker that took it.
-
-    @property
-    def func(self) -> Callable[..., None]:
-        if self.instance is not None or self.func_name not in _QUEUE_OF:
-            raise PermissionError(f"{self.func_name!r} is not a job of Reberth's")
-        return partial(self._run, self.func_name)
-
-    def _run(self, kind: JobKind, id: object) -> None:
-        self.carry_out(Job(kind, str(id)))
-
-    def restore(self, raw_data: Any) -> None:
-        super().restore(raw_data)
-        self._success_callback_name = None
-        self._failure_callback_name = None
-        self._stopped_callback_name = None
-        self.webhooks = []
-
-
-def open_queue(redis: Redis, prefix: str, name: str) -> rq.Queue:
-
-    return rq.Queue(
-        f"{prefix}:{name}", connection=redis, job_class=ListedJob, serializer=JSONSerializer
-    )
 
 
 def enqueue(redis: Redis, prefix: str, jobs: Iterable[Job]) -> None:

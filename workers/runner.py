@@ -1,4 +1,4 @@
-"""Answers a job's requests in the real world: Redis, fence agents, virsh and notifiers."""
+"""Perform the I/O that jobs request: Redis, fence agents, virsh and notifiers."""
 
 import threading
 import uuid
@@ -30,7 +30,7 @@ class _Abandoned(Exception):
 
 
 class JobRunner:
-    """One for each process, shared by its threads."""
+    """Runs jobs. There is one for each process, shared by its threads."""
 
     def __init__(self) -> None:
         self.abandon = threading.Event()  # Ends the jobs that are waiting.
@@ -40,25 +40,25 @@ class JobRunner:
         self._lock = threading.Lock()
         self._delivered: deque[tuple[int, Notifier]] = deque(maxlen=1000)
 
-    def carry_out(self, board: PublishedState, job: Job) -> None:
+    def carry_out(self, published: PublishedState, job: Job) -> None:
         with self._alone(job) as alone:
             try:
                 if alone or job.kind in _REPEATABLE:
-                    self._drive(board, table.begin(job))
+                    self._drive(published, table.begin(job))
             except (ask.Offline, _Abandoned) as error:
                 log.warning("job left unfinished", job=job.kind, id=job.id, why=str(error))
             finally:
                 self._claims.pop(threading.current_thread(), None)
 
-    def end_dead_claims(self, board: PublishedState) -> None:
+    def end_dead_claims(self, published: PublishedState) -> None:
         """Also our own: the report of a finished job may have been lost with Redis's tail."""
-        for host, target in board.targets().items():
+        for host, target in published.targets().items():
             for claim, claimant in target.claims.items():
                 if claim in self._claims.copy().values():
                     continue
                 if why := claimants.why_gone(claim, claimant, self._me):
                     log.warning("ending a claim", host=host, claim=claim, why=why)
-                    board.note(FenceReported(host=host, claim=claim, off=False, message=why))
+                    published.note(FenceReported(host=host, claim=claim, off=False, message=why))
 
     @contextmanager
     def _alone(self, job: Job) -> Iterator[bool]:
@@ -71,12 +71,12 @@ class JobRunner:
             if alone:
                 self._running.discard(job)
 
-    def _drive(self, board: PublishedState, work: ask.Work[None]) -> None:
+    def _drive(self, published: PublishedState, work: ask.Work[None]) -> None:
         try:
             request = next(work)
             while True:
                 try:
-                    answer = self._answer(board, request)
+                    answer = self._answer(published, request)
                 except Unavailable as error:
                     request = work.throw(ask.Offline(error.message))
                 else:
@@ -84,18 +84,18 @@ class JobRunner:
         except StopIteration:
             return
 
-    def _answer(self, board: PublishedState, request: ask.Request) -> object:
+    def _answer(self, published: PublishedState, request: ask.Request) -> object:
         match request:
             case ask.ReadTargets(hosts):
-                return _targets(board, hosts)
+                return _targets(published, hosts)
             case ask.ReadOrders(plan):
-                return board.orders(plan)
+                return published.orders(plan)
             case ask.ReadMessage(position):
-                return board.message(position)
+                return published.message(position)
             case ask.SendOrders(orders):
-                board.send((order.host, order) for order in orders)
+                published.send((order.host, order) for order in orders)
             case ask.Post(note):
-                board.note(note)
+                published.note(note)
             case ask.Pause(seconds):
                 if self.abandon.wait(seconds):
                     raise _Abandoned("the worker is stopping")
@@ -123,8 +123,8 @@ class JobRunner:
         return problem
 
 
-def _targets(board: PublishedState, hosts: tuple[str, ...]) -> dict[str, Target]:
-    read = board.target if len(hosts) <= _FEW_HOSTS else board.targets().get
+def _targets(published: PublishedState, hosts: tuple[str, ...]) -> dict[str, Target]:
+    read = published.target if len(hosts) <= _FEW_HOSTS else published.targets().get
     return {host: target for host in hosts if (target := read(host))}
 
 

@@ -170,7 +170,7 @@ def test_only_listed_functions_run_and_no_callbacks(worker, controller, tmp_path
 
 WORKER = """
 import sys
-from reberth.events.server import Server
+from reberth.events.redis.server import Server
 from reberth.workers import daemon
 daemon.run(daemon.WorkerOptions(Server(sys.argv[1])))
 """

@@ -1,4 +1,4 @@
-"""What a job may ask of the world. A job yields one request at a time and is sent the answer.
+"""The I/O that a job may request. It yields one request at a time and is sent the answer.
 
 The jobs do no I/O of their own, so the simulator runs the very same ones, and can delay or kill
 them between any two requests.

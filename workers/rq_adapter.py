@@ -1,4 +1,4 @@
-"""An rq worker for one queue that runs each job in a thread, since most of them only wait."""
+"""Every subclass of rq's, and every use of its private names. Check these when upgrading rq."""
 
 import logging
 import os
@@ -6,27 +6,60 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from types import TracebackType
+from typing import Any, get_args
 
 import rq
 import structlog
 from redis import Redis, RedisError
 from redis.client import Pipeline
 from rq.exceptions import DequeueTimeout
+from rq.serializers import JSONSerializer
 from rq.timeouts import TimerDeathPenalty
 
-from reberth.events.jobs import Job
-from reberth.workers.queues import ListedJob
+from reberth.events.jobs import Job, JobKind
 
 _LISTEN = 1  # Seconds, and less than the client's socket timeout.
 _COUNTED_AS_LIVE = 10
 _MAINTENANCE = 60
+_KINDS: tuple[JobKind, ...] = get_args(JobKind)
 
 log = structlog.get_logger()
-_unheard = logging.Logger("rq", level=logging.CRITICAL)  # It would print three lines for each job.
+_silent = logging.Logger("rq", level=logging.CRITICAL)  # It would print three lines for each job.
+
+
+class ListedJob(rq.job.Job):
+    """Runs only Reberth's jobs, since whoever can write to rq's keys can name any function."""
+
+    carry_out: Callable[[Job], None]  # Set by the worker that took it.
+
+    @property
+    def func(self) -> Callable[..., None]:
+        if self.instance is not None or self.func_name not in _KINDS:
+            raise PermissionError(f"{self.func_name!r} is not a job of Reberth's")
+        return partial(self._run, self.func_name)
+
+    def _run(self, kind: JobKind, id: object) -> None:
+        self.carry_out(Job(kind, str(id)))
+
+    def restore(self, raw_data: Any) -> None:
+        super().restore(raw_data)
+        self._success_callback_name = None
+        self._failure_callback_name = None
+        self._stopped_callback_name = None
+        self.webhooks = []
+
+
+def open_queue(redis: Redis, prefix: str, name: str) -> rq.Queue:
+    return rq.Queue(
+        f"{prefix}:{name}", connection=redis, job_class=ListedJob, serializer=JSONSerializer
+    )
 
 
 class Listener(rq.SimpleWorker):
+    """An rq worker for one queue. It runs each job in a thread, since most jobs only wait."""
+
     death_penalty_class = TimerDeathPenalty
 
     def __init__(
@@ -41,7 +74,7 @@ class Listener(rq.SimpleWorker):
             exception_handlers=[_complain],
             prepare_for_work=False,
         )
-        self.hostname, self.pid, self.log = socket.gethostname(), os.getpid(), _unheard
+        self.hostname, self.pid, self.log = socket.gethostname(), os.getpid(), _silent
         self._carry_out = carry_out
         self._slots = slots
 
