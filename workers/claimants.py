@@ -1,4 +1,4 @@
-"""Evidence, from /proc, that a claim's worker and every fence process it started are gone.
+"""Check in /proc that a claim's worker and every fence process it started are gone.
 
 Each process started under a claim inherits the claim's id in its environment. Whatever cannot be
 seen counts as alive: an open claim only keeps a host out, while a late power-off kills its guests.
@@ -10,17 +10,12 @@ import socket
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from reberth.events.jobs import Claimant
+from reberth.events.support import processes
 
 MARK = "REBERTH_CLAIM"
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"  # The kernel gives this number to no container.
-
-
-class _Process(NamedTuple):
-    born: int  # Clock ticks from boot.
-    alive: bool
 
 
 def this_process() -> Claimant:
@@ -77,14 +72,14 @@ def _hidden_since(born: int) -> bool:
         process = _process(pid)
         if process and process.alive and process.born >= born and _environment(pid) is None:
             with suppress(OSError):
-                if f"\nUid:\t{os.getuid()}\t" in Path(f"/proc/{pid}/status").read_text("latin-1"):
+                if b"\nUid:\t%d\t" % os.getuid() in Path(f"/proc/{pid}/status").read_bytes():
                     return True
     return False
 
 
 def _pids() -> list[int]:
     try:
-        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+        return processes.pids()
     except FileNotFoundError:
         return []
 
@@ -98,12 +93,11 @@ def _environment(pid: int) -> list[bytes] | None:
         return None
 
 
-def _process(pid: int) -> _Process | None:
+def _process(pid: int) -> processes.Process | None:
     try:
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return processes.stat(pid)
+    except PermissionError:  # Another user's, so it is neither the claimant nor started by it.
         return None
-    return _Process(born=int(fields[19]), alive=fields[0] not in b"ZX") if fields else None
 
 
 def _line(path: str) -> str:

@@ -1,4 +1,4 @@
-"""Process sessions that are written down before they act, so that a later agent can find them."""
+"""Record a process session on disk before it runs, so that a restarted agent can find it."""
 
 import os
 import signal
@@ -6,11 +6,12 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
+
+from reberth.events.support import processes
 
 GO = "\n"
 _PAUSE = 0.02
@@ -28,26 +29,6 @@ def file_of(folder: Path, resource: str, suffix: str) -> Path:
     return folder / f"{quote(resource, safe=':')}.{suffix}"
 
 
-class _Stat(NamedTuple):
-    alive: bool
-    group: int
-    session: int
-    born: int  # Clock ticks from boot.
-
-
-def _stat(pid: int | str) -> _Stat | None:
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b") ")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    if not fields:
-        return None
-    # A process whose first thread has ended shows as a zombie while the others run.
-    alive = fields[0] not in b"ZX" or int(fields[17]) > 1
-    return _Stat(alive, int(fields[2]), int(fields[3]), int(fields[19]))
-
-
 class Session(Struct, frozen=True):
     pid: int
     born: int  # Tells the leader from a later process with its pid.
@@ -55,7 +36,7 @@ class Session(Struct, frozen=True):
 
     @classmethod
     def record(cls, path: Path, pid: int, deadline: float = 0.0) -> "Session":
-        stat = _stat(pid)
+        stat = processes.stat(pid)
         session = cls(pid, stat.born if stat else 0, deadline)
         path.write_bytes(msgspec.json.encode(session))
         return session
@@ -69,18 +50,18 @@ class Session(Struct, frozen=True):
             return None
 
     def is_led(self) -> bool:
-        stat = _stat(self.pid)
+        stat = processes.stat(self.pid)
         return bool(stat and stat.alive and stat.born == self.born)
 
     def groups(self) -> set[int]:
         """The process groups that still have a living member."""
-        leader = _stat(self.pid)
+        leader = processes.stat(self.pid)
         if leader and leader.born != self.born:  # A pid is reused only once its session is gone.
             return set()
         return self._scan() or self._scan()  # One may fork and exit behind the first look.
 
     def _scan(self) -> set[int]:
-        stats = (_stat(name) for name in os.listdir("/proc") if name.isdigit())
+        stats = map(processes.stat, processes.pids())
         return {stat.group for stat in stats if stat and stat.alive and stat.session == self.pid}
 
     def end(self, number: signal.Signals, patience: float) -> bool:
