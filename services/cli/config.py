@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from typer._click import Command, Context, Parameter
 from typer.core import TyperGroup, TyperOption
 
 from reberth.events.errors import BadInput
 from reberth.events.support.text import suggestion
+from reberth.services.cli.click_types import Command, Context, Parameter
 from reberth.services.cli.command_table import DAEMONS
 
 DEFAULT_PATH = Path("/etc/reberth/reberth.toml")

@@ -1,4 +1,4 @@
-"""The story that `reberth demo` tells."""
+"""The steps that `reberth demo` runs and narrates."""
 
 import shlex
 import signal
@@ -109,24 +109,24 @@ class _Guide:
     def invite(self, address: tuple[str, int]) -> dict[str, Any]:
         from reberth.services.api.tokens import Tokens
 
-        link = self._client.link
+        connection = self._client.link
         for machine in self._pool.machines.values():
             machine.power_on()
         self._until(lambda: _listens(address), "the API to listen")
-        dashboard = f"http://{_spelt(*address)}/#token={Tokens(link).add('demo', 'admin')}"
+        dashboard = f"http://{_spelt(*address)}/#token={Tokens(connection).add('demo', 'admin')}"
         self.tell("\nEvery host is on again, and the pool stays up until Ctrl-C.", "bold")
         if not self._quiet:  # Wrapping would break these for copying.
             output.show(
                 [
                     f"Dashboard: {dashboard}",
                     "In another terminal:",
-                    f"  export REBERTH_REDIS={shlex.quote(link.server.url)}",
+                    f"  export REBERTH_REDIS={shlex.quote(connection.server.url)}",
                     "  reberth why db-1",
                     "  reberth drain h2",
                     "  reberth fence h3",
                 ]
             )
-        return {"dashboard": dashboard, "redis": link.server.url}
+        return {"dashboard": dashboard, "redis": connection.server.url}
 
     def stay(self) -> None:
         last_on: dict[str, float] = {}

@@ -1,8 +1,7 @@
-"""An operator's line as the `Command` that it would send, for the simulator."""
+"""Parse a command line into the `Command` that it would send, for the simulator."""
 
 import time
 from pathlib import Path
-from typing import cast
 
 import typer
 from typer.core import TyperGroup
@@ -12,7 +11,7 @@ from reberth.events.errors import BadInput
 from reberth.events.support.text import listing, unknown
 from reberth.services.cli.app import load
 from reberth.services.cli.command_table import COMMANDS, DAEMONS
-from reberth.services.cli.pool_command import Rehearsal
+from reberth.services.cli.pool_command import PoolCommand, Rehearsal
 
 # These run outside programs, or need real hosts or a real server.
 _REAL_ONLY = {*DAEMONS, "demo", "adopt", "roll", "post", "restore", "token", "simulate"}
@@ -38,8 +37,6 @@ def commands_of(
     rehearsal = Rehearsal(base, time.time() if now is None else now)
     try:
         with command.make_context(name, rest, obj=rehearsal, help_option_names=[]) as ctx:
-            if not hasattr(command.callback, "changes_the_pool"):
-                return None
-            return cast(Command, command.invoke(ctx))
+            return command.build(ctx)[0] if isinstance(command, PoolCommand) else None
     except typer.TyperException as error:
         raise BadInput("usage", error.format_message()) from None

@@ -1,23 +1,25 @@
-"""A command that changes the pool is a function from its arguments to a `Command`.
+"""Commands that change the pool.
 
-`changing` adds the flags that they all share, and the sending and waiting.
+Each is a plain function from its arguments to a `Command`, registered with `@pool_command`.
+`PoolCommand` adds the flags that they all share, sends the `Command` and waits for its work.
 """
 
-import inspect
 import time
 from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
-from typing import Annotated, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, NoReturn, TypeVar
 
 import typer
-from msgspec.structs import replace
+from typer.core import TyperCommand
 
-from reberth.events.commands import Command
 from reberth.services.cli import values
+from reberth.services.cli.click_types import Context
 from reberth.services.cli.options import DEFAULT_PREFIX, Json, Prefix, RedisUrl, Yes
 
-Build = TypeVar("Build", bound=Callable[..., Command])
+if TYPE_CHECKING:
+    from reberth.events.commands import Command
+
+Build = TypeVar("Build", bound=Callable[..., "Command"])
 
 Detach = Annotated[bool, typer.Option("--detach", help="Do not wait for the work to end.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would happen.")]
@@ -35,7 +37,7 @@ Timeout = Annotated[
 
 
 class Rehearsal(NamedTuple):
-    """As the context's object, this makes a command return its `Command` unsent."""
+    """The folder and the time of a simulated command, given as the context's object."""
 
     base: Path
     now: float
@@ -46,39 +48,64 @@ def surroundings(ctx: typer.Context) -> Rehearsal:
     return ctx.obj if isinstance(ctx.obj, Rehearsal) else Rehearsal(Path(), time.time())
 
 
-def pool_command(*, guarded: bool = False) -> Callable[[Build], Callable[..., Command]]:
-    def decorate(build: Build) -> Callable[..., Command]:
-        own = inspect.signature(build).parameters
+class SharedFlags(NamedTuple):
+    dry_run: DryRun = False
+    force: Force = False
+    reason: Reason = ""
+    yes: Yes = False
+    detach: Detach = False
+    timeout: Timeout = None
+    json: Json = False
+    redis: RedisUrl = None
+    prefix: Prefix = DEFAULT_PREFIX
 
-        def command(
-            *,
-            ctx: typer.Context,
-            dry_run: DryRun = False,
-            force: Force = False,
-            reason: Reason = "",
-            yes: Yes = False,
-            detach: Detach = False,
-            timeout: Timeout = None,
-            json: Json = False,
-            redis: RedisUrl = None,
-            prefix: Prefix = DEFAULT_PREFIX,
-            **arguments: object,
-        ) -> Command:
-            built = build(**arguments, **({"ctx": ctx} if "ctx" in own else {}))
-            built = replace(built, dry_run=dry_run, force=force, reason=reason)
-            if isinstance(ctx.obj, Rehearsal):
-                return built
-            from reberth.services.cli import sending, server
 
-            manner = sending.SendOptions(yes=yes, detach=detach, timeout=timeout, json=json)
-            raise typer.Exit(sending.carry_out(server.connect(redis, prefix), built, manner))
+class PoolCommand(TyperCommand):
+    """Parses the function's own arguments and the `SharedFlags`."""
 
-        left_out = {"arguments", *own, *(() if guarded else ("force",))}
-        shared = [p for n, p in inspect.signature(command).parameters.items() if n not in left_out]
-        parameters = [*own.values(), *shared]
-        wraps(build)(command)
-        command.__annotations__ = {p.name: p.annotation for p in parameters}
-        vars(command).update(__signature__=inspect.Signature(parameters), changes_the_pool=True)
-        return command
+    offers_force = False
 
-    return decorate
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        holder = typer.Typer(rich_markup_mode=None, add_completion=False)
+        holder.command()(SharedFlags)
+        shared = typer.main.get_command(holder).params
+        self.params += [flag for flag in shared if flag.name != "force" or self.offers_force]
+
+    def build(self, ctx: Context) -> tuple["Command", SharedFlags]:
+        """What the parsed arguments ask for. Nothing is sent."""
+        from msgspec.structs import replace
+
+        own = dict(ctx.params)
+        flags = SharedFlags(**{name: own.pop(name) for name in SharedFlags._fields if name in own})
+        assert self.callback
+        built = ctx.invoke(self.callback, **own)
+        return replace(built, dry_run=flags.dry_run, force=flags.force, reason=flags.reason), flags
+
+    def invoke(self, ctx: Context) -> NoReturn:
+        command, flags = self.build(ctx)
+        from reberth.services.cli import sending, server
+
+        options = sending.SendOptions(
+            yes=flags.yes, detach=flags.detach, timeout=flags.timeout, json=flags.json
+        )
+        client = server.connect(flags.redis, flags.prefix)
+        raise typer.Exit(sending.carry_out(client, command, options))
+
+
+class GuardedPoolCommand(PoolCommand):
+    """A command that the controller may refuse as unsafe, unless it has `--force`."""
+
+    offers_force = True
+
+
+# The class that `app.load` gives to Typer for each function. Filled as their modules are imported.
+REGISTRY: dict[object, type[PoolCommand]] = {}
+
+
+def pool_command(*, guarded: bool = False) -> Callable[[Build], Build]:
+    def register(build: Build) -> Build:
+        REGISTRY[build] = GuardedPoolCommand if guarded else PoolCommand
+        return build
+
+    return register

@@ -37,45 +37,45 @@ class Result:
     error: ReberthError | None = None
 
 
-def carry_out(client: Client, command: Command, manner: SendOptions) -> int:
+def carry_out(client: Client, command: Command, options: SendOptions) -> int:
     """The exit code."""
     with client:
-        if not (manner.yes or command.dry_run):
-            _ask_first(client, command, manner)
-        result = send(client, command, manner)
-        if isinstance(command, commands.Arm) and _may_disable_autostart(command, result, manner):
-            result = send(client, replace(command, disable_autostart=True), manner)
-    if manner.json:
+        if not (options.yes or command.dry_run):
+            _ask_first(client, command, options)
+        result = send(client, command, options)
+        if isinstance(command, commands.Arm) and _may_disable_autostart(command, result, options):
+            result = send(client, replace(command, disable_autostart=True), options)
+    if options.json:
         output.document(_document(result))
     elif result.error:
         output.error(result.error)
     return result.error.exit_code if result.error else 0
 
 
-def send(client: Client, command: Command, manner: SendOptions) -> Result:
+def send(client: Client, command: Command, options: SendOptions) -> Result:
     """Unless JSON is wanted, this prints all but the error as it goes."""
-    deadline = Deadline(manner.timeout)
+    deadline = Deadline(options.timeout)
     try:
-        outcome = _answer(client, command, manner)
+        outcome = _answer(client, command, options)
         for warning in outcome.warnings:
             output.warn(warning)
-        if not manner.json:
+        if not options.json:
             _show_answer(command, outcome)
         if outcome.refused:
             return Result(outcome, error=_refusal(outcome))
-        if command.dry_run or manner.detach:
+        if command.dry_run or options.detach:
             return Result(outcome, error=_incomplete(command, outcome))
         standing = wait(client, command, outcome, deadline)
     except KeyboardInterrupt:
         output.note("Detached. What was sent goes on; see `reberth status`.")
         raise
-    if not manner.json:
+    if not options.json:
         output.show(standing.lines())
     return Result(outcome, standing, judge(command, standing))
 
 
-def _answer(client: Client, command: Command, manner: SendOptions) -> Outcome:
-    patience = Deadline(PATIENCE if manner.timeout is None else manner.timeout)
+def _answer(client: Client, command: Command, options: SendOptions) -> Outcome:
+    patience = Deadline(PATIENCE if options.timeout is None else options.timeout)
     led = client.board.led()
     if not led:
         output.warn("no controller leads at the moment")
@@ -85,7 +85,7 @@ def _answer(client: Client, command: Command, manner: SendOptions) -> Outcome:
             led = True
     [id_] = client.post([signed(command)]).ids
     stored = "the command is stored, and a controller will carry it out when it can"
-    if manner.detach and not (led or command.dry_run):
+    if options.detach and not (led or command.dry_run):
         return Outcome(id=id_, message=stored)
     while True:
         try:
@@ -106,10 +106,10 @@ def _refusal(outcome: Outcome) -> ReberthError | None:
     return kind(outcome.refused.code, outcome.refused.message) if outcome.refused else None
 
 
-def _ask_first(client: Client, command: Command, manner: SendOptions) -> None:
+def _ask_first(client: Client, command: Command, options: SendOptions) -> None:
     if question := _question(client, command):
         if can_ask():  # Nobody should have to vouch for what would be refused anyway.
-            trial = _answer(client, replace(command, dry_run=True), manner)
+            trial = _answer(client, replace(command, dry_run=True), options)
             if error := _refusal(trial):
                 raise error
         confirm(question, yes=False)
@@ -139,13 +139,13 @@ def _question(client: Client, command: Command) -> str | None:
     return None
 
 
-def _may_disable_autostart(command: commands.Arm, result: Result, manner: SendOptions) -> bool:
+def _may_disable_autostart(command: commands.Arm, result: Result, options: SendOptions) -> bool:
     if not result.error or result.error.code != "autostart":
         return False
-    if command.disable_autostart or command.dry_run or not (manner.yes or can_ask()):
+    if command.disable_autostart or command.dry_run or not (options.yes or can_ask()):
         return False
     output.note(result.error.message, "warn")
-    confirm("Turn autostart off? The pool starts these domains from now on.", manner.yes)
+    confirm("Turn autostart off? The pool starts these domains from now on.", options.yes)
     return True
 
 

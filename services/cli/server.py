@@ -1,4 +1,4 @@
-"""The way to the live pool. Redis is imported only by commands that go there."""
+"""Connect to the live pool. Redis is imported only by commands that go there."""
 
 from typing import TYPE_CHECKING
 

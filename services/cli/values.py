@@ -1,4 +1,4 @@
-"""Values as they are typed after a flag."""
+"""Parse the values of flags."""
 
 from collections.abc import Iterable
 

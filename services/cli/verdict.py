@@ -1,4 +1,4 @@
-"""What a command's work came to, and the exit code that says so."""
+"""Decide whether a command's work succeeded, and choose the exit code."""
 
 from dataclasses import dataclass, field
 from typing import Any

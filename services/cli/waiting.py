@@ -64,8 +64,8 @@ def wait(client: Client, command: Command, outcome: Outcome, deadline: Deadline)
     return standing
 
 
-def _look(board: PublishedState, outcome: Outcome) -> Standing:
+def _look(published: PublishedState, outcome: Outcome) -> Standing:
     """In the order in which things end, so that no later view is older than an earlier one."""
-    hosts = {name: host for name in outcome.fences if (host := board.host(name))}
-    plan = board.plan(outcome.plan) if outcome.plan else None
-    return Standing(plan, board.resources(outcome.resources), hosts)
+    hosts = {name: host for name in outcome.fences if (host := published.host(name))}
+    plan = published.plan(outcome.plan) if outcome.plan else None
+    return Standing(plan, published.resources(outcome.resources), hosts)

@@ -85,8 +85,8 @@ def verify(
         if report.ok and not report.position:
             raise BadInput("empty-log", "the file holds no events")
     else:
-        with linked(redis, prefix) as link:
-            report = verifying.server(link, head)
+        with linked(redis, prefix) as connection:
+            report = verifying.server(connection, head)
     _show_report(report, json)
     if not report.ok:
         raise typer.Exit(Refused.exit_code)
@@ -125,16 +125,16 @@ def restore(
 def linked(redis: str | None, prefix: str) -> Iterator["RedisConnection"]:
     from reberth.events.redis.connection import RedisConnection
 
-    with RedisConnection(locate(redis, prefix), timeout=30) as link:
-        yield link
+    with RedisConnection(locate(redis, prefix), timeout=30) as connection:
+        yield connection
 
 
 @contextmanager
 def server_log(redis: str | None, prefix: str) -> Iterator["Log"]:
     from reberth.events.redis.log import Log
 
-    with linked(redis, prefix) as link:
-        yield Log(link)
+    with linked(redis, prefix) as connection:
+        yield Log(connection)
 
 
 @contextmanager

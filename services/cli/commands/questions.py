@@ -1,4 +1,4 @@
-"""Questions that a pool file can answer with no server, and that the live pool can too."""
+"""`reberth check`, `plan` and `tolerance`, on the live pool or on a pool file."""
 
 import time
 from pathlib import Path
