@@ -1,8 +1,6 @@
-"""Reads what outside programs post. One bad event refuses the whole batch."""
+"""Parse the commands that outside programs post. One bad event refuses the whole batch."""
 
-import codecs
 import io
-import json
 import re
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -14,6 +12,7 @@ from msgspec import inspect
 from reberth.events.commands import Apply, Command
 from reberth.events.errors import BadInput
 from reberth.events.spec import Settings
+from reberth.events.support import encoding
 from reberth.events.support.text import listing, printable, suggestion
 
 MAX_BATCH = 100_000
@@ -22,6 +21,7 @@ MAX_DEPTH = 32
 _LONGEST = {"id": 256, "actor": 256, "reason": 4096, "message": 4096}
 _LONGEST_NAME = 128
 _PROBLEMS_SHOWN = 20
+_JOIN_MARK = "\ufeff".encode()  # Left at the start of a line when files are joined with `cat`.
 _TYPES = {kind.__struct_config__.tag: kind for kind in get_args(Command)}
 
 T = TypeVar("T")
@@ -37,17 +37,19 @@ def read_lines(stream: IO[bytes]) -> list[Command]:
     return parse_lines(stream.read(MAX_BYTES + 1))
 
 
+def as_utf8(data: bytes) -> bytes:
+    try:
+        return encoding.decode(data).encode()
+    except encoding.NotText as error:
+        raise BadInput("bad-event", str(error)) from None
+
+
 def parse_lines(data: bytes) -> list[Command]:
     """JSON Lines. Blank lines are passed over, but they count in the numbering."""
     if len(data) > MAX_BYTES:
         raise BadInput("too-large", f"a batch may be at most {MAX_BYTES // 2**20} MiB")
-    if not (encoding := json.detect_encoding(data)).startswith("utf-8"):
-        try:
-            data = data.decode(encoding).encode()
-        except UnicodeError:
-            raise BadInput("bad-event", "line 1: not UTF-8 text") from None
-    lines = io.BytesIO(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
-    stripped = (line.removeprefix(codecs.BOM_UTF8).strip() for line in lines)
+    lines = io.BytesIO(as_utf8(data).replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    stripped = (line.removeprefix(_JOIN_MARK).strip() for line in lines)
     numbered = ((number, line) for number, line in enumerate(stripped, 1) if line)
     return _parse_all(numbered, _from_line, "line")
 
@@ -90,8 +92,6 @@ def _from_line(line: bytes) -> Command:
             return _from_object(msgspec.json.decode(line))
         if _nested(type(command)):
             return _from_object(msgspec.json.decode(line))
-    except UnicodeDecodeError:
-        raise _Wrong("not UTF-8 text") from None
     except RecursionError:
         raise _Wrong(f"nested more than {MAX_DEPTH} deep") from None
     except msgspec.DecodeError as error:

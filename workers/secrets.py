@@ -1,9 +1,10 @@
-"""Values that the pool file only refers to. They are read at the moment of use, on the worker."""
+"""Read `env:` and `file:` secrets at the moment of use, and hide them in messages."""
 
 import os
 from collections.abc import Iterable
 
 from reberth.events.errors import BadInput
+from reberth.events.support import encoding
 from reberth.events.support.text import printable
 
 _LONGEST = 64 * 1024
@@ -30,13 +31,12 @@ def _read(path: str) -> str:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             raw = file.read(_LONGEST + 1) or b""
         if len(raw) <= _LONGEST:
-            wide = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
-            return raw.decode("utf-16" if wide else "utf-8-sig").rstrip("\r\n")
+            return encoding.decode(raw).rstrip("\r\n")
         cause = "it is larger than 64 KiB"
     except OSError as error:
         cause = error.strerror or "it cannot be opened"
-    except ValueError:
-        cause = "it is not text"
+    except ValueError as error:
+        cause = str(error)
     raise BadInput("no-secret", f"cannot read file:{printable(path)} on the worker: {cause}")
 
 

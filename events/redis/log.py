@@ -1,4 +1,4 @@
-"""The log on its stream. An entry's id is `POSITION-0`. Only the leader appends to it."""
+"""Read, archive and restore the log, a Redis stream with ids of the form `POSITION-0`."""
 
 import secrets
 from collections.abc import Iterable, Iterator
@@ -60,16 +60,16 @@ def _unpacked(stored: bytes | None) -> Snapshot | None:
 
 
 class Log:
-    def __init__(self, link: RedisConnection) -> None:
-        self._link = link
-        self._keys = link.keys
+    def __init__(self, connection: RedisConnection) -> None:
+        self._connection = connection
+        self._keys = connection.keys
 
     def head(self) -> Head:
-        return Head.parse(self._link.call("GET", self._keys.head))
+        return Head.parse(self._connection.call("GET", self._keys.head))
 
     def base(self) -> Head:
         """The last event that was archived."""
-        start = self._link.call("GETRANGE", self._keys.base, 0, _HEAD_BYTES)
+        start = self._connection.call("GETRANGE", self._keys.base, 0, _HEAD_BYTES)
         return Head.parse(start.partition(b"\n")[0])
 
     def entries(self, after: int = 0, count: int = PAGE) -> list[bytes]:
@@ -79,7 +79,9 @@ class Log:
         self, after: int = 0, until: int | None = None, size: int = PAGE
     ) -> Iterator[list[bytes]]:
         end = "+" if until is None else until
-        while page := self._link.call("XRANGE", self._keys.log, after + 1, end, "COUNT", size):
+        while page := self._connection.call(
+            "XRANGE", self._keys.log, after + 1, end, "COUNT", size
+        ):
             yield [fields[1] for _, fields in page]
             after = streams.order_of(page[-1][0])[0]
 
@@ -91,7 +93,7 @@ class Log:
         if count < 1:
             return []
         start = "+" if before is None else max(before - 1, 0)
-        page = self._link.call("XREVRANGE", self._keys.log, start, "-", "COUNT", count)
+        page = self._connection.call("XREVRANGE", self._keys.log, start, "-", "COUNT", count)
         return [fields[1] for _, fields in page]
 
     def wait(self, after: int, timeout: float) -> list[bytes]:
@@ -105,39 +107,41 @@ class Log:
 
     def _wait(self, after: int, timeout: float) -> list[streams.Entry]:
         request = streams.read({self._keys.log: b"%d-0" % after}, PAGE, timeout)
-        return streams.pages(self._link.call(*request, blocks=timeout)).get(self._keys.log, [])
+        return streams.pages(self._connection.call(*request, blocks=timeout)).get(
+            self._keys.log, []
+        )
 
     def snapshot(self) -> Snapshot | None:
-        return _unpacked(self._link.call("GET", self._keys.snapshot))
+        return _unpacked(self._connection.call("GET", self._keys.snapshot))
 
     def base_snapshot(self) -> Snapshot | None:
-        return _unpacked(self._link.call("GET", self._keys.base))
+        return _unpacked(self._connection.call("GET", self._keys.base))
 
     def save_snapshot(self, snapshot: Snapshot) -> None:
-        self._link.call("SET", self._keys.snapshot, packed(snapshot))
+        self._connection.call("SET", self._keys.snapshot, packed(snapshot))
 
     def archive(self, base: Snapshot) -> None:
         """Drop the entries up to `base`, and keep `base` to replay the rest from."""
         keys = (self._keys.log, self._keys.base, self._keys.snapshot)
-        if not self._link.call("EVAL", _ARCHIVE, len(keys), *keys, *base.head, packed(base)):
+        if not self._connection.call("EVAL", _ARCHIVE, len(keys), *keys, *base.head, packed(base)):
             message = f"the log no longer holds the archived event {base.head.position}"
             raise Refused("history-differs", f"{message}; nothing was dropped")
 
     def restore(self, pages: Iterable[list[bytes]], base: Snapshot | None = None) -> Head:
         """Load a chain beside the log, and put it in place only once it is whole."""
         keys = self._keys
-        if self._link.call("EXISTS", keys.log, keys.head):
+        if self._connection.call("EXISTS", keys.log, keys.head):
             raise self._not_empty()
         loaded = f"{keys.log}:restoring:{secrets.token_hex(8)}"
         try:
             head = self._load(loaded, pages, base.head if base else GENESIS)
             named = (keys.log, keys.head, keys.base, keys.snapshot, loaded)
             values = (bytes(head), packed(base) if base else b"")
-            if not self._link.confirmed(("EVAL", _RESTORE, len(named), *named, *values)):
+            if not self._connection.confirmed(("EVAL", _RESTORE, len(named), *named, *values)):
                 raise self._not_empty()
         finally:
             with suppress(Unavailable):
-                self._link.call("UNLINK", loaded)
+                self._connection.call("UNLINK", loaded)
         return head
 
     def _load(self, key: str, pages: Iterable[list[bytes]], start: Head) -> Head:
@@ -149,12 +153,12 @@ class Log:
                 if not chain.follows(digest, entry):
                     raise Refused("broken-chain", f"event {position} does not follow the last")
                 digest = chain.hash_of(entry)
-            self._link.run([*requests, ("EXPIRE", key, _ABANDONED_AFTER)])
-        if self._link.call("XLEN", key) != position - start.position:
+            self._connection.run([*requests, ("EXPIRE", key, _ABANDONED_AFTER)])
+        if self._connection.call("XLEN", key) != position - start.position:
             raise ReberthError("restore-failed", "Redis lost entries while they were loaded")
         return Head(position, digest)
 
     def _not_empty(self) -> Refused:
-        server = self._link.server
+        server = self._connection.server
         where = f"Redis at {server.shown} already has a log under the prefix {server.prefix}"
         return Refused("not-empty", f"{where}; restore before any controller is started")

@@ -1,4 +1,4 @@
-"""What every daemon needs: a log on stderr, a word with systemd, and a way to be stopped."""
+"""Logging to stderr, systemd notifications and signal handling, for every daemon."""
 
 import logging
 import os
@@ -50,7 +50,7 @@ def _tamed(_logger: object, _method: str, event: EventDict) -> EventDict:
 
 
 class _Stderr:
-    """A full disk or a closed pipe loses lines. It must not end an agent, and so fence its host."""
+    """Drops lines on a full disk or a closed pipe. An agent that crashed could be fenced."""
 
     def msg(self, line: str) -> None:
         with suppress(OSError, ValueError):

@@ -19,7 +19,7 @@ _REAPING = 5.0  # A process stuck in the kernel outlives SIGKILL.
 
 
 class Ran(Struct, frozen=True):
-    """`code` is None when the program never ran or was killed at the deadline."""
+    """A program's result. `code` is None if it never ran or was killed at the deadline."""
 
     code: int | None
     out: str = ""
@@ -110,7 +110,7 @@ def _converse(
                 break
     with suppress(subprocess.TimeoutExpired):
         child.wait(max(0, deadline - time.monotonic()))
-    return out.decode(errors="replace"), err.decode(errors="replace")
+    return out.decode(errors="backslashreplace"), err.decode(errors="backslashreplace")
 
 
 def _feed(fd: int, unsent: memoryview) -> memoryview:

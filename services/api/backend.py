@@ -1,4 +1,4 @@
-"""What all requests share."""
+"""The Redis connection and the other state that all requests share."""
 
 import threading
 from collections.abc import Callable
@@ -28,7 +28,7 @@ class Backend:
         self.options = options
         self.stop = stop
         self.client = client
-        self.board = client.board
+        self.published = client.board
         self.log = Log(client.link)
         self.tokens = Tokens(client.link)
         self.history = ReplayCache(self.log)

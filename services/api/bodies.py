@@ -1,7 +1,6 @@
-"""The forms that posted events come in: one, an array, JSON Lines, or CloudEvents 1.0."""
+"""Parse a POST body: one event, an array, JSON Lines, or CloudEvents 1.0."""
 
 import base64
-import codecs
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -22,9 +21,7 @@ def commands_in(body: bytes, headers: Mapping[str, str]) -> list[Command]:
     """The content decides, since curl and many monitors send a wrong `Content-Type`."""
     if headers.get("content-encoding", "identity").lower() != "identity":
         raise BadInput("bad-event", "the body must not be compressed")
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        body = body.decode("utf-16", errors="replace").encode()
-    body = body.removeprefix(codecs.BOM_UTF8)
+    body = posting.as_utf8(body)
     if "ce-specversion" in headers:
         attributes = {name: unquote(headers.get(f"ce-{name}", "")) for name in _ATTRIBUTES}
         return _from_json([attributes | {"data": _decode(body) if body.strip() else {}}])
@@ -44,8 +41,6 @@ def _decode(data: bytes) -> Any:
         return msgspec.json.decode(data)
     except RecursionError:
         problem = f"it is nested more than {posting.MAX_DEPTH} deep"
-    except UnicodeDecodeError:
-        problem = "it is not UTF-8 text"
     except msgspec.DecodeError as error:
         problem = str(error).removeprefix("JSON is malformed: ")
         if place := re.search(r" \(byte (\d+)\)", problem):
@@ -75,7 +70,7 @@ def _unwrapped(envelope: dict[str, Any], number: int) -> dict[str, Any]:
     data = envelope.get("data")
     if encoded := envelope.get("data_base64"):
         try:
-            data = _decode(base64.b64decode(encoded, validate=True))
+            data = _decode(posting.as_utf8(base64.b64decode(encoded, validate=True)))
         except (BadInput, TypeError, ValueError):
             raise wrong("data_base64 is not JSON in base64") from None
     if not isinstance(data, dict | None):

@@ -83,7 +83,7 @@ def _tls(options: ServeOptions) -> ssl.SSLContext | None:
 
 
 class _Server(uvicorn.Server):
-    """Stopped by an event, which the open streams watch too."""
+    """A uvicorn server that is stopped by an event, which the open streams watch too."""
 
     def __init__(self, config: uvicorn.Config, stop: threading.Event) -> None:
         super().__init__(config)

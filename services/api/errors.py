@@ -1,4 +1,4 @@
-"""Every failure leaves as `{"error": {"code", "message"}}`, as it does on the command line."""
+"""Turn every failure into `{"error": {"code", "message"}}`, as the command line does."""
 
 import math
 from collections.abc import Iterator

@@ -107,11 +107,11 @@ def _of_leader(vitals: Vitals) -> Iterator[Metric]:
 
 
 def _of_queues(client: Client) -> Iterator[Metric]:
-    link = client.link
-    waiting = link.call("XLEN", link.keys.commands)
+    connection = client.link
+    waiting = connection.call("XLEN", connection.keys.commands)
     yield _gauge("commands_waiting", "Posted events that have no answer yet.", waiting)
-    with link.explained():
-        jobs = queues.backlog(link.redis, link.keys.prefix)
-        workers = queues.live_workers(link.redis, link.keys.prefix)
+    with connection.explained():
+        jobs = queues.backlog(connection.redis, connection.keys.prefix)
+        workers = queues.live_workers(connection.redis, connection.keys.prefix)
     yield _gauges("jobs_waiting", "Jobs that no worker has taken.", "queue", jobs)
     yield _gauges("workers", "Workers that listen to a queue.", "queue", workers)

@@ -16,7 +16,7 @@ from reberth.services.api.errors import Failure
 
 
 class _Renderer(JsonRenderPlugin):
-    """The only one: Litestar's other pages load their scripts from elsewhere."""
+    """Serves the document itself. Litestar's other pages load their scripts from elsewhere."""
 
     def render(self, request: Asking, openapi_schema: dict[str, Any]) -> bytes:
         return msgspec.json.encode(_completed(request))

@@ -1,4 +1,4 @@
-"""What needs no token: the dashboard's own files, which hold no data, and the two probes."""
+"""Routes that need no token: the dashboard's own files, which hold no data, and the two probes."""
 
 from functools import cache
 from importlib.resources import files
@@ -59,5 +59,5 @@ async def alive() -> Health:
 def ready(request: Asking) -> Health:
     """No controller is needed: events are stored without one, and the dashboard says so."""
     with without_details():
-        backend_of(request).board.position()
+        backend_of(request).published.position()
     return Health()

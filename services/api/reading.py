@@ -1,4 +1,4 @@
-"""Reading the pool: as it is, as it was, and as it would be."""
+"""Routes that read the pool: its present state, its history and what-if plans."""
 
 from typing import Annotated
 
@@ -40,17 +40,17 @@ async def caller(request: Asking) -> Caller:
 
 @get("/status", summary="Hosts, resources, open plans and alerts", sync_to_thread=True)
 def status(request: Asking) -> Status:
-    return backend_of(request).board.status()
+    return backend_of(request).published.status()
 
 
 @get("/plans", summary="Open plans, and the latest that ended", sync_to_thread=True)
 def plans(request: Asking) -> Plans:
-    return Plans(backend_of(request).board.plans())
+    return Plans(backend_of(request).published.plans())
 
 
 @get("/plans/{id:int}", summary="One plan", sync_to_thread=True)
 def plan(request: Asking, id: Annotated[int, PathParameter()]) -> PlanView:
-    if found := backend_of(request).board.plan(id):
+    if found := backend_of(request).published.plan(id):
         return found
     raise BadInput("unknown-plan", f"there is no plan {id}, or it ended long ago; see the log")
 

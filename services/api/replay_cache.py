@@ -1,4 +1,4 @@
-"""The state at any moment, quickly enough to follow a slider."""
+"""Cache past states, so that the dashboard can move through history quickly."""
 
 import threading
 from bisect import bisect_left
@@ -18,7 +18,7 @@ _LEAST_STRIDE = 10_000
 
 
 class ReplayCache:
-    """A replay leaves checkpoints behind, so only the first has to start from the beginning."""
+    """Keeps checkpoints of each replay, so that only the first starts from the beginning."""
 
     def __init__(self, log: Log, least_stride: int = _LEAST_STRIDE) -> None:
         self._log = log

@@ -1,4 +1,4 @@
-"""Who may post what."""
+"""The roles of API tokens, and the commands that each may post."""
 
 from collections.abc import Sequence
 from typing import Literal

@@ -60,7 +60,7 @@ class _Follower:
         self._patience = 0.001  # The first pulse comes at once.
 
     def next(self) -> bytes:
-        log, board = self._backend.log, self._backend.board
+        log, published = self._backend.log, self._backend.published
         lines = log.wait(self._after, self._patience)
         self._patience = _PULSE_SECONDS
         base = log.base().position
@@ -70,7 +70,7 @@ class _Follower:
             entry = _message("entry", entry_of(line, event, self._brief))
             messages.append(b"id: %d\n%s" % (event.position, entry))
             self._after, self._hash = event.position, chain.hash_of(line)
-        pulse = Pulse(time.time(), base, board.position(), board.led(), board.vitals())
+        pulse = Pulse(time.time(), base, published.position(), published.led(), published.vitals())
         return b"".join([*messages, _message("pulse", pulse)])
 
     def _check(self, base: int, lines: list[bytes]) -> None:

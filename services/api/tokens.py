@@ -34,9 +34,9 @@ _decode = msgspec.json.Decoder(_Stored).decode
 
 
 class Tokens:
-    def __init__(self, link: RedisConnection) -> None:
-        self._link = link
-        self._key = link.keys.tokens
+    def __init__(self, connection: RedisConnection) -> None:
+        self._connection = connection
+        self._key = connection.keys.tokens
 
     def add(self, name: str, role: Role, host: str | None = None) -> str:
         """Make a token and return its secret, which cannot be had again."""
@@ -45,24 +45,24 @@ class Tokens:
         if role != "host" and host is not None:
             raise BadInput("bad-role", f"the {role} role covers every host; leave out --host")
         host = None if host is None else valid_name(host)
-        token = Token(valid_name(name), role, host, self._link.now())
+        token = Token(valid_name(name), role, host, self._connection.now())
         secret = f"{_MARK}{token.name}.{secrets.token_urlsafe(32)}"
         stored = msgspec.json.encode(_Stored(token, _digest(secret)))
-        if not self._link.confirmed(("HSETNX", self._key, token.name, stored)):
+        if not self._connection.confirmed(("HSETNX", self._key, token.name, stored)):
             raise Refused("token-exists", f"there is already a token {name}; revoke it first")
         return secret
 
     def all(self) -> list[Token]:
-        tokens = (_decode(stored).token for stored in self._link.call("HVALS", self._key))
+        tokens = (_decode(stored).token for stored in self._connection.call("HVALS", self._key))
         return sorted(tokens, key=lambda token: token.name)
 
     def revoke(self, name: str) -> None:
-        if not self._link.confirmed(("HDEL", self._key, name)):
+        if not self._connection.confirmed(("HDEL", self._key, name)):
             raise unknown("token", name, (token.name for token in self.all()))
 
     def caller(self, secret: str) -> Caller | None:
         name = secret.removeprefix(_MARK).rpartition(".")[0]
-        found = self._link.call("HGET", self._key, name)
+        found = self._connection.call("HGET", self._key, name)
         if not found or not hmac.compare_digest((stored := _decode(found)).digest, _digest(secret)):
             return None
         return Caller(name, stored.token.role, stored.token.host)

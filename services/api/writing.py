@@ -1,4 +1,4 @@
-"""Posting events, and hearing what came of them."""
+"""Routes that post events and return their outcomes."""
 
 import time
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Why a resource or host is as it is: the latest thing that befell it, and what led to that."""
+"""Explain a resource's or a host's state by its latest event and that event's causes."""
 
 from collections.abc import Callable, Iterable
 from copy import copy
@@ -48,7 +48,7 @@ _OF_A_HOST = (
 
 
 class Line(Struct, frozen=True):
-    """One line of a story. A last heartbeat is no event, and has no position."""
+    """One line of an explanation. A last heartbeat is no event, and has no position."""
 
     position: int | None
     at: float

@@ -1,4 +1,4 @@
-"""What is different between two moments."""
+"""Compare the pool's state at two moments."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Which events someone is asking about."""
+"""Select the events of the log that match a query."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,7 @@ TYPES: dict[str, type] = {kind.__struct_config__.tag: kind for kind in get_args(
 
 
 class Filter(NamedTuple):
-    """An event must meet every part that is given, in any one of that part's ways."""
+    """An event matches if, for every field that is given, it matches one of the values."""
 
     since: Moment | None = None
     until: Moment | None = None

@@ -117,7 +117,7 @@ class _Case:
 
 
 class _Watch:
-    """The open cases, by what they wait for, so that an event costs the same in any outage."""
+    """Open cases, indexed by what they wait for, so an event costs the same in any outage."""
 
     def __init__(self) -> None:
         self.cases: dict[_Case, None] = {}

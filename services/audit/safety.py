@@ -1,4 +1,4 @@
-"""The invariant, rechecked from the events alone. It shares no code with the fold or the engine.
+"""Check from the events that no resource had two holders, without the fold or the engine.
 
 A resource gets a new holder only when every earlier possible holder has released it or is proven
 off. The two ends of a migration are the one exception.

@@ -1,4 +1,4 @@
-"""Where a history is read from: a server's log, or exported files.
+"""Read log entries from a server or from exported files.
 
 A file has one entry per line. If earlier entries were archived, a first line of the type
 `log.base` holds the state that they led to, so that the file can be replayed by itself.
@@ -6,16 +6,16 @@ A file has one entry per line. If earlier entries were archived, a first line of
 
 import gzip
 import io
-import json
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain as joined
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TextIO
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import msgspec
+import webencodings
 
 from reberth.events import chain
 from reberth.events.chain import Head, Snapshot
@@ -89,8 +89,8 @@ class Files(NamedTuple):
         for path in self.paths:
             name = printable(str(path))
             try:
-                with _opened(path) as text:
-                    for page in _pages(text, name):
+                with _opened(path) as chunks:
+                    for page in _pages(chunks, name):
                         yield from _sorted_out(page)
             except (OSError, EOFError, UnicodeError, zlib.error) as error:
                 cause = getattr(error, "strerror", None) or error
@@ -123,25 +123,32 @@ def newest_first(log: "Log", before: int | None = None) -> Iterator[list[bytes]]
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
+def _opened(path: Path) -> Iterator[Iterator[bytes]]:
+    """The file in chunks of UTF-8, with plain line ends."""
     with open(0 if str(path) == "-" else path, "rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-        encoding = json.detect_encoding(stream.peek(4)[:4])
-        yield io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+        chunks = iter(lambda: stream.read(_CHUNK), b"")
+        # A damaged byte passes through unchanged, so that the error can name the event it is in.
+        texts, _ = webencodings.iter_decode(chunks, "utf-8", errors="surrogateescape")
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        yield (newlines.decode(text).encode(errors="surrogateescape") for text in texts)
 
 
-def _pages(text: TextIO, name: str) -> Iterator[Page]:
-    line, most = 1, MOST_LINE_MIB * 2**20
-    while chunk := text.read(_CHUNK):
-        rest = text.readline(most)
-        entries = (chunk + rest).encode(errors="surrogateescape").split(b"\n")
-        if len(rest) == most:
-            where = f"{name}, line {line + len(entries) - 1}"
-            raise BadInput("too-large", f"{where} is over the limit of {MOST_LINE_MIB} MiB")
-        if not entries[-1]:
-            entries.pop()
-        yield Page(list(map(bytes.strip, entries)), name, line)
-        line += len(entries)
+def _pages(chunks: Iterator[bytes], name: str) -> Iterator[Page]:
+    line, unfinished = 1, bytearray()
+    for chunk in chunks:
+        *entries, rest = chunk.split(b"\n")
+        if entries:
+            entries[0] = b"".join((unfinished, entries[0]))
+            unfinished.clear()
+            yield Page(list(map(bytes.strip, entries)), name, line)
+            line += len(entries)
+        unfinished += rest
+        if len(unfinished) > MOST_LINE_MIB * 2**20:
+            message = f"{name}, line {line} is over the limit of {MOST_LINE_MIB} MiB"
+            raise BadInput("too-large", message)
+    if unfinished:
+        yield Page([bytes(unfinished).strip()], name, line)
 
 
 def _sorted_out(page: Page) -> Iterator[Page | Snapshot]:

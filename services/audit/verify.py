@@ -1,4 +1,4 @@
-"""Whether a history is whole, unedited and safe, and whether a server's state follows from it."""
+"""Check that a log is whole, unedited and safe, and that a server's state follows from it."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -169,13 +169,13 @@ class Audit:
             check()
 
 
-def server(link: "RedisConnection", known_head: str | None = None) -> Report:
+def server(connection: "RedisConnection", known_head: str | None = None) -> Report:
     """The log may grow meanwhile, so each thing is compared at the position that it claims."""
     from reberth.events.redis.log import Log
     from reberth.events.redis.published import PublishedState
 
-    log = Log(link)
-    saved, published = log.snapshot(), _at_rest(PublishedState(link))
+    log = Log(connection)
+    saved, published = log.snapshot(), _at_rest(PublishedState(connection))
     head = log.head()
     audit = Audit(Stored(log, head.position), known_head)
     if saved:
@@ -194,11 +194,11 @@ def server(link: "RedisConnection", known_head: str | None = None) -> Report:
     return audit.report()
 
 
-def _at_rest(board: "PublishedState") -> Status | None:
-    """The board is read in several parts, so a reading counts only if nothing came between."""
+def _at_rest(published: "PublishedState") -> Status | None:
+    """The status is read in several parts, so it counts only if no event came between."""
     for _ in range(_READINGS):
-        status = board.status()
-        if board.position() == status.position:
+        status = published.status()
+        if published.position() == status.position:
             return status
     return None
 

@@ -38,6 +38,9 @@ def load_change(path: Path, now: float | None = None) -> Declared:
 
 def _load(path: Path, now: float | None, warn: Warn | None, alone: bool) -> Declared:
     document = read_document(path)
+    if not document:  # A failed export leaves such a file, and `--prune` would empty the pool.
+        message = f"{printable(str(path))} is empty; for a pool with nothing in it, write [pool]"
+        raise BadInput("empty-file", message)
     document.pop("steps", None)
     try:
         return _parse(document, path.parent, time.time() if now is None else now, warn, alone)

@@ -1,4 +1,4 @@
-"""Fence devices that can prove nothing: they cut no power, or two hosts share them."""
+"""Find fence devices that can prove nothing: they cut no power, or two hosts share them."""
 
 import re
 from collections import defaultdict

@@ -1,7 +1,8 @@
-"""From a file to text, and from text to plain data, within stated limits."""
+"""Read a text file, and parse it as TOML or JSON, within limits of size and depth."""
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import tomli
 
 from reberth.events.errors import BadInput
+from reberth.events.support import encoding
 from reberth.events.support.text import printable
 from reberth.events.support.units import shown
 
@@ -19,7 +21,7 @@ _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]
 
 
 def read_text(path: Path, most_mib: int = MOST_FILE_MIB) -> str:
-    """The text of a file in any Unicode encoding, with plain line ends."""
+    """The text of a file, with plain line ends."""
     name = printable(str(path))
     most = most_mib * 2**20
     try:
@@ -32,10 +34,9 @@ def read_text(path: Path, most_mib: int = MOST_FILE_MIB) -> str:
     if oversized or len(data) > most:
         raise BadInput("too-large", f"{name} is over the limit of {most_mib} MiB")
     try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadInput("bad-encoding", f"{name}, line {line}: save the file as UTF-8") from None
+        text = encoding.decode(data)
+    except encoding.NotText as error:
+        raise BadInput("bad-encoding", f"{name}, {error}") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -53,7 +54,16 @@ def decode(text: str, source: str) -> Any:
     except ValueError as error:
         syntax = "JSON" if is_json else "TOML"
         message = printable(f"{source} is not valid {syntax}: {str(error)[:300]}")
-        raise BadInput("bad-syntax", message) from None
+        raise BadInput("bad-syntax", message + _lookalike(error)) from None
+
+
+def _lookalike(error: ValueError) -> str:
+    """Name a character such as a no-break space or a curly quote, which looks right on screen."""
+    if isinstance(error, json.JSONDecodeError | tomli.TOMLDecodeError):
+        found = error.doc[error.pos : error.pos + 1]
+        if not found.isascii():
+            return f"; found U+{ord(found):04X} {unicodedata.name(found, '')}".rstrip()
+    return ""
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""A PoolSpec as a pool file that reads back the same. Defaults are left out."""
+"""Write a PoolSpec as a pool file that reads back the same. Defaults are left out.
+
+tomlkit is not used because it takes many times as long over a large pool.
+"""
 
 import re
 from collections.abc import Iterator

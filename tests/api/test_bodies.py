@@ -77,6 +77,13 @@ def test_a_bad_body_is_refused_with_its_place(body, message):
         read(body)
 
 
+def test_bad_utf_16_is_refused_and_not_mended():
+    text = json.dumps(BEAT | {"reason": "\ud800"}, ensure_ascii=False)
+    with pytest.raises(BadInput) as caught:
+        read(text.encode("utf-16", "surrogatepass"))
+    assert caught.value.code == "bad-event"
+
+
 _values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=5),
     lambda inner: (

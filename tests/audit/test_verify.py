@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from reberth.events import chain, facts
 from reberth.events.spec import HostSpec, ResourceSpec
+from reberth.services.audit import sources
 from reberth.services.audit.safety import Holders
 from reberth.services.audit.sources import Files
 from reberth.services.audit.verify import Audit
@@ -125,10 +126,13 @@ def test_the_invariant(story, safe):
         lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
         lambda data: data.decode().encode("utf-16"),
         lambda data: b"\n" + data.replace(b"\n", b" \n\n").rstrip(),
+        lambda data: data.replace(b"\n", b"\r"),
         gzip.compress,
     ],
 )
-def test_an_export_verifies_however_it_was_saved(export, entries, resave):
+@pytest.mark.parametrize("chunk", [7, 2**18])
+def test_an_export_verifies_however_it_was_saved(export, entries, resave, chunk, monkeypatch):
+    monkeypatch.setattr(sources, "_CHUNK", chunk)
     export.write_bytes(resave(export.read_bytes()))
     report = Audit(Files([export])).run()
     assert (report.ok, report.events) == (True, len(entries))
@@ -146,6 +150,18 @@ def test_what_is_no_log(cli, export, content, words):
     export.write_bytes(content)
     ran = cli("verify", export)
     assert (ran.code, words in ran.err) == (2, True)
+
+
+def test_a_bad_byte_is_not_replayed(cli, export, entries):
+    saved(export, changed(entries, 9, b'"host":"', b'"host":"\xe9'))
+    error = cli("replay", export, "--json").json["error"]
+    assert (error["code"], "line 10: " in error["message"]) == ("bad-entry", True)
+
+
+def test_an_endless_line_is_refused(cli, export, monkeypatch):
+    monkeypatch.setattr(sources, "MOST_LINE_MIB", 1)
+    export.write_bytes(b"x" * 2**21)
+    assert cli("verify", export, "--json").json["error"]["code"] == "too-large"
 
 
 @pytest.mark.parametrize("command", ["verify", "replay"])

@@ -23,8 +23,9 @@ def test_ranges_are_by_position(link):
 
 def test_a_failed_restore_leaves_nothing(link):
     entries, _ = sealed(5)
-    with pytest.raises(Refused, match="event 4 does not follow"):
+    with pytest.raises(Refused, match="event 4 ") as caught:
         Log(link).restore([entries[:3], entries[4:]])
+    assert caught.value.code == "broken-chain"
     assert link.scan("*") == []
 
 
@@ -36,8 +37,9 @@ def test_a_restore_never_replaces_a_log_even_one_begun_meanwhile(link):
         Log(link).restore([theirs])
 
     for attempt in (pages(), []):
-        with pytest.raises(Refused, match="already has a log"):
+        with pytest.raises(Refused) as caught:
             Log(link).restore(attempt)
+        assert caught.value.code == "not-empty"
     assert (Log(link).head(), Log(link).entries()) == (head, theirs)
 
 
@@ -45,8 +47,9 @@ def test_an_archive_keeps_the_point_that_the_rest_joins_to(link):
     entries, head = sealed(5)
     log = Log(link)
     log.restore([entries])
-    with pytest.raises(Refused, match="nothing was dropped"):
+    with pytest.raises(Refused) as caught:
         log.archive(Snapshot(Head(3, "f" * 64), b"another history"))
+    assert caught.value.code == "history-differs"
     assert log.entries() == entries
 
     newer = Snapshot(head, b"five\n")

@@ -19,7 +19,7 @@ from reberth.events.spec import (
 )
 from reberth.services.poolfile import keys, validate, write
 from reberth.services.poolfile.diff import diff
-from reberth.services.poolfile.load import load, parse, read_document
+from reberth.services.poolfile.load import load, load_change, parse, read_document
 from reberth.services.poolfile.problems import MOST_PROBLEMS, InvalidPool
 from reberth.services.poolfile.schema import json_schema
 
@@ -209,7 +209,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
         (b"[hosts.a]\nmemory = 32GiB", "line 2"),
         (b'{"hosts": {"a": {}, "a": {}}}', '"a" appears twice'),
         (b"[{}]", "a list"),
-        (b"# ok\n# caf\xe9\n", "line 2: save the file as UTF-8"),
+        (b"# ok\n# caf\xe9\n", "line 2: not valid text"),
         (b"a = " + b"[" * 100_000, "nested too deeply"),
         (b'{"a":' * 100_000, "nested too deeply"),
         (b"a." * 100_000 + b"a = 1", "nested too deeply"),
@@ -223,11 +223,33 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, content, words):
         load(tmp_path / "pool")
 
 
+@pytest.mark.parametrize("content", ["", "\ufeff\r\n", "# nothing\n", "{}"])
+@pytest.mark.parametrize("read", [load, load_change])
+def test_an_empty_file_is_not_taken_for_an_empty_pool(tmp_path, read, content):
+    (tmp_path / "pool").write_bytes(content.encode())
+    with pytest.raises(BadInput) as caught:
+        read(tmp_path / "pool")
+    assert caught.value.code == "empty-file"
+    (tmp_path / "pool").write_text("[pool]")
+    assert not load(tmp_path / "pool").hosts
+
+
+@pytest.mark.parametrize(
+    ("content", "named"), [("a =\u00a01", "U+00A0"), ("{\u201cpool\u201d: {}}", "U+201C")]
+)
+def test_a_character_that_only_looks_right_is_named(tmp_path, content, named):
+    (tmp_path / "pool").write_bytes(content.encode())
+    with pytest.raises(BadInput) as caught:
+        load(tmp_path / "pool")
+    assert (caught.value.code, named in caught.value.message) == ("bad-syntax", True)
+
+
 def test_limits(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(129 * 2**20)
-    with pytest.raises(BadInput, match="limit of 128 MiB"):
+    with pytest.raises(BadInput, match="128 MiB") as caught:
         load(tmp_path / "huge")
+    assert caught.value.code == "too-large"
     hosts = {f"h{n}": {} for n in range(keys.LIMITS["hosts"] + 1)}
     with pytest.raises(InvalidPool, match=r"1 problem:\n  hosts: 5,001 entries are over"):
         parse({"hosts": hosts, "resources": {"a": {"host": "h1"}}}, None)

@@ -7,9 +7,10 @@ import sys
 import msgspec
 import pytest
 
+from reberth.events.errors import BadInput
 from reberth.events.jobs import Claimant
 from reberth.events.spec import Device
-from reberth.workers import claimants, fence_agents
+from reberth.workers import claimants, fence_agents, secrets
 from reberth.workers.jobs.requests import CallDevice, Reading
 from tests import needs
 from tests.waiting import until
@@ -80,6 +81,14 @@ def test_a_secret_reaches_the_agent_and_no_message(tmp_path, saved):
     reading = call(agent, "off", password=f"file:{tmp_path}/secret")
     assert (tmp_path / "fed").read_text() == "action=off\npassword=s3 #cret\n"
     assert reading.problem == "password=*** (exit code 1)"
+
+
+@pytest.mark.parametrize("saved", [b"hunter2\xe9", "hunter2".encode("utf-16-le")])
+def test_a_secret_that_is_not_text_is_not_passed_on(tmp_path, saved):
+    (tmp_path / "secret").write_bytes(saved)
+    with pytest.raises(BadInput) as caught:
+        secrets.resolve(f"file:{tmp_path}/secret")
+    assert (caught.value.code, "hunter2" in caught.value.message) == ("no-secret", False)
 
 
 def test_exit_code_2_means_off_only_for_status(tmp_path):

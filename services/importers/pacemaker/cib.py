@@ -1,4 +1,4 @@
-"""Reads a CIB. The status section, which is most of a large one, is boiled down as it passes."""
+"""Reads a CIB. The status section, which is most of a large one, is summarised as it is read."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What cannot run without something that was left out. Failing it over alone could lose data."""
+"""Find resources that need one that was left out. Failing them over alone could lose data."""
 
 from collections import defaultdict, deque
 from itertools import pairwise
