@@ -11,7 +11,6 @@ from types import TracebackType
 from typing import Any, get_args
 
 import rq
-import structlog
 from redis import Redis, RedisError
 from redis.client import Pipeline
 from rq.exceptions import DequeueTimeout
@@ -25,7 +24,6 @@ _COUNTED_AS_LIVE = 10
 _MAINTENANCE = 60
 _KINDS: tuple[JobKind, ...] = get_args(JobKind)
 
-log = structlog.get_logger()
 _silent = logging.Logger("rq", level=logging.CRITICAL)  # It would print three lines for each job.
 
 
@@ -125,4 +123,6 @@ class Listener(rq.SimpleWorker):
 def _complain(
     job: ListedJob, kind: type[BaseException], error: BaseException, trace: TracebackType
 ) -> None:
-    log.error("job failed", job=job.description, exc_info=(kind, error, trace))
+    import structlog  # Slow to import, and `doctor` comes here only to open the queues.
+
+    structlog.get_logger().error("job failed", job=job.description, exc_info=(kind, error, trace))
