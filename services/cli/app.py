@@ -10,24 +10,22 @@ from typer.core import TyperGroup
 from reberth.events.support.text import unknown
 from reberth.services.cli import config
 from reberth.services.cli.click_types import Command, Context, HelpFormatter
-from reberth.services.cli.command_table import COMMANDS, DAEMONS, SECTIONS
+from reberth.services.cli.command_table import COMMAND_CLASSES, COMMANDS, DAEMONS, SECTIONS
 from reberth.services.cli.display import output
 
 
 @cache
 def load(name: str) -> Command:
-    from reberth.services.cli.pool_command import REGISTRY
-
     module, attribute = COMMANDS[name].target.split(":")
     target = getattr(import_module(f"{__package__}.commands.{module}"), attribute)
     holder = typer.Typer(rich_markup_mode=None, add_completion=False)
     if isinstance(target, typer.Typer):
         for subcommand in target.registered_commands:
-            subcommand.cls = REGISTRY.get(subcommand.callback, subcommand.cls)
+            subcommand.cls = COMMAND_CLASSES.get(subcommand.callback, subcommand.cls)
         holder.add_typer(target, name=name)
     else:
         settings = {"auto_envvar_prefix": f"REBERTH_{name.upper()}"} if name in DAEMONS else None
-        holder.command(name, cls=REGISTRY.get(target), context_settings=settings)(target)
+        holder.command(name, cls=COMMAND_CLASSES.get(target), context_settings=settings)(target)
     command = typer.main.get_group(holder).commands[name]
     config.offer(command)
     return command

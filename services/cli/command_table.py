@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from typer.core import TyperCommand
+
 
 class Entry(NamedTuple):
     target: str  # `module:attribute`, a function or a Typer group.
@@ -70,3 +72,6 @@ SECTIONS: dict[str, dict[str, Entry]] = {
 }
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
 DAEMONS = tuple(SECTIONS["Daemons"])
+
+# The class to parse a function with, where it is not Typer's own. `@pool_command` fills this in.
+COMMAND_CLASSES: dict[object, type[TyperCommand]] = {}

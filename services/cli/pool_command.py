@@ -14,6 +14,7 @@ from typer.core import TyperCommand
 
 from reberth.services.cli import values
 from reberth.services.cli.click_types import Context
+from reberth.services.cli.command_table import COMMAND_CLASSES
 from reberth.services.cli.options import DEFAULT_PREFIX, Json, Prefix, RedisUrl, Yes
 
 if TYPE_CHECKING:
@@ -99,13 +100,9 @@ class GuardedPoolCommand(PoolCommand):
     offers_force = True
 
 
-# The class that `app.load` gives to Typer for each function. Filled as their modules are imported.
-REGISTRY: dict[object, type[PoolCommand]] = {}
-
-
 def pool_command(*, guarded: bool = False) -> Callable[[Build], Build]:
     def register(build: Build) -> Build:
-        REGISTRY[build] = GuardedPoolCommand if guarded else PoolCommand
+        COMMAND_CLASSES[build] = GuardedPoolCommand if guarded else PoolCommand
         return build
 
     return register
