@@ -2,11 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from reberth.events.chain import Snapshot
-from reberth.events.errors import BadInput
+from reberth.events.errors import BadInput, ReberthError
 from reberth.events.facts import Event
 from reberth.events.views import Status
 from reberth.services.audit.moments import Moment
@@ -47,10 +47,12 @@ def states_at(history: Source, moments: Sequence[Moment | None]) -> Iterator[Sta
 
 def shortcut(log: "Log", moment: Moment | None) -> Stored:
     """The server's log from its latest snapshot, where that is not past the moment."""
-    saved = log.snapshot()
-    if saved and moment and moment.is_before(saved.head.position, snapshot.decode(saved.data).at):
-        saved = None
-    return Stored(log, start=saved)
+    if saved := log.snapshot():
+        with suppress(ReberthError):  # A snapshot that is refused: the log has it all.
+            at = snapshot.decode(saved.data).at
+            if not (moment and moment.is_before(saved.head.position, at)):
+                return Stored(log, start=saved)
+    return Stored(log)
 
 
 def resumed(state: State, base: Snapshot) -> State:

@@ -8,6 +8,7 @@ from reberth.events import chain, facts
 from reberth.events.chain import Head, Snapshot
 from reberth.events.redis.log import Log, appending
 from reberth.services.audit import causes
+from reberth.services.audit.replay import shortcut, state_at
 from reberth.services.projector import snapshot
 from reberth.services.projector.fold import replay
 from tests.audit.stories import saved
@@ -150,3 +151,9 @@ def test_a_live_pool_is_archived_under_its_leader_and_restored(cluster, cli, nam
     cluster.await_running("r", on="h2")
     assert len(cluster.starts("r")) == 2
     assert codes(cli("verify", "--json")) == (0, [])
+
+
+def test_a_snapshot_with_other_keys_is_passed_over_for_the_log(log, entries):
+    sound = snapshot_at(entries, 20)
+    log.save_snapshot(sound._replace(data=sound.data.replace(b'"holds"', b'"holders"')))
+    assert state_at(shortcut(log, None)) == replay(chain.decode_all(entries))

@@ -330,3 +330,10 @@ def test_guest_state_is_an_absolute_directory_or_empty_for_the_default():
         with pytest.raises(InvalidPool) as raised:
             parse({"pool": {"guest-state": wrong}}, None)
         assert [problem.code for problem in raised.value.problems] == ["bad-value"]
+
+
+def test_a_file_that_is_only_asked_about_warns_of_a_fence_that_apply_would_refuse(tmp_path):
+    path, warnings = tmp_path / "pool.toml", []
+    path.write_text('[hosts]\nkvm1 = { fence = [{ agent = "fence_scsi" }] }\nkvm2 = {}\n')
+    load(path, 0.0, warn=warnings.append)
+    assert ["kvm1" in each and "kvm2" not in each for each in warnings] == [True]

@@ -14,7 +14,7 @@ from reberth.services.cli import server
 from reberth.services.cli.commands.pool import export
 from reberth.services.cli.parsing import commands_of
 from reberth.services.poolfile.problems import InvalidPool
-from tests.controller.test_guarded_commands import Console
+from tests.controller.commands.test_guarded_commands import Console
 
 LIVE = Settings(
     tolerate=1,
