@@ -6,6 +6,7 @@ from enum import StrEnum
 class Alert(StrEnum):
     # About the pool.
     UNFIT_SERVER = "unfit-server"
+    REDIS_FILLING = "redis-filling"
     HISTORY_DOUBTED = "history-doubted"
     MASS_FAILURE = "mass-failure"
     AWAITING_HOSTS = "awaiting-hosts"
@@ -27,7 +28,11 @@ class Alert(StrEnum):
     NAME_CONFLICT = "name-conflict"
     DRIVER_UNREACHABLE = "driver-unreachable"
     UNSAFE_DOMAIN = "unsafe-domain"
+    NO_SECOND_OPINION = "no-second-opinion"
     # About a resource.
+    CRASH_LOOP = "crash-loop"
+    RESOURCE_RETRYING = "resource-retrying"
+    SECRET_UNREADABLE = "secret-unreadable"
     DUPLICATE = "duplicate"
     GUEST_PAUSED = "guest-paused"
     MISPLACED = "misplaced"
@@ -60,4 +65,5 @@ ABOUT_HOSTS = (
     Alert.NAME_CONFLICT,
     Alert.DRIVER_UNREACHABLE,
     Alert.UNSAFE_DOMAIN,
+    Alert.NO_SECOND_OPINION,
 )

@@ -74,6 +74,7 @@ class HypervisorAsked(_Note, frozen=True, kw_only=True, tag="libvirt.asked"):
     host: str
     token: str
     domains: tuple[str, ...] | None  # The active ones. None: no answer.
+    problem: str | None = None  # The worker could not ask, so this says nothing of the host.
 
 
 class FenceChecked(_Note, frozen=True, kw_only=True, tag="fence.checked"):

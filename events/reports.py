@@ -57,6 +57,12 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     watchdog: float | None = None  # The device's real timeout, while it is armed.
     version: str = ""
     no_gate: str = ""  # Why the start gate is not in force.
+    still_seen: tuple[str, ...] = ()  # Of the `blind`: it cannot act, but can tell what is there.
+
+    @property
+    def unseen(self) -> list[str]:
+        """The drivers for which it cannot say what runs."""
+        return [driver for driver in self.blind if driver not in self.still_seen]
 
 
 class _Stamped(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
@@ -122,4 +128,8 @@ class Goodbye(_Stamped, frozen=True, kw_only=True, tag="goodbye"):
     """The agent is being stopped on purpose. Its resources run on."""
 
 
-Report = Heartbeat | Inventory | Update | Redefined | Described | Inspected | Goodbye
+class ShuttingDown(_Stamped, frozen=True, kw_only=True, tag="shutting-down"):
+    """The host itself is being shut down. Repeated while its agent waits for it to be emptied."""
+
+
+Report = Heartbeat | Inventory | Update | Redefined | Described | Inspected | Goodbye | ShuttingDown

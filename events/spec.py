@@ -128,6 +128,7 @@ class ResourceSpec(Spec, frozen=True):
     on_guest_shutdown: Literal["stay-stopped", "restart"] = "stay-stopped"
     failure_timeout: float | None = None
     ops: dict[Op, OpSpec] = {}
+    start_period: float = 300.0  # For which `health` may fail after a start.
 
     def op(self, op: Op) -> OpSpec:
         return self.ops.get(op, _DEFAULT_OP)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from reberth.events import jobs
 from reberth.events.views import Vitals
 from reberth.services.controller import commands
-from reberth.services.controller.alerts import delivery
+from reberth.services.controller.alerts import delivery, server
 from reberth.services.controller.commands.dispatcher import Dispatcher
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
@@ -85,7 +85,7 @@ class Engine:
             case ContactLost():
                 heartbeats.contact_lost(ctx)
             case ServerChecked():
-                ctx.liveness.server_problems, ctx.dirty = item.problems, True
+                server.checked(ctx, item)
             case Malformed():
                 ctx.liveness.malformed[item.source] += 1
             case BackgroundResult():

@@ -212,6 +212,7 @@ RESOURCE = Record(
     agent=(Scalar(_ocf_agent, TEXT.schema()), "For the ocf driver: provider:type."),
     params=(Named(WORD, 256, _PARAM), "For the ocf driver: the agent's parameters."),
     health=(_COMMAND, "A command that each monitor also runs."),
+    start_period=(DURATION_OR_ZERO, "How long health may take to pass after a start."),
     memory=(SIZE, "Left out: taken from the XML."),
     cpus=(whole(most=10**6), "Left out: taken from the XML."),
     needs=(_AMOUNTS, "What it takes of a host's further capacity."),

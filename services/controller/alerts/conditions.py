@@ -101,5 +101,3 @@ def review_pool(ctx: Context) -> None:
             f"{listing(own.pending)}. `reberth why NAME` says why"
         )
         ctx.alert(Alert.RESOURCES_PENDING, "", message if own.pending else None)
-    problems = ctx.liveness.server_problems
-    ctx.alert(Alert.UNFIT_SERVER, "", "; ".join(problems) if problems else None)
