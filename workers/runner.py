@@ -13,9 +13,8 @@ from reberth.events.jobs import FenceReported, Job
 from reberth.events.redis.published import PublishedState
 from reberth.events.redis.server import Unavailable
 from reberth.events.spec import Notifier
-from reberth.events.support import programs
 from reberth.events.views import Target
-from reberth.workers import claimants, fence_agents, notifiers
+from reberth.workers import claimants, fence_agents, hypervisors, notifiers
 from reberth.workers.jobs import requests as ask
 from reberth.workers.jobs import table
 
@@ -104,8 +103,8 @@ class JobRunner:
                 return claim, self._me
             case ask.CallDevice():
                 return _call(request)
-            case ask.ListDomains(uri, timeout):
-                return _domains(uri, timeout)
+            case ask.ListDomains():
+                return hypervisors.list_domains(request)
             case ask.Deliver():
                 return self._deliver(request)
             case _:
@@ -134,9 +133,3 @@ def _call(request: ask.CallDevice) -> ask.Reading:
         said = {"agent": request.device.agent, "action": request.action, "claim": request.claim}
         log.info("called a fence agent", **said, result=reading.problem or reading.power)
     return reading
-
-
-def _domains(uri: str, timeout: float) -> tuple[str, ...] | None:
-    argv = ["virsh", "--readonly", f"--connect={uri}", "list", "--name"]
-    ran = programs.run(argv, timeout=timeout, env={"LC_ALL": "C"}, limit=4 * 1024 * 1024)
-    return tuple(filter(None, ran.out.splitlines())) if ran.ok else None

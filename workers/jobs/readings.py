@@ -9,6 +9,7 @@ from reberth.events.views import Target
 from reberth.workers.jobs.requests import (
     Action,
     CallDevice,
+    DomainList,
     ListDomains,
     Post,
     Reading,
@@ -78,9 +79,9 @@ def check_fence(host: str, token: str = "") -> Work[None]:
         keys[reading.power] += (key_of(device),)
         if reading.problem:
             problems.append(failure(device, "status", reading))
-    domains = None
+    found = DomainList(None)
     if keys["off"] and target.uri:
-        domains = yield ListDomains(target.uri, LIBVIRT_DEADLINE)
+        found = yield ListDomains(target.uri, LIBVIRT_DEADLINE)
     yield Post(
         FenceChecked(
             host=host,
@@ -88,7 +89,7 @@ def check_fence(host: str, token: str = "") -> Work[None]:
             token=token,
             on=keys["on"],
             off=keys["off"],
-            hypervisor_answers=domains is not None,
+            hypervisor_answers=found.domains is not None,
         )
     )
 

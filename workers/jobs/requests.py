@@ -70,10 +70,15 @@ class Reading(NamedTuple):
 
 
 class ListDomains(NamedTuple):
-    """Answer: the names of the active domains, or None."""
+    """Answer: a `DomainList`."""
 
     uri: str
     timeout: float
+
+
+class DomainList(NamedTuple):
+    domains: tuple[str, ...] | None  # The active ones. None: no answer.
+    problem: str | None = None  # The worker could not ask, so this says nothing of the host.
 
 
 class Deliver(NamedTuple):

@@ -86,9 +86,9 @@ class Worker:
             case ask.ListDomains():
                 machine = self._site.hosts[host]
                 if machine.connected and machine.libvirt_up:
-                    answer = tuple(active_domains(machine))
+                    answer = ask.DomainList(tuple(active_domains(machine)))
                 else:
-                    seconds = request.timeout
+                    answer, seconds = ask.DomainList(None), request.timeout
             case ask.Deliver():
                 self._site.recorder.saw(f"a notifier is told of {request.message.alert.code}")
             case _:
