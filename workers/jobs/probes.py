@@ -10,4 +10,6 @@ def ask_libvirt(host: str, token: str) -> Work[None]:
     found = DomainList(None, f"no uri is published for {host}")
     if target and target.uri:
         found = yield ListDomains(target.uri, readings.LIBVIRT_DEADLINE)
-    yield Post(HypervisorAsked(host=host, token=token, domains=found.domains, problem=found.problem))
+    yield Post(
+        HypervisorAsked(host=host, token=token, domains=found.domains, problem=found.problem)
+    )
