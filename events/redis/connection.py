@@ -1,5 +1,7 @@
 """The one place where Redis clients are made, and where their failures become sentences."""
 
+import hashlib
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,12 +21,14 @@ from reberth.events.support.text import counted, printable
 
 Request = Sequence[str | bytes | int]
 
-ASK_RUN_ID: Request = ("INFO", "server", "replication")
+ASK_RUN_ID: Request = ("INFO", "server", "replication", "commandstats")
 TIMEOUT = 5.0
 _SENTINEL_TIMEOUT = 1.0
 _SENTINEL_PORT = 26379
 _MAJORITY_WAIT = 2.0
 _RECOUNT = 5.0
+_DEAD_AFTER = 3  # Seconds. A replica acknowledges every second, even with nothing to copy.
+_ROLE_COMMANDS = ("cmdstat_replicaof", "cmdstat_slaveof", "cmdstat_failover")
 
 _pack: Callable[[Any], bytes] = hiredis.pack_command
 
@@ -96,8 +100,21 @@ def parse_info(reply: bytes) -> dict[str, str]:
 
 
 def run_id_in(info: dict[str, str]) -> str:
-    """Changes on a restart, and also when a server that was demoted is promoted again."""
-    return f"{info['run_id'][:20]}{info['master_replid'][:20]}"
+    """Changes on a restart, and also when a server that was demoted is promoted again.
+
+    `master_replid` will not do: a backup or a first replica changes it too. A promotion shows in
+    two other ways, and both count because Redis can forget either.
+    """
+    calls = [info.get(name, "").partition(",")[0] for name in _ROLE_COMMANDS]
+    roles = " ".join([*calls, info.get("master_replid2", "")])
+    return info["run_id"][:20] + hashlib.sha256(roles.encode()).hexdigest()[:20]
+
+
+def _lags(info: dict[str, str]) -> list[int]:
+    """Of each replica. A backup, or a replica still loading its first copy, is not `online`."""
+    listed = (value for key, value in info.items() if re.fullmatch(r"slave\d+", key))
+    replicas = (dict(re.findall(r"(\w+)=([^,]*)", value)) for value in listed)
+    return [int(replica["lag"]) for replica in replicas if replica["state"] == "online"]
 
 
 def is_full(info: dict[str, str]) -> bool:
@@ -180,7 +197,7 @@ class RedisConnection:
 
     def confirmed(self, write: Request) -> Any:
         """Write, and return only once a majority of the known servers holds it."""
-        needed = (self._replicas() + 1) // 2
+        needed = self._confirmations()
         if not needed:
             return self.call(*write)
         wait = ("WAIT", needed, int(_MAJORITY_WAIT * 1000))
@@ -193,7 +210,19 @@ class RedisConnection:
             )
         return reply
 
-    def _replicas(self) -> int:
+    def _confirmations(self) -> int:
+        """How many replicas must hold a write."""
+        lags = _lags(self.info("replication"))
+        if len(lags) == 1 and lags[0] >= _DEAD_AFTER and not self._may_fail_over():
+            return 0  # As when Redis drops that replica, which takes it a minute.
+        return (self._replicas(len(lags)) + 1) // 2
+
+    def _may_fail_over(self) -> bool:
+        """A sentinel that the URL does not name still shows, by the channel it subscribes to."""
+        named = isinstance(self.redis.connection_pool, SentinelConnectionPool)
+        return named or self.info("stats")["pubsub_channels"] != "0"
+
+    def _replicas(self, online: int) -> int:
         """Sentinel also counts the replicas that are down, which could yet be promoted."""
         pool = self.redis.connection_pool
         if isinstance(pool, SentinelConnectionPool) and time.monotonic() >= self._recount_at:
@@ -202,7 +231,7 @@ class RedisConnection:
                     self._watched = sentinel.sentinel_masters()[pool.service_name]["num-slaves"]
                     break
             self._recount_at = time.monotonic() + _RECOUNT
-        return max(self._watched, int(self.info("replication")["connected_slaves"]))
+        return max(self._watched, online)
 
     def info(self, *sections: str) -> dict[str, str]:
         return parse_info(self.call("INFO", *sections))
@@ -238,7 +267,12 @@ class RedisConnection:
         found = []
         if int(info["used_memory"]) > 0.8 * int(info["maxmemory"]) > 0:
             found.append("over 80% of maxmemory is in use; raise it or run `reberth log archive`")
-        connected, known = int(info["connected_slaves"]), self._replicas()
+        lags = _lags(info)
+        connected, known = sum(lag < _DEAD_AFTER for lag in lags), self._replicas(len(lags))
+        if known == 1 and self._may_fail_over():
+            found.append(
+                "with two servers under Sentinel, losing one stops all writes; add a third"
+            )
         if connected < known:
             found.append(f"only {connected} of {counted(known, 'replica')} can be reached")
         if known and "min_slaves_good_slaves" not in info:

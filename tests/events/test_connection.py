@@ -1,9 +1,13 @@
+import subprocess
+from contextlib import ExitStack, suppress
+
 import pytest
 
 from reberth.events.errors import BadInput
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.server import Server, Unavailable, locate, socket_path
-from tests.servers import RedisServer, replicated
+from tests import needs
+from tests.servers import RedisServer, listening, replicated
 from tests.waiting import until
 
 
@@ -106,3 +110,58 @@ def test_the_run_id_changes_with_a_restart():
         running.kill()
         running.start()
         assert link.run_id() != before
+
+
+def test_a_backup_changes_no_run_id_and_holds_up_no_write(redis_server, link, tmp_path):
+    before = link.run_id()
+    link.call("CONFIG", "SET", "repl-diskless-sync-delay", 600)
+    place = redis_server.directory / "socket"
+    command = [needs.program("redis-cli"), "-s", place, "--rdb", tmp_path / "backup.rdb"]
+    with subprocess.Popen(command) as backup:
+        try:
+            until(lambda: link.info("replication")["connected_slaves"] == "1")
+            link.confirmed(("SET", "a", 1))
+        finally:
+            link.call("CONFIG", "SET", "repl-diskless-sync-delay", 0)
+    assert (backup.returncode, link.run_id()) == (0, before)
+
+
+def test_a_first_replica_changes_no_run_id_and_a_failover_there_and_back_does():
+    with ExitStack() as stack:
+        first, second = (listening(stack, "repl-diskless-sync-delay 0") for _ in range(2))
+        link = stack.enter_context(RedisConnection(Server(first.url), 30))
+
+        def follow(replica, primary):
+            primary.call("REPLICAOF", "NO", "ONE")
+            replica.call("REPLICAOF", "127.0.0.1", primary.port)
+            until(lambda: b"master_link_status:up" in replica.call("INFO", "replication"))
+
+        before = link.run_id()
+        second.call("REPLICAOF", "127.0.0.1", first.port)
+        until(lambda: b"master_link_status:up" in second.call("INFO", "replication"))
+        assert link.run_id() == before
+        follow(first, second)
+        follow(second, first)
+        assert link.run_id() != before
+        link.call("CONFIG", "RESETSTAT")
+        assert link.run_id() != before
+
+
+def test_a_dead_only_replica_is_not_awaited_unless_a_sentinel_could_promote_it():
+    with replicated(1) as (primary, replica), ExitStack() as stack:
+        link = stack.enter_context(RedisConnection(Server(primary.url), 30))
+        replica.freeze()
+
+        def written():
+            with suppress(Unavailable):
+                return link.confirmed(("SET", "a", 1))
+
+        until(written, timeout=20)
+        watching = f"sentinel monitor pool 127.0.0.1 {primary.port} 1"
+        sentinel = listening(stack, watching, mode=["--sentinel"])
+        until(lambda: primary.call("PUBSUB", "CHANNELS"))
+        named = Server(f"redis+sentinel://127.0.0.1:{sentinel.port}/pool")
+        for each in (link, stack.enter_context(RedisConnection(named, 30))):
+            with pytest.raises(Unavailable) as caught:
+                each.confirmed(("SET", "a", 2))
+            assert caught.value.code == "unconfirmed"
