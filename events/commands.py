@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from reberth.events.orders import Need
 from reberth.events.spec import DEFAULTS, LeaseSpec, Op, PoolSpec, RuleSpec, Settings
 from reberth.events.steps import Proposal, Refusal
 from reberth.events.support.text import suggestion
@@ -156,7 +157,8 @@ class Inspect(_Command, frozen=True, kw_only=True, tag="inspect"):
 
     hosts: tuple[str, ...]
     describe: bool = False
-    resources: tuple[str, ...] = ()
+    needs: dict[str, Need] = {}
+    by_workers: bool = False  # Instead, have the workers try each host's fence devices and URI.
 
 
 class SetReach(_Command, frozen=True, kw_only=True, tag="reach"):

@@ -56,12 +56,36 @@ class Renewal(_ToAgent, frozen=True, kw_only=True, tag="renewal"):
     device: str
 
 
+NeedKind = Literal[
+    "disk",  # Its path.
+    "file",  # Its path.
+    "volume",  # Its storage pool, then its name.
+    "secret",  # Its UUID, or its usage as `virsh secret-list` shows it.
+    "network",
+    "bridge",
+    "interface",
+    "device",  # What to call it, then a path that exists while it does.
+    "usb",  # Vendor and product.
+    "machine",  # Domain type, architecture and machine type.
+    "cpu",  # Those three, then the <cpu> element.
+    "host-cpu",  # Domain type and architecture. Answered with the host's model and features.
+]
+
+
+class Need(Struct, frozen=True, array_like=True):
+    """Something that a domain needs of its host."""
+
+    kind: NeedKind
+    names: tuple[str, ...]
+
+
 class Inspection(_ToAgent, frozen=True, kw_only=True, tag="inspection"):
     """A read-only question for `adopt` and `doctor`, answered by an `Inspected` report."""
 
     id: str
     describe: bool = False  # Send the XML of every running domain.
-    domains: dict[str, str] = {}  # Resource to XML: say what this host lacks to run each.
+    # Each is answered in `Inspected.lacks` under its key, with nothing if the host has it.
+    needs: dict[str, Need] = {}
     guest_state: str | None = None  # The pool's setting.
 
 

@@ -14,7 +14,7 @@ from reberth.events.redis.published import PublishedState
 from reberth.events.redis.server import Unavailable
 from reberth.events.spec import Notifier
 from reberth.events.views import Target
-from reberth.workers import claimants, fence_agents, hypervisors, notifiers
+from reberth.workers import claimants, fence_agents, hypervisors, notifiers, tryouts
 from reberth.workers.jobs import requests as ask
 from reberth.workers.jobs import table
 
@@ -105,6 +105,8 @@ class JobRunner:
                 return _call(request)
             case ask.ListDomains():
                 return hypervisors.list_domains(request)
+            case ask.TellDoctor(id, host, tryout):
+                tryouts.leave(id, host, tryout)
             case ask.Deliver():
                 return self._deliver(request)
             case _:

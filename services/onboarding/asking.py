@@ -1,4 +1,4 @@
-"""Questions for the agents. They go through the controller, as only it may address them."""
+"""Questions for agents and workers. They go through the controller, which alone addresses them."""
 
 from reberth.events.client import Client
 from reberth.events.commands import Command, Inspect, Outcome
@@ -6,12 +6,21 @@ from reberth.events.errors import ReberthError, Refused
 from reberth.events.redis import inboxes
 from reberth.events.reports import Inspected
 from reberth.services.actor import signed
+from reberth.workers.jobs.requests import Tryout
 
 
 def inspect(client: Client, question: Inspect, timeout: float) -> dict[str, Inspected]:
     """Hosts that do not answer in time are left out."""
     outcome = ask(client, question, timeout)
     return inboxes.inspections(client.link, outcome.id, question.hosts, timeout)
+
+
+def try_out(client: Client, hosts: tuple[str, ...], timeout: float) -> dict[str, Tryout]:
+    """Hosts that no worker has tried in time are left out."""
+    from reberth.workers import tryouts  # It loads rq, which only `doctor` needs.
+
+    outcome = ask(client, Inspect(hosts=hosts, by_workers=True), timeout)
+    return tryouts.collect(client.link, outcome.id, hosts, timeout)
 
 
 def ask(client: Client, command: Command, timeout: float) -> Outcome:

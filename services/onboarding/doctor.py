@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from reberth.events.client import Client
 from reberth.events.support.text import counted, listing
-from reberth.services.onboarding import fences, reach
+from reberth.services.onboarding import asking, fences, reach
 from reberth.services.onboarding.findings import HAZARDS, Finding, or_else
 from reberth.services.planner.reserve.tolerance import tolerance
 from reberth.services.projector.index import index_of
@@ -28,7 +28,11 @@ def examine(client: Client, state: State, timeout: float) -> Iterator[Finding]:
     yield from or_else(
         agents(state), "agents", f"the agents of {hosts} report, and their drivers work"
     )
-    yield from or_else(fences.examine(state), "fencing", "every fence device answers")
+    can_try = client.board.led() and _workers(client)["checks"]
+    tried = asking.try_out(client, fences.to_try(state), timeout) if can_try else {}
+    yield from or_else(
+        fences.examine(state, tried), "fencing", "every fence device and URI answers a worker"
+    )
     if client.board.led():
         yield from reach.examine(client, state, timeout)
     yield reserve(state)
@@ -49,19 +53,26 @@ def _redis(client: Client) -> Iterator[Finding]:
     remedy = "Change that in redis.conf, and with CONFIG SET on the running server."
     for problem in client.link.problems():
         yield Finding("problem", "redis-unfit", f"Redis: {problem}", remedy)
+    if int(client.link.info("replication")["connected_slaves"]) == 1:
+        message = "Redis runs on exactly two servers, so the loss of either can stop all writes"
+        remedy = "Run three, with Sentinel: a write waits for a majority, and of two that is both."
+        yield Finding("warning", "redis-two-servers", message, remedy)
     for advice in client.link.advice():
         message, _, remedy = advice.partition("; ")
         remedy = f"{remedy[:1].upper()}{remedy[1:]}." if remedy else "Look at the replicas."
         yield Finding("warning", "redis-advice", f"Redis: {message}", remedy)
 
 
+def _workers(client: Client) -> dict[str, int]:
+    with client.link.explained():
+        return live_workers(client.link.redis, client.link.server.prefix)
+
+
 def _daemons(client: Client) -> Iterator[Finding]:
     if not client.board.led():
         remedy = "Run `reberth controller` or `reberth up`."
         yield Finding("problem", "no-leader", "no controller leads", remedy)
-    with client.link.explained():
-        workers = live_workers(client.link.redis, client.link.server.prefix)
-    if unserved := [queue for queue, count in workers.items() if not count]:
+    if unserved := [queue for queue, count in _workers(client).items() if not count]:
         message = f"no worker listens for {listing(unserved)}"
         yield Finding("problem", "no-worker", message, "Run `reberth worker` or `reberth up`.")
 

@@ -1,23 +1,18 @@
-"""Ask every fence device for its status, which changes nothing."""
+"""Judge what the fence devices and the hosts' URIs gave the workers."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 
 from reberth.events.devices import key_of
-from reberth.events.errors import BadInput
 from reberth.events.spec import Device
 from reberth.events.support.text import listing
 from reberth.services.onboarding.findings import Finding
-from reberth.services.projector.devices import fit_devices
+from reberth.services.projector.devices import fit_devices, usable_levels
 from reberth.services.projector.index import index_of
 from reberth.services.projector.state import State
-from reberth.workers import fence_agents, secrets
-from reberth.workers.jobs.requests import CallDevice
-
-AT_ONCE = 32
+from reberth.workers.jobs.requests import DomainList, Reading, Tryout
 
 
-def examine(state: State) -> Iterator[Finding]:
+def examine(state: State, tried: Mapping[str, Tryout]) -> Iterator[Finding]:
     hosts = state.spec.hosts
     if bare := [name for name, host in hosts.items() if not host.fence]:
         message = f"there is no fence device for {listing(bare)}"
@@ -32,32 +27,53 @@ def examine(state: State) -> Iterator[Finding]:
         message = f"a fence level of {name} is never used: {listing(e.reason for e in unfit)}"
         remedy = "Give each host a BMC or an outlet of its own, or a watchdog."
         yield Finding("problem", "fence-unfit", message, remedy, name)
-    with ThreadPoolExecutor(AT_ONCE) as threads:
-        checks = [
-            threads.submit(_check, state, name, device)
-            for name in hosts
-            for device in fit_devices(state, name).values()
-        ]
-        yield from filter(None, (check.result() for check in checks))
+    if untried := [name for name in to_try(state) if name not in tried]:
+        message = f"no worker has tried the fence devices and URIs of {listing(untried)}"
+        remedy = "See that a controller and a worker run, or give a longer --timeout."
+        yield Finding("problem", "fence-unchecked", message, remedy)
+    for name in hosts:
+        tryout = tried.get(name)
+        used = {key_of(each) for level in usable_levels(state, name) for each in level.devices}
+        for key, device in fit_devices(state, name).items():
+            reading = tryout.devices.get(key) if tryout else None
+            if found := _device(state, name, device, reading):
+                yield found
+            elif tryout and key in used and reading is None:
+                message = f"the fence device of {name} changed while it was being checked"
+                remedy = "Run `reberth doctor` again."
+                yield Finding("problem", "fence-unchecked", message, remedy, name)
+        if tryout and tryout.hypervisor:
+            yield from _uri(state, name, tryout.hypervisor)
 
 
-def _check(state: State, host: str, device: Device) -> Finding | None:
+def to_try(state: State) -> tuple[str, ...]:
+    hosts = state.spec.hosts
+    return tuple(name for name in hosts if hosts[name].uri or fit_devices(state, name))
+
+
+def _uri(state: State, host: str, found: DomainList) -> Iterator[Finding]:
+    uri = state.spec.hosts[host].uri
+    if found.problem:
+        message = f"a worker cannot ask the libvirt of {host} at {uri}: {found.problem}"
+        remedy = "Correct the uri, or give the workers' user virsh and a certificate or SSH key."
+        yield Finding("problem", "uri-broken", message, remedy, host)
+    elif found.domains is None and state.hosts[host].state == "up":
+        message = f"{host} is up, but its libvirt does not answer a worker at {uri}"
+        remedy = "Have libvirt listen there, and let the workers reach it."
+        yield Finding("problem", "uri-silent", message, remedy, host)
+
+
+def _device(state: State, host: str, device: Device, reading: Reading | None) -> Finding | None:
     which = f"the fence device of {host} ({device.agent})"
     verdict = state.hosts[host].devices.get(key_of(device))
     correct = f"Correct its address or plug, then prove it with `reberth fence --drill {host}`."
     if verdict in ("misreads", "miswired"):
         message = f"{which} read off while {host} ran, so it proves nothing"
         return Finding("problem", "fence-wrong", message, correct, host)
-    for value in device.params.values():
-        try:
-            secrets.resolve(value)
-        except BadInput:
-            message = f"{which} was not checked: {value} cannot be read here"
-            remedy = "Run `reberth doctor` as a worker runs, with its environment."
-            return Finding("warning", "fence-unchecked", message, remedy, host)
-    reading = fence_agents.call(CallDevice(device, "status", state.spec.settings.fence_timeout))
+    if reading is None:
+        return None
     if reading.problem:
-        remedy = "Check its params, and that this machine has the agent and reaches the device."
+        remedy = "Check its params, and that the workers have the agent and reach the device."
         return Finding("problem", "fence-broken", f"{which}: {reading.problem}", remedy, host)
     if reading.power == "off" and state.hosts[host].state == "up":
         message = f"{which} reads off while {host} is up, so it controls some other machine"

@@ -1,14 +1,19 @@
-"""Whether each VM's disks, networks and CPU are there on the other hosts."""
+"""Whether each VM's disks, secrets, networks, devices and CPU are there on the other hosts."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from reberth.events.client import Client
 from reberth.events.commands import Inspect, SetReach
+from reberth.events.errors import BadInput
+from reberth.events.orders import Need
 from reberth.events.redis.log import Log
 from reberth.events.reports import Inspected
 from reberth.events.support.text import counted, listing
 from reberth.services.onboarding import asking
 from reberth.services.onboarding.findings import SHARE_STATE, Finding, or_else
+from reberth.services.onboarding.needs import needs_of
 from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.fold import replay
 from reberth.services.projector.index import index_of
@@ -17,39 +22,94 @@ from reberth.services.projector.state import State
 Lacks = dict[str, dict[str, str | None]]  # Resource, then host, then what it would miss there.
 
 
+class Questions(NamedTuple):
+    """Every host is asked about each need once, however many VMs have it."""
+
+    needs: dict[str, Need]
+    keys: dict[str, tuple[str, ...]]  # Each VM's needs.
+    unreadable: dict[str, str]  # The VMs whose needs are not known, and why.
+
+
 def examine(client: Client, state: State, timeout: float) -> Iterator[Finding]:
     """What is found is recorded, in `state` too, so that the planner avoids those hosts."""
-    vms = tuple(name for name in state.resources if current_spec(state, name).xml)
+    specs = {name: current_spec(state, name) for name in state.resources}
+    vms = {name: spec.xml for name, spec in specs.items() if spec.is_guest}
+    if not vms:
+        return
+    away = [name for name, host in state.hosts.items() if host.state != "up" or host.agent_left]
     hosts = tuple(
         name
         for name, host in state.hosts.items()
-        if host.state == "up" and not host.agent_left and "libvirt" in host.machine.drivers
+        if name not in away and "libvirt" in host.machine.drivers
     )
-    if not (vms and hosts):
-        return
-    answers = asking.inspect(client, Inspect(hosts=hosts, resources=vms), timeout)
-    lacks = gathered(vms, answers)
+    asked = questions(vms)
+    answers = asking.inspect(client, Inspect(hosts=hosts, needs=asked.needs), timeout)
+    lacks = gathered(asked, answers)
     if news := changed(state, lacks):
         asking.ask(client, SetReach(lacks=news), timeout)
         catch_up(client, state)
     findings = [
-        *_unanswered(hosts, answers),
+        *unchecked(asked, hosts, away, answers),
         *shortfalls(state, lacks),
+        *unlike_cpus(asked, answers),
         *_unshared_state(state, answers),
     ]
-    yield from or_else(findings, "reach", f"{counted(len(vms), 'VM')} can run on every host")
+    checked = f"{counted(len(vms), 'VM')} can run on every host that has libvirt ({len(hosts)})"
+    yield from or_else(findings, "reach", checked)
+
+
+def questions(vms: Mapping[str, str | None]) -> Questions:
+    numbered: dict[Need, str] = {}
+    keys, unreadable = {}, {}
+    for vm, xml in vms.items():
+        if not xml:
+            unreadable[vm] = "the pool has no copy of its definition"
+            continue
+        try:
+            keys[vm] = tuple(numbered.setdefault(n, str(len(numbered))) for n in needs_of(xml))
+        except (BadInput, ValueError) as error:
+            unreadable[vm] = error.message if isinstance(error, BadInput) else str(error)
+    return Questions({key: need for need, key in numbered.items()}, keys, unreadable)
 
 
 def catch_up(client: Client, state: State) -> None:
     replay(Log(client.link).events(after=state.position), state)
 
 
-def gathered(vms: tuple[str, ...], answers: Mapping[str, Inspected]) -> Lacks:
-    sound = {host: answer.lacks for host, answer in answers.items() if not answer.error}
+def _complete(asked: Questions, answers: Mapping[str, Inspected]) -> dict[str, Inspected]:
+    """An older agent passes over the needs, which must not read as lacking nothing."""
     return {
-        vm: {host: listing(lacks.get(vm, ())) or None for host, lacks in sorted(sound.items())}
-        for vm in vms
+        host: answer
+        for host, answer in sorted(answers.items())
+        if not answer.error and asked.needs.keys() <= answer.lacks.keys()
     }
+
+
+def gathered(asked: Questions, answers: Mapping[str, Inspected]) -> Lacks:
+    sound = _complete(asked, answers)
+    lacks: Lacks = {}
+    for vm, keys in asked.keys.items():
+        required = [key for key in keys if asked.needs[key].kind != "host-cpu"]
+        lacks[vm] = {
+            host: listing([what for key in required for what in answer.lacks[key]]) or None
+            for host, answer in sound.items()
+        }
+    return lacks
+
+
+def unlike_cpus(asked: Questions, answers: Mapping[str, Inspected]) -> Iterator[Finding]:
+    """A guest that copies its host's CPU starts anywhere, but keeps that CPU while it runs."""
+    for key in (key for key, need in asked.needs.items() if need.kind == "host-cpu"):
+        alike = defaultdict(list)
+        for host, answer in _complete(asked, answers).items():
+            if cpu := answer.lacks[key]:
+                alike[cpu].append(host)
+        if len(alike) > 1:
+            vms = listing([vm for vm, keys in asked.keys.items() if key in keys])
+            groups = "; ".join(f"{cpu[0]} on {listing(hosts)}" for cpu, hosts in alike.items())
+            message = f"the CPUs' models or features differ ({groups}), so {vms} may not migrate"
+            remedy = "Give them a CPU that all hosts have; see `virsh hypervisor-cpu-baseline`."
+            yield Finding("warning", "cpus-differ", message, remedy)
 
 
 def changed(state: State, lacks: Lacks) -> Lacks:
@@ -64,12 +124,25 @@ def changed(state: State, lacks: Lacks) -> Lacks:
     return {vm: found for vm, found in news.items() if found}
 
 
-def _unanswered(hosts: tuple[str, ...], answers: Mapping[str, Inspected]) -> Iterator[Finding]:
-    for host in hosts:
-        if why := answers[host].error if host in answers else "it did not answer in time":
-            message = f"{host} could not be inspected: {why}"
-            remedy = "Read its agent's log, or give a longer --timeout."
-            yield Finding("warning", "not-inspected", message, remedy, host)
+def unchecked(
+    asked: Questions, hosts: tuple[str, ...], away: list[str], answers: Mapping[str, Inspected]
+) -> Iterator[Finding]:
+    sound = _complete(asked, answers)
+    for host in (*away, *hosts):
+        if host in sound:
+            continue
+        why, remedy = "it did not answer in time", "Read its agent's log, or raise --timeout."
+        if host in away:
+            why, remedy = "its agent does not report", "Run `reberth doctor` again once it does."
+        elif host in answers and (error := answers[host].error):
+            why = error
+        elif host in answers:
+            why, remedy = "its agent left questions unanswered", "Upgrade its agent."
+        message = f"{host} could not be inspected: {why}"
+        yield Finding("problem", "not-inspected", message, remedy, host)
+    for vm, why in asked.unreadable.items():
+        remedy = "Start it once, or give its `xml` in the pool file."
+        yield Finding("problem", "not-inspected", f"{vm} was not checked: {why}", remedy, vm)
 
 
 def _unshared_state(state: State, answers: Mapping[str, Inspected]) -> Iterator[Finding]:

@@ -1,13 +1,14 @@
+import msgspec
 import pytest
 
 from reberth.events import facts
 from reberth.events.errors import BadInput
+from reberth.events.orders import Need
 from reberth.events.reports import Inspected, Machine
-from reberth.events.spec import Device, FenceLevel, HostSpec, PoolSpec, ResourceSpec, Settings
-from reberth.services.onboarding import adoption, doctor, fences, reach
+from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec, Settings
+from reberth.services.onboarding import adoption, doctor, reach
 from reberth.services.poolfile.load import load
 from reberth.services.projector.fold import replay
-from tests import needs
 
 URI = "qemu+ssh://{host}/system"
 
@@ -101,36 +102,48 @@ def test_doctor_on_agents():
     assert summary([doctor.reserve(state)]) == {("problem", "overcommitted", "")}
 
 
-def test_doctor_asks_real_fence_agents(tmp_path):
-    agent = needs.program("fence_dummy")
+def with_disk(path, more=""):
+    devices = f"<devices><disk><source file='{path}'/></disk></devices>"
+    return f"<domain type='kvm'><name>x</name>{more}{devices}</domain>"
 
-    def host(name, power, **params):
-        (tmp_path / name).write_text(power)
-        device = Device(agent, {"status_file": str(tmp_path / name), **params})
-        return HostSpec(fence=(FenceLevel((device,)),))
 
-    hosts = {
-        "good": host("good", "on"),
-        "miswired": host("miswired", "off"),
-        "secret": host("secret", "on", password=f"file:{tmp_path}/absent"),
-        "broken": HostSpec(fence=(FenceLevel((Device(str(tmp_path / "fence_absent")),)),)),
-        "bare": HostSpec(),
-    }
-    assert summary(fences.examine(state_of(hosts, dict.fromkeys(hosts, Machine())))) == {
-        ("problem", "no-fence", ""),
-        ("problem", "fence-wrong", "miswired"),
-        ("warning", "fence-unchecked", "secret"),
-        ("problem", "fence-broken", "broken"),
-    }
-    assert (tmp_path / "good").read_text() == "on"
+def lacking(asked, path=None, cpu=()):
+    special = {Need("disk", (path,)): (f"disk {path}",), Need("host-cpu", ("kvm", "")): cpu}
+    return answer(lacks={key: special.get(need, ()) for key, need in asked.needs.items()})
+
+
+def test_whatever_was_not_inspected_is_a_problem_and_clears_nothing():
+    asked = reach.questions({"db": with_disk("/a"), "unseen": None})
+    answers = {"fine": lacking(asked), "older": answer(), "broken": answer(error="down")}
+    found = reach.unchecked(asked, (*answers, "slow"), ["away"], answers)
+    names = ("older", "broken", "slow", "away", "unseen")
+    assert summary(found) == {("problem", "not-inspected", name) for name in names}
+    assert reach.gathered(asked, answers) == {"db": {"fine": None}}
+
+
+@pytest.mark.parametrize("other", [("Skylake", "+vmx"), ("Skylake",), ("EPYC", "+vmx")])
+def test_unlike_cpus_hinder_only_migration(other):
+    asked = reach.questions({"db": with_disk("/a", "<cpu mode='host-passthrough'/>")})
+    answers = {"h1": lacking(asked, cpu=("Skylake", "+vmx")), "h2": lacking(asked, cpu=other)}
+    expected = set() if other == ("Skylake", "+vmx") else {("warning", "cpus-differ", "")}
+    assert summary(reach.unlike_cpus(asked, answers)) == expected
+    assert reach.gathered(asked, answers) == {"db": {"h1": None, "h2": None}}
+
+
+def test_a_question_holds_each_need_once_and_no_xml():
+    rest = f"<description>{'x' * 5000}</description><cpu><model>EPYC</model></cpu>"
+    asked = reach.questions({f"vm{n}": with_disk(f"/srv/vm{n}.img", rest) for n in range(2000)})
+    assert len(asked.needs) == 2002
+    assert len(msgspec.json.encode(asked.needs)) < 2000 * 50
 
 
 def test_doctor_records_only_what_changed_about_reach():
     hosts = dict.fromkeys(("h1", "h2", "h3"), HostSpec())
     state = state_of(hosts, dict.fromkeys(hosts, Machine()), db=ResourceSpec(), web=ResourceSpec())
     replay([facts.ReachSet(resource="web", lacks={"h2": "bridge br0", "h3": "bridge br0"})], state)
-    answers = {"h1": answer(), "h2": answer(lacks={"db": ("disk /a",)}), "h3": answer(error="down")}
-    lacks = reach.gathered(("db", "web"), answers)
+    asked = reach.questions({"db": with_disk("/a"), "web": with_disk("/b")})
+    answers = {"h1": lacking(asked), "h2": lacking(asked, "/a"), "h3": answer(error="down")}
+    lacks = reach.gathered(asked, answers)
     assert reach.changed(state, lacks) == {"db": {"h2": "disk /a"}, "web": {"h2": None}}
     assert summary(reach.shortfalls(state, lacks)) == {("problem", "out-of-reach", "db")}
 

@@ -11,6 +11,7 @@ from reberth.events.redis.connection import RedisConnection
 from reberth.events.reports import Described, Domain, Heartbeat, Inspected, Redefined
 from reberth.events.spec import OpSpec, ResourceSpec
 from reberth.services.agent.drivers.sessions import Session
+from reberth.services.onboarding import reach
 from reberth.services.supervisor.children import reberth
 from tests.agent.orderer import Orderer
 from tests.lab.lab import Lab, lives_in
@@ -229,10 +230,11 @@ def test_an_inspection_names_what_a_host_lacks(rig):
     )
     needy = guest.xml.replace("needy.img", "gone.img").replace("</devices>", extras)
     wanted = {"fine": guest.xml, "needy": needy, "odd": guest.xml.replace("'pc'", "'pc-9000'")}
+    questions = reach.questions(wanted)
 
     def answer():
         asked = len(rig.a1.reports(Inspected))
-        rig.a1.send(Inspection(id="q", describe=True, domains=wanted))
+        rig.a1.send(Inspection(id="q", describe=True, needs=questions.needs))
         (inspected,) = rig.a1.until(lambda: rig.a1.reports(Inspected)[asked:])
         return not inspected.error and inspected
 
@@ -240,10 +242,14 @@ def test_an_inspection_names_what_a_host_lacks(rig):
     shared = rig.lab.directory / "shared"
     assert f"<uuid>{guest.uuid}</uuid>" in inspected.domains["needy"]
     assert inspected.local["needy"] == (f"local disk {shared}/needy.img",)
-    lacks = (f"disk {shared}/gone.img", "bridge br9", "network lan", "CPU model Icelake-Server")
-    assert inspected.lacks["needy"] == lacks
-    assert "pc-9000" in inspected.lacks["odd"][0]
-    assert "fine" not in inspected.lacks
+    lacks = [f"disk {shared}/gone.img", "bridge br9", "network lan", "CPU model Icelake-Server"]
+    found = {
+        vm: [what for key in keys for what in inspected.lacks[key]]
+        for vm, keys in questions.keys.items()
+    }
+    assert found["needy"] == lacks
+    assert "pc-9000" in found["odd"][0]
+    assert found["fine"] == []
     settle(rig.a1, "stop", guest)
 
 

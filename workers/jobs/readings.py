@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from reberth.events.devices import Power, key_of, name_of
-from reberth.events.jobs import FenceChecked, HostPower, PowerRead
+from reberth.events.jobs import FenceChecked, HostPower, Job, PowerRead
 from reberth.events.spec import Device
 from reberth.events.views import Target
 from reberth.workers.jobs.requests import (
@@ -14,11 +14,15 @@ from reberth.workers.jobs.requests import (
     Post,
     Reading,
     ReadTargets,
+    TellDoctor,
+    Tryout,
     Work,
 )
 
 LIBVIRT_DEADLINE = 2.0
 VETO_DEADLINE = 5.0  # Once a level reads off, a dead device elsewhere must not hold up recovery.
+
+_FOR_DOCTOR = "doctor/"  # Begins the token of a check that `doctor` asked for.
 
 Level = tuple[Device, ...]
 
@@ -72,6 +76,9 @@ def check_fence(host: str, token: str = "") -> Work[None]:
     target = yield from read_target(host)
     if target is None:
         return
+    if token.startswith(_FOR_DOCTOR):
+        yield TellDoctor(token.removeprefix(_FOR_DOCTOR), host, (yield from _try_out(target)))
+        return
     problems = []
     keys: dict[Power, tuple[str, ...]] = {"on": (), "off": (), "unknown": ()}
     for device in (device for level in levels_of(target) for device in level):
@@ -92,6 +99,18 @@ def check_fence(host: str, token: str = "") -> Work[None]:
             hypervisor_answers=found.domains is not None,
         )
     )
+
+
+def tryout_job(host: str, id: str) -> Job:
+    return Job("check-fence", f"{host}/{_FOR_DOCTOR}{id}")
+
+
+def _try_out(target: Target) -> Work[Tryout]:
+    devices = {}
+    for device in (device for level in levels_of(target) for device in level):
+        devices[key_of(device)] = yield CallDevice(device, "status", target.timeout)
+    hypervisor = (yield ListDomains(target.uri, LIBVIRT_DEADLINE)) if target.uri else None
+    return Tryout(devices, hypervisor)
 
 
 def levels_of(target: Target) -> list[Level]:

@@ -81,6 +81,19 @@ class DomainList(NamedTuple):
     problem: str | None = None  # The worker could not ask, so this says nothing of the host.
 
 
+class Tryout(NamedTuple):
+    """What a host's fence devices, by key, and its URI gave a worker."""
+
+    devices: dict[str, Reading]
+    hypervisor: DomainList | None  # None: it has no URI.
+
+
+class TellDoctor(NamedTuple):
+    id: str
+    host: str
+    tryout: Tryout
+
+
 class Deliver(NamedTuple):
     """Answer: what went wrong, or None."""
 
@@ -99,6 +112,7 @@ Request = (
     | BeginClaim
     | CallDevice
     | ListDomains
+    | TellDoctor
     | Deliver
 )
 

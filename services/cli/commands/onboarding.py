@@ -15,7 +15,7 @@ from reberth.services.cli.options import DEFAULT_PREFIX, Json, Prefix, RedisUrl
 Patience = Annotated[
     float,
     typer.Option(
-        "--timeout", metavar="DURATION", parser=values.duration, help="For the agents' answers."
+        "--timeout", metavar="DURATION", parser=values.duration, help="For agents and workers."
     ),
 ]
 _MARKS = {"ok": "good", "warning": "warn", "problem": "bad"}
@@ -91,9 +91,9 @@ def doctor(
 ) -> None:
     """Check whatever a failover depends on, and give a remedy for each finding.
 
-    Run it where a worker runs, since it asks each fence device for its status from here. Hosts
-    that lack a VM's disks, networks or CPU are recorded, and the planner avoids them. Exit code
-    3 means that there is a problem.
+    The workers try the fence devices and URIs. Hosts that lack a VM's disks, secrets, networks,
+    devices or CPU are recorded, and the planner avoids them. Exit code 3 means that there is a
+    problem, or that something could not be checked.
     """
     from reberth.services.onboarding.doctor import examine
 

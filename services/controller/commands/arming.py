@@ -12,7 +12,7 @@ from reberth.events.support.units import valid_name
 from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.preconditions import known, nothing_to_do
 from reberth.services.controller.context import Context
-from reberth.services.projector.definitions import current_spec
+from reberth.workers.jobs.readings import tryout_job
 
 
 def arm(ctx: Context, command: commands.Arm) -> Decision:
@@ -72,14 +72,14 @@ def disarm(ctx: Context, command: commands.Disarm) -> Decision:
 
 def inspect(ctx: Context, command: commands.Inspect) -> Decision:
     hosts: Collection[str] = dict.fromkeys(valid_name(host, "host") for host in command.hosts)
-    for name in command.resources:
-        known("resource", name, ctx.state.resources)
-    domains = {
-        name: xml for name in command.resources if (xml := current_spec(ctx.state, name).xml)
-    }
+    if command.by_workers:
+        for host in hosts:
+            known("host", host, ctx.state.hosts)
+        jobs = [tryout_job(host, command.id) for host in hosts]
+        return Decision(Outcome(), lambda: ctx.turn.jobs.extend(jobs))
     guest_state = ctx.state.spec.settings.guest_state
     question = Inspection(
-        id=command.id, describe=command.describe, domains=domains, guest_state=guest_state
+        id=command.id, describe=command.describe, needs=command.needs, guest_state=guest_state
     )
     return Decision(Outcome(), lambda: ctx.turn.notices.extend((host, question) for host in hosts))
 

@@ -89,6 +89,8 @@ class Worker:
                     answer = ask.DomainList(tuple(active_domains(machine)))
                 else:
                     answer, seconds = ask.DomainList(None), request.timeout
+            case ask.TellDoctor():
+                self._site.recorder.saw(f"doctor is told of {request.host}")
             case ask.Deliver():
                 self._site.recorder.saw(f"a notifier is told of {request.message.alert.code}")
             case _:

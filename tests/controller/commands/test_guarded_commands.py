@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from reberth.events import commands
-from reberth.events.orders import DisableAutostart, Inspection
+from reberth.events.orders import DisableAutostart, Inspection, Need
 from reberth.events.reports import Inventory, Machine, Seen
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
 from reberth.services.controller.engine import Engine
@@ -109,8 +109,9 @@ def test_arming_is_refused_with_a_managed_save_image_or_an_unfit_server(console)
 
 
 def test_an_undeclared_host_can_be_inspected(console):
-    console.send(commands.Inspect(id="ask", hosts=("new",), resources=("db", "web")))
-    assert ("new", Inspection(id="ask", domains={"db": XML})) in console.notices
+    needs = {"0": Need("bridge", ("br0",))}
+    console.send(commands.Inspect(id="ask", hosts=("new",), needs=needs))
+    assert ("new", Inspection(id="ask", needs=needs)) in console.notices
 
 
 def test_what_a_host_lacks_is_kept_until_that_host_is_asked_again(console):
