@@ -150,3 +150,10 @@ def test_sentinel_is_reached_over_tls_with_a_password_of_its_own(tls):
             assert "db3" in client.link.info("keyspace")
         with Client(url) as client, pytest.raises(Unavailable, match="sentinel_password"):
             client.status()
+
+
+def test_an_operator_can_read_what_the_workers_found_for_doctor(users, tmp_path):
+    with Cluster(users["operator"], tmp_path / "cluster", users) as cluster:
+        cluster.boot(["h1", "h2"])
+        findings = json.loads(cluster.cli("doctor", "--json").stdout)["findings"]
+    assert ("ok", "fencing") in {(each["level"], each["code"]) for each in findings}
