@@ -22,12 +22,11 @@ class Connection:
     def __init__(
         self,
         streams: AgentStreams,
-        incarnation: int,
         received: Callable[[list[ToAgent]], None],
         server_changed: Callable[[], None],
     ) -> None:
         self._streams = streams
-        self._incarnation = incarnation  # The only one that this server may hear from.
+        self._changes = 0  # Of server.
         self._received = received
         self._server_changed = server_changed
         self._change = threading.Condition()
@@ -38,11 +37,10 @@ class Connection:
         for thread in self._threads:
             thread.start()
 
-    def send(self, reports: Iterable[Report]) -> None:
+    def send(self, reports: Iterable[Report], changes: int) -> None:
+        """`changes` counts those of server that the sender knew of. A new one hears nothing old."""
         with self._change:
-            for report in reports:
-                if report.incarnation != self._incarnation:
-                    continue
+            for report in reports if changes == self._changes else ():
                 if self._backlog and type(self._backlog[-1]) is type(report) is Heartbeat:
                     self._backlog.pop()
                 if len(self._backlog) < BACKLOG:
@@ -75,7 +73,7 @@ class Connection:
         with self._change:
             if self._ever_attached:
                 log.info("Redis has restarted or has a new primary; beginning a new incarnation")
-                self._incarnation += 1
+                self._changes += 1
                 self._backlog.clear()
                 self._server_changed()
             self._attached = self._ever_attached = True
@@ -105,13 +103,13 @@ class Connection:
             with self._change:
                 if not self._change.wait_for(lambda: self._attached, _BLOCK):
                     continue
-                incarnation = self._incarnation
+                changes = self._changes
             try:
                 if messages := self._streams.orders(_BLOCK):
                     self._received(messages)
             except ServerChanged:
                 with self._change:
-                    self._attached &= incarnation != self._incarnation
+                    self._attached &= changes != self._changes
                     self._change.notify_all()
             except Unavailable:  # The sender tells of it.
                 self._closed.wait(_RETRY)

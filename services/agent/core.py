@@ -40,13 +40,16 @@ from reberth.services.agent.managed_resource import ManagedResource
 from reberth.services.agent.order_queue import OrderQueue
 from reberth.services.agent.resource_table import ResourceTable
 from reberth.services.agent.tasks import (
+    CloseGate,
     DriverListing,
     Feed,
     Finding,
     Inspect,
     InspectionResult,
+    ListProcesses,
     Look,
     Outcome,
+    ProcessListing,
     Save,
     Task,
     Work,
@@ -55,6 +58,8 @@ from reberth.services.agent.watchdog_lease import WatchdogLease, needs_lease
 
 PATIENCE = 2.0  # How long a slow driver may hold up an incarnation's first report.
 SURVEY_PATIENCE = 5.0  # And how long it may hold up what the others found.
+START_PATIENCE = 5.0  # How long a start may wait for a host that cannot act.
+PROCESS_PATIENCE = SURVEY_PATIENCE + PATIENCE  # For the look at QEMU's processes.
 
 
 @dataclass
@@ -90,7 +95,7 @@ class Core:
         self._remarks: list[tuple[Callable[..., Report], dict[str, Any]]] = []
         self._progress: dict[str, float] = {}
         self._surveyed: str | None = None
-        self._beat_at = inf
+        self._beat_at = self._give_up_at = inf
         self._eventful = True  # False while there are only heartbeats and good monitors.
         self._introduce(now)
 
@@ -153,12 +158,17 @@ class Core:
 
     def _survey(self, survey: Survey, now: float) -> None:
         """The gate closes before the look, or a start by hand could slip in behind it."""
-        if self._table.close_gate(survey.close_gate):
+        unwritten = bool(survey.close_gate and self._orders_in.problem and not self._closing)
+        if self._table.close_gate(survey.close_gate) or unwritten:
             self._closing.append((self._orders_in.begun + 1, survey))
         elif self._closing and survey.close_gate:
             self._closing[-1] = (self._closing[-1][0], survey)  # It stands for the earlier one.
         else:
             self._open_round(survey, now)
+
+    def _survey_behind_gate(self, now: float) -> None:
+        while self._closing and self._closing[0][0] <= self._orders_in.gated:
+            self._open_round(self._closing.pop(0)[1], now)
 
     def _protect(self, change: Protect) -> None:
         table = self._table
@@ -193,8 +203,12 @@ class Core:
                 self._table.see(look, listed, now)
             case Save(), (str() | None) as problem:
                 self._orders_in.saved(problem, now)
-                while self._closing and self._closing[0][0] <= self._orders_in.written:
-                    self._open_round(self._closing.pop(0)[1], now)
+                self._survey_behind_gate(now)
+            case CloseGate() as closing, (str() | None) as problem:
+                self._orders_in.gate_closed(closing, problem)
+                self._survey_behind_gate(now)
+            case ListProcesses(serial), ProcessListing(guests):
+                self._table.see_processes(serial, guests)
             case Feed(), (float() | int() | str()) as fed if self._lease:
                 self._lease.fed(fed)
             case Inspect(question), InspectionResult() as answer:
@@ -235,9 +249,11 @@ class Core:
             self._orders_in.lapse(lease.lapsed)
             if any(map(needs_lease, self._orders_in.offered.values())):
                 lease.await_first(now)
+        if self._orders_in.offered or self._give_up_at < inf:
+            self._give_up_starts(now)
         leased = not lease or lease.fresh(now)
         table.advance(now, leased)
-        wake = table.wake
+        wake = min(table.wake, self._give_up_at)
         if self._eventful or lease or table.news or table.unsaved or table.reshaped:
             wake = min(wake, self._orders_in.advance(now, leased), self._report(now, reports))
             self._eventful = bool(self._rounds or self._orders_in.problem)
@@ -250,6 +266,21 @@ class Core:
         self.wake = wake if wake < self._beat_at else self._beat_at
         tasks, table.tasks = table.tasks, []
         return reports, tasks
+
+    @property
+    def _obstacle(self) -> str | None:
+        return self._orders_in.problem or (self._lease.obstacle if self._lease else None)
+
+    def _give_up_starts(self, now: float) -> None:
+        """A new incarnation voids the orders not yet accepted, so another host can have them."""
+        offered = self._orders_in.offered.values()
+        if not (self._obstacle and any(order.op == "start" for order in offered)):
+            self._give_up_at = inf
+        elif now < self._give_up_at:
+            self._give_up_at = min(self._give_up_at, now + START_PATIENCE)
+        else:
+            self._give_up_at = inf
+            self.server_changed(now)
 
     def _introduce(self, now: float) -> None:
         self._seq = self._revision = 0
@@ -268,6 +299,7 @@ class Core:
         for driver in table.drivers:
             table.look(driver)
         pending = _Round(survey, table.serial, resources, now)
+        table.list_processes()
         self._rounds.insert(len(self._rounds) if survey else 0, pending)
 
     def _is_over(self, pending: _Round, now: float) -> bool:
@@ -275,11 +307,16 @@ class Core:
         unseen = [d for d, at in table.looked.items() if at <= since and d not in table.blind]
         pending.resources = late = [c for c in pending.resources if table.awaits(c, since)]
         if now < pending.began + PATIENCE:
-            return not (unseen or late or self._orders_in.unrecorded)
+            unlisted = pending.survey and table.awaits_processes(since)
+            return not (unseen or late or unlisted or self._orders_in.unrecorded)
         if pending.survey and unseen and now < pending.began + SURVEY_PATIENCE:
             return False
         for driver in unseen:
             table.mark_unreachable(driver, "it is slow to answer", now)
+        if pending.survey and table.awaits_processes(since):
+            if now < pending.began + PROCESS_PATIENCE:
+                return False
+            table.doubt_processes()
         if pending.survey:  # An old `running` misleads nobody into a second start.
             return all(entry.seen.state != "stopped" for entry in late)
         for entry in late:
@@ -310,17 +347,18 @@ class Core:
             self._remarks = []
         if echo:
             self._beat_at = now
-        limits = (r.began + wait for r in self._rounds for wait in (PATIENCE, SURVEY_PATIENCE))
+        waits = PATIENCE, SURVEY_PATIENCE, PROCESS_PATIENCE
+        limits = (r.began + wait for r in self._rounds for wait in waits)
         return min((limit for limit in limits if limit > now), default=inf)
 
     def _describe(self) -> Machine:
-        table, lease = self._table, self._lease
-        obstacle = self._orders_in.problem or (lease and lease.obstacle)
+        table, lease, obstacle = self._table, self._lease, self._obstacle
         blind = (dict.fromkeys(table.drivers, obstacle) if obstacle else {}) | table.blind
         watchdog = lease.timeout if lease else None
         return replace(
             self._machine,
             blind=blind,
+            still_seen=() if self._orders_in.gate_stuck else tuple(filter(table.sees, blind)),
             hazards=table.hazards,
             watchdog=watchdog,
             no_gate=table.no_gate,

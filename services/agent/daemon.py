@@ -23,7 +23,7 @@ from reberth.services.agent.core import Core
 from reberth.services.agent.drivers.registry import DriverRegistry, check_drivers
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.store import Store
-from reberth.services.agent.tasks import Feed, Outcome, Save, Task, Work
+from reberth.services.agent.tasks import CloseGate, Feed, Outcome, Save, Task, Work
 from reberth.services.agent.watchdog import Watchdog
 
 _REDIS_TIMEOUT = 2.0
@@ -111,15 +111,15 @@ class _Agent:
         self._logged: dict[str, int] = {}
         self._saving = threading.Lock()
         self._ready = False
+        self._server_changes = 0
         self._probes = {driver: _Lane(self._perform) for driver in machine.drivers}
         self._drivers = DriverRegistry(
             options, store.folder, self._later(core.notice), self._later(core.progress)
         )
         self._connection = Connection(
             AgentStreams(link, options.host),
-            ledger.incarnation,
             self._later(self._receive),
-            self._later(lambda: core.server_changed(_now())),
+            self._later(self._server_changed),
         )
         log.info("agent started", host=options.host, boot=ledger.boot, drivers=machine.drivers)
 
@@ -129,7 +129,7 @@ class _Agent:
             while not stop.is_set():
                 self._turn()
             daemons.notify_systemd("STOPPING=1")
-            self._connection.send(self._core.leave())
+            self._connection.send(self._core.leave(), self._server_changes)
             log.info("agent stopping; its resources run on")
         finally:
             if self._watchdog:
@@ -137,6 +137,10 @@ class _Agent:
             self._connection.close(_REDIS_TIMEOUT)
             self._drivers.close()
             self._saving.acquire()  # No write may outlast our lock on the directory.
+
+    def _server_changed(self) -> None:
+        self._server_changes += 1
+        self._core.server_changed(_now())
 
     def _wake_on(self, stop: threading.Event) -> None:
         stop.wait()
@@ -155,7 +159,7 @@ class _Agent:
             else:
                 threading.Thread(target=self._perform, args=[task], daemon=True).start()
         if reports:
-            self._connection.send(reports)
+            self._connection.send(reports, self._server_changes)
         for report in reports:
             self._log(report)
         try:
@@ -169,6 +173,9 @@ class _Agent:
         if isinstance(task, Save):
             with self._saving:
                 self._finish(task, self._store.save(task.ledger))
+        elif isinstance(task, CloseGate):
+            with self._saving:
+                self._finish(task, self._store.close_gate(task.permits))
         elif not isinstance(task, Feed):
             self._finish(task, self._drivers.perform(task))
 

@@ -5,7 +5,7 @@ from math import inf
 from reberth.events.orders import Order
 from reberth.services.agent.ledger import Ledger
 from reberth.services.agent.resource_table import RETRY, ResourceTable
-from reberth.services.agent.tasks import Save
+from reberth.services.agent.tasks import CloseGate, Save
 from reberth.services.agent.watchdog_lease import needs_lease
 
 
@@ -18,7 +18,9 @@ class OrderQueue:
         self.offered: dict[str, Order] = {}
         self.problem: str | None = None  # Why the ledger cannot be written.
         self.protection = ledger.protection  # As it is on disk.
-        self.begun = self.written = 0  # Counts of the ledger's writes.
+        self.begun = self.gated = 0  # The ledger's latest write, and the latest the gate obeys.
+        self.gate_stuck = False  # Not even a permit can be withdrawn.
+        self._closing_gate = False
         self._table = table
         self._saving: tuple[Ledger, list[Order]] | None = None
         self._retry_at = -inf
@@ -57,7 +59,7 @@ class OrderQueue:
         """Begin a write if one is due, with every order that waits; return when to try next."""
         table = self._table
         orders = [order for order in self.offered.values() if leased or not needs_lease(order)]
-        if self._saving or not (orders or table.unsaved):
+        if self._saving or self._closing_gate or not (orders or table.unsaved):
             return inf
         if now < self._retry_at:
             return self._retry_at
@@ -81,8 +83,10 @@ class OrderQueue:
         if problem:
             self._table.unsaved = True
             self._retry_at = -inf if self.unrecorded else now + RETRY
+            self._closing_gate = True
+            self._table.tasks.append(CloseGate(self.begun, frozenset(ledger.permits)))
             return
-        self.written = self.begun
+        self.gated, self.gate_stuck = self.begun, False
         if self.protection is not ledger.protection:
             self.protection, self._table.reshaped = ledger.protection, True
         for order in orders:
@@ -90,6 +94,11 @@ class OrderQueue:
                 del self.offered[order.resource]
                 self.position, self._acted = self._position_after([order]), True
                 self._table.accept(order)
+
+    def gate_closed(self, task: CloseGate, problem: str | None) -> None:
+        self._closing_gate, self.gate_stuck = False, bool(problem)
+        if not problem:
+            self.gated = task.write
 
     def _position_after(self, orders: list[Order]) -> int:
         before = self.position if self._acted or not orders else 0

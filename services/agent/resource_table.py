@@ -19,6 +19,7 @@ from reberth.services.agent.tasks import (
     VANISHED,
     DriverListing,
     Finding,
+    ListProcesses,
     Look,
     Task,
     Work,
@@ -49,6 +50,9 @@ class ResourceTable:
             for entry in self.managed()
             if entry.spec.driver not in drivers and entry.seen.state != "stopped"
         }
+        self._processes: dict[str, str] | None = None  # Names by UUID, while libvirt is blind.
+        self._processes_listed = 0  # The serial of that listing.
+        self._listing_processes = self._list_again = False
         self.serial = 0
         self.looked = dict.fromkeys(drivers, 0)  # The serial of each driver's latest sight.
         self.tasks: list[Task] = []
@@ -75,7 +79,53 @@ class ResourceTable:
         return (c for c in self.resources.values() if c.managed or c.seen.generation)
 
     def shown(self, entry: ManagedResource) -> Seen:
-        return entry.shown(entry.managed and entry.spec.driver in self.blind)
+        blind = entry.managed and entry.spec.driver in self.blind
+        return entry.shown(blind and not self._has_no_process(entry))
+
+    def _has_no_process(self, entry: ManagedResource) -> bool:
+        """Only what had stopped already: without libvirt, nobody can say why a guest went."""
+        found = self._processes
+        if found is None or not entry.domain or entry.seen.state != "stopped":
+            return False
+        return entry.uuid not in found and entry.domain not in found.values()
+
+    def sees(self, driver: str) -> bool:
+        return driver not in self.blind or (driver == "libvirt" and self._processes is not None)
+
+    @property
+    def _needs_processes(self) -> bool:
+        return "libvirt" in self.blind and "libvirt" in self.drivers
+
+    def list_processes(self) -> None:
+        self._list_again = self._listing_processes
+        if self._needs_processes and not self._listing_processes:
+            self.serial += 1
+            self._listing_processes = True
+            self.tasks.append(ListProcesses(self.serial))
+
+    def awaits_processes(self, since: int) -> bool:
+        return self._needs_processes and self._processes_listed <= since
+
+    def doubt_processes(self) -> None:
+        self.reshaped |= self._processes is not None
+        self._processes = None
+
+    def see_processes(self, serial: int, found: dict[str, str] | None) -> None:
+        """A process may be paused or still starting, so a new one counts as `incoming`."""
+        self._listing_processes = False
+        if self._needs_processes:
+            self.reshaped |= found != self._processes
+            self._processes, self._processes_listed = found, serial
+            ours = {entry.uuid or entry.domain for entry in self.managed()}
+            for uuid, name in (found or {}).items():
+                other = self.others.get(name)
+                if not ({uuid, name} & ours or (other and other.uuid == uuid)):
+                    reading = self.definitions.readings.get(uuid)
+                    size = (reading.summary.memory, reading.summary.cpus) if reading else (0, 0)
+                    disk = reading.summary.disk if reading else ""
+                    self.others[name], self.reshaped = Domain(*size, True, uuid, disk), True
+        if self._list_again:
+            self.list_processes()
 
     def tell(self, entry: ManagedResource) -> None:
         self.news.append((entry.name, self.shown(entry)))
@@ -126,6 +176,8 @@ class ResourceTable:
     def mark_unreachable(self, driver: str, why: str, now: float) -> None:
         self.blind[driver] = why
         self.look(driver, now + RETRY)
+        if driver == "libvirt":
+            self.list_processes()
 
     def advance(self, now: float, leased: bool) -> None:
         timers = self._timers
@@ -250,6 +302,8 @@ class ResourceTable:
             self.looked[driver] = look.serial
 
     def _regain(self, driver: str) -> None:
+        if driver == "libvirt":
+            self._processes = None
         for entry in self.resources.values():
             if entry.spec.driver == driver:
                 self.dirty[entry.name] = entry

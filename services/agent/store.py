@@ -4,11 +4,13 @@ import fcntl
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reberth.events.definitions import Protection
 from reberth.events.errors import ReberthError
@@ -82,6 +84,28 @@ class Store:
             return f"cannot write the ledger in {self._directory}: {error.strerror}"
         return None
 
+    def close_gate(self, permits: frozenset[str]) -> str | None:
+        """Strike out all other permits, in place, as that needs no room on the disk."""
+        path, self._permits = self._directory / "permits", None
+        try:
+            with suppress(FileNotFoundError), path.open("rb+") as file:
+                boot_id, *given = file.read().decode().splitlines()
+                kept = [each if each in permits else "-" * len(each) for each in given]
+                if kept != given:
+                    os.pwrite(file.fileno(), _lines([boot_id, *kept]), 0)
+        except OSError as error:
+            return f"cannot write {path}: {error.strerror}"
+        return None
+
+    def _still_permitted(self, records: dict[str, Record]) -> dict[str, Record]:
+        """The ledger does not know what `close_gate` withdrew."""
+        path = self._directory / "permits"
+        given = set(path.read_bytes().splitlines()) if path.exists() else set()
+        return {
+            name: each if each.permit.encode() in given else replace(each, permit="")
+            for name, each in records.items()
+        }
+
     def _tell_gate(self, ledger: Ledger) -> None:
         """The gate is a shell script, so it gets plain lines."""
         if (permits := ledger.permits) != self._permits:
@@ -109,7 +133,7 @@ class Store:
         del fields["format"]
         path = self._directory / f"boot-{fields['boot']}" / "ledger.json"
         if fields["boot_id"] == boot_id and path.exists():
-            fields["records"] = _read(path, _Records).records
+            fields["records"] = self._still_permitted(_read(path, _Records).records)
         if (path := self._directory / "protection.json").exists():
             fields["protection"] = _read(path, _Protected).protection
         return Ledger(**fields)

@@ -75,6 +75,23 @@ class DriverListing(Struct, frozen=True):
     no_gate: str = ""
 
 
+class ListProcesses(Struct, frozen=True):
+    """Look for guests without libvirt. Answered by a `ProcessListing`."""
+
+    serial: int
+
+
+class ProcessListing(Struct, frozen=True):
+    guests: dict[str, str] | None = None  # Names by UUID. None: it cannot tell.
+
+
+class CloseGate(Struct, frozen=True):
+    """After a failed `Save`, withdraw all other permits. Answered by None, or by why not."""
+
+    write: int  # Which write of the ledger failed.
+    permits: frozenset[str]
+
+
 class Save(Struct, frozen=True):
     """Make the ledger durable. Answered by None, or by why that failed."""
 
@@ -100,5 +117,5 @@ class InspectionResult(Struct, frozen=True):
 
 
 Chore = DisableAutostart | EnableAutostart | Define | Undefine  # Answered by None.
-Task = Work | Look | Save | Feed | Inspect | Chore
-Outcome = Finding | DriverListing | InspectionResult | float | str | None
+Task = Work | Look | ListProcesses | Save | CloseGate | Feed | Inspect | Chore
+Outcome = Finding | DriverListing | ProcessListing | InspectionResult | float | str | None

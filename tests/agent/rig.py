@@ -12,7 +12,9 @@ from reberth.services.agent.tasks import (
     DriverListing,
     Feed,
     Finding,
+    ListProcesses,
     Look,
+    ProcessListing,
     Save,
     Work,
     unreachable,
@@ -27,6 +29,7 @@ class Rig:
         self.now = 0.0
         self.disk = Ledger("machine")
         self.full = self.blind = False
+        self.processes = None  # What a look without libvirt would find.
         self.here = {}  # Name to what a driver would find.
         self.domains = set()  # Which of those libvirt lists.
         self.hold = lambda task: False
@@ -74,6 +77,8 @@ class Rig:
                 return "no space left"
             case Save():
                 self.disk = task.ledger
+            case ListProcesses():
+                return ProcessListing(self.processes)
             case Feed():
                 return 10.0
             case Look(driver="libvirt") if self.blind:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from reberth.events.orders import Inspection, Renewal, Survey
 from reberth.events.reports import Domain, Goodbye, Heartbeat, Inspected, Inventory, Seen, Update
 from reberth.events.spec import ResourceSpec
-from reberth.services.agent.tasks import RUNNING, Feed, Finding, Look, Save, Work
+from reberth.services.agent.tasks import RUNNING, Feed, Finding, ListProcesses, Look, Save, Work
 from tests.agent.rig import SERVICE, VM, Rig, are, works
 
 DEAD = Finding("stopped", cause="crashed")
@@ -189,8 +189,27 @@ def test_a_hung_driver_holds_up_a_survey_for_five_seconds(running):
     running.hold = lambda task: isinstance(task, Look) and task.driver == "libvirt"
     running.send(Survey(nonce="n"))
     running.wait(5)
-    inventory, heartbeat = running.reports[-2:]
-    assert (list(inventory.machine.blind), heartbeat.surveyed) == (["libvirt"], "n")
+    inventory, heartbeat = running.told(Inventory)[-1], running.reports[-1]
+    assert (list(inventory.machine.unseen), heartbeat.surveyed) == (["libvirt"], "n")
+
+
+def test_without_libvirt_a_survey_waits_for_a_fresh_look_at_the_processes(running):
+    running.order("stop", 2)
+    running.blind, running.processes = True, {}
+    running.send(Survey(nonce="first"))
+    assert running.told(Inventory)[-1].machine.still_seen == ("libvirt",)
+    assert running.seen().state == "stopped"
+    running.hold, running.processes = are(ListProcesses), {"u1": "vm", "u2": "stranger"}
+    running.send(Survey(nonce="second"))
+    running.wait(3)
+    assert running.told(Heartbeat)[-1].surveyed == "first"
+    running.release()
+    assert (running.told(Heartbeat)[-1].surveyed, running.seen().state) == ("second", "unknown")
+    assert running.told(Inventory)[-1].others == {"stranger": Domain(0, 0, True, "u2")}
+    running.hold = are(ListProcesses)
+    running.send(Survey(nonce="third"))
+    running.wait(7)
+    assert running.told(Inventory)[-1].machine.unseen == ["libvirt"]
 
 
 def test_domains_that_come_and_go_by_hand(rig):

@@ -144,6 +144,18 @@ def test_a_stop_waits_for_the_start_that_a_dead_agent_left_going(agent):
     assert [action for action in done if action != "monitor"] == ["start", "stop"]
 
 
+def test_a_start_that_cannot_be_stored_is_handed_back(agent):
+    agent.await_inventory()
+    ledger = agent.directory / "state/boot-1/ledger.json"
+    ledger.unlink(missing_ok=True)
+    ledger.mkdir()
+    agent.order("start", "job", agent.shell())
+    inventory = agent.await_incarnation(2)
+    assert ("process" in inventory.machine.blind, inventory.machine.unseen) == (True, [])
+    ledger.rmdir()
+    assert not agent.await_inventory(lambda each: not each.machine.blind).resources
+
+
 def test_a_restarted_redis_hears_a_new_incarnation(agent, redis_server):
     agent.do("start", "job", agent.shell())
     agent.send(Survey(heartbeat=0.1))

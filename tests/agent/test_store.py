@@ -82,6 +82,15 @@ def test_bad_options_change_nothing(tmp_path, fields, text, message):
     assert not options.state_dir.exists()
 
 
+def test_a_permit_that_was_struck_out_stays_so_through_a_restart(tmp_path):
+    records = {name: replace(RECORDS["vm"], permit=f"uuid-{name}") for name in "ab"}
+    visit(tmp_path, "boot", records=records)
+    with closing(Store(tmp_path, "boot")) as store:
+        assert store.close_gate(frozenset({"uuid-b", "uuid-c"})) is None
+    assert (tmp_path / "permits").read_text().split() == ["boot", "------", "uuid-b"]
+    assert visit(tmp_path, "boot").permits == ["uuid-b"]
+
+
 def stand_in(tmp_path, monkeypatch, options):
     """A plain file that answers the watchdog's two questions."""
 

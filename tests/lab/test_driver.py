@@ -11,6 +11,7 @@ from reberth.events.redis.connection import RedisConnection
 from reberth.events.reports import Described, Domain, Heartbeat, Inspected, Redefined
 from reberth.events.spec import OpSpec, ResourceSpec
 from reberth.services.agent.drivers.sessions import Session
+from reberth.services.domains.identity import uuid_in
 from reberth.services.onboarding import reach
 from reberth.services.supervisor.children import reberth
 from tests.agent.orderer import Orderer
@@ -178,6 +179,35 @@ def test_a_frozen_libvirtd_means_unknown_and_counts_no_failure(rig):
     rig.a1.await_seen("chilly", state="running", failures=0)
     guest.await_ticks()
     settle(rig.a1, "stop", guest)
+
+
+def test_a_frozen_libvirtd_hides_neither_a_process_nor_a_start_that_has_none_yet(rig):
+    here, elsewhere, late = (rig.lab.guest(name) for name in ("here", "elsewhere", "late"))
+    hook, held = "/etc/libvirt/hooks/qemu.d/zz-hold", rig.lab.directory / "held"
+    hold = f'#!/bin/sh\n[ "$1 $2" != "late prepare" ] || {{ touch {held}; kill -STOP $PPID; }}\n'
+    rig.h2.virsh(f"create {elsewhere.file}")
+    rig.h1.virsh(f"create {here.file}")
+    rig.h1.run("sh", "-c", f"printf %s {shlex.quote(hold)} >{hook}; chmod +x {hook}")
+    rig.h1.spawn(f"exec virsh create {late.file}")
+    rig.a1.until(held.exists)
+    try:
+        rig.a1.survey()
+        inventory = rig.a1.await_inventory(lambda each: each.machine.still_seen)
+        assert inventory.machine.unseen == []
+        assert {name: each.uuid for name, each in inventory.others.items()} == {
+            "here": uuid_in(here.xml),
+            "late": uuid_in(late.xml),
+        }
+        assert rig.h1.run("sh", "-c", "ls /run/reberth-starting").stdout.split() == [
+            uuid_in(late.xml)
+        ]
+    finally:
+        rig.h1.signal_libvirtd("CONT")
+    late.await_ticks()
+    rig.h1.run("sh", "-c", f"rm {hook}")
+    rig.h1.virsh("destroy here; destroy late")
+    rig.h2.virsh("destroy elsewhere")
+    await_sight(rig.a1)
 
 
 def test_a_domain_that_ends_while_libvirtd_is_down_has_vanished(rig):

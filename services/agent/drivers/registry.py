@@ -21,13 +21,15 @@ from reberth.services.agent.tasks import (
     Finding,
     Inspect,
     InspectionResult,
+    ListProcesses,
     Look,
     Outcome,
+    ProcessListing,
     Work,
     unreachable,
 )
 
-DriverTask = Work | Look | Inspect | Chore
+DriverTask = Work | Look | ListProcesses | Inspect | Chore
 
 log = structlog.get_logger()
 
@@ -72,6 +74,8 @@ class DriverRegistry:
                 return unreachable(why)
             case Look():
                 return DriverListing(blind=why)
+            case ListProcesses():
+                return ProcessListing()
             case Inspect():
                 return InspectionResult(error=why)
         log.warning(f"{type(task).__name__} failed", why=why)
@@ -91,6 +95,8 @@ class DriverRegistry:
                 return found
             case Look():
                 return self._drivers[task.driver].look(task)
+            case ListProcesses():
+                return self._libvirt.list_processes()
             case Inspect():
                 return self._libvirt.inspect(task.question)
         self._libvirt.carry_out(task)

@@ -12,7 +12,7 @@ _PASSING = ("backing-off", "awaiting-hosts", "history-doubted")
 def review_host(ctx: Context, name: str, host: Host) -> None:
     blind = host.machine.blind if host.state == "up" else {}
     causes = "; ".join(f"{driver}: {why}" for driver, why in blind.items())
-    unreachable = f"{name} cannot reach a driver, so what runs there is unknown ({causes})"
+    unreachable = f"{name} cannot use a driver, so nothing starts or stops there ({causes})"
     ctx.alert(Alert.DRIVER_UNREACHABLE, name, unreachable if blind else None)
     by_domain = ctx.index.by_domain
     hazards = [

@@ -27,7 +27,7 @@ def take(ctx: Context, name: str, inventory: Inventory) -> None:
         if guest := ctx.index.guest(domain, Identity(other.uuid, other.disk)):
             known[guest] = stray(other)
     for each in host.holds:
-        if each not in known and specs[each].driver not in inventory.machine.blind:
+        if each not in known and specs[each].driver not in inventory.machine.unseen:
             known[each] = _ABSENT
     for each, seen in known.items():
         reconcile(ctx, name, each, seen)
@@ -72,16 +72,19 @@ def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
         _busy_unasked(ctx, host, name, seen)
     elif hold := resource.holds.get(host):
         _seen_by_holder(ctx, host, name, hold, seen)
-    elif _may_be_here(ctx, name, seen):
+    elif _may_be_here(ctx, host, name, seen):
         _record_seen(ctx, host, name, seen)
 
 
-def _may_be_here(ctx: Context, name: str, seen: Seen) -> bool:
+def _may_be_here(ctx: Context, host: str, name: str, seen: Seen) -> bool:
     if seen.state != "unknown":
         return seen.state != "stopped"
+    spec = ctx.state.spec.resources[name]
+    if spec.is_guest and spec.driver in ctx.state.hosts[host].machine.still_seen:
+        return True  # No search waits for this host, and it cannot rule the guest out.
     # A probe that could not tell. A hypervisor that cannot be reached holds up the search itself.
     probed = bool(ctx.state.resources[name].search or ctx.state.doubt)
-    return probed and not ctx.state.spec.resources[name].is_guest
+    return probed and not spec.is_guest
 
 
 def _busy_unasked(ctx: Context, host: str, name: str, seen: Seen) -> None:

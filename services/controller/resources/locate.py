@@ -119,7 +119,7 @@ def is_awaited(host: Host, signs: HostLiveness, search: SearchRound) -> bool:
         return False
     if search.reach == "nearby" and (host.state != "up" or not host.boot):
         return False
-    return _owes_answer(signs, search) or search.driver in host.machine.blind
+    return _owes_answer(signs, search) or search.driver in host.machine.unseen
 
 
 def _owes_answer(signs: HostLiveness, search: SearchRound) -> bool:
@@ -184,7 +184,7 @@ def _chase(ctx: Context, stuck: list[SearchRound], late: list[SearchRound]) -> N
     )
     silent = ctx.liveness.silent
     reachable = [name for name in hosts if name not in silent and ctx.state.hosts[name].alive]
-    unanswered = [name for name in reachable if not ctx.state.hosts[name].machine.blind]
+    unanswered = [name for name in reachable if not ctx.state.hosts[name].machine.unseen]
     ask(ctx, unanswered)
     routine = not unanswered and len(late) == len(stuck)
     ctx.leader.locate.survey_again.start(POOL, ASK_AGAIN, background=routine)

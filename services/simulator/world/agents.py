@@ -10,9 +10,11 @@ from reberth.events.reports import Heartbeat, Machine, Report
 from reberth.services.agent import ledger
 from reberth.services.agent.core import Core
 from reberth.services.agent.tasks import (
+    CloseGate,
     Feed,
     Inspect,
     InspectionResult,
+    ListProcesses,
     Look,
     Outcome,
     Save,
@@ -149,6 +151,14 @@ class AgentProcess:
                 return drivers.inspect(self._host, task)
             case Look():
                 return drivers.look(self._host, task, self._domains)
+            case ListProcesses():
+                return drivers.list_processes(self._host)
+            case CloseGate(permits=permits):
+                records = {
+                    name: each if each.permit in permits else replace(each, permit="")
+                    for name, each in self._host.ledger.records.items()
+                }
+                self._host.ledger = replace(self._host.ledger, records=records)
             case Save() if self._host.disk_full:  # The counters are written in place.
                 self._host.ledger = replace(
                     task.ledger,

@@ -16,6 +16,7 @@ from reberth.services.agent.tasks import (
     DriverListing,
     Finding,
     Look,
+    ProcessListing,
     Work,
     unreachable,
 )
@@ -51,6 +52,12 @@ def look(host: Host, task: Look, domains: dict[str, str]) -> DriverListing:
     hazards = {each.name: ("autostart",) for each in host.domains.values() if each.autostart}
     no_gate = "it was opened" if host.gate_open else ""
     return DriverListing(None, active, findings, dict(hazards), host.domains.readings(), no_gate)
+
+
+def list_processes(host: Host) -> ProcessListing:
+    if host.gate_open:
+        return ProcessListing()
+    return ProcessListing({each.uuid or name: name for name, each in active_domains(host).items()})
 
 
 def domain_name(host: Host, guest: Guest) -> str:

@@ -12,7 +12,7 @@ from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Ins
 from reberth.events.reports import Domain
 from reberth.events.support.text import duration, printable
 from reberth.services.agent.drivers.base import Notice, Progress, Unreachable
-from reberth.services.agent.drivers.libvirt import images, inspection
+from reberth.services.agent.drivers.libvirt import images, inspection, processes
 from reberth.services.agent.drivers.libvirt.firmware import Copier, Unsafe, guest_state_of
 from reberth.services.agent.drivers.libvirt.gate import Gate
 from reberth.services.agent.drivers.libvirt.monitor import POLL, DomainMonitor
@@ -39,6 +39,7 @@ from reberth.services.agent.tasks import (
     Finding,
     InspectionResult,
     Look,
+    ProcessListing,
     Reading,
     Work,
 )
@@ -97,6 +98,10 @@ class Libvirt:
         return DriverListing(
             None, domains, unusual, listing.hazards, readings, self._gate.why_missing()
         )
+
+    def list_processes(self) -> ProcessListing:
+        """With no gate, a hung libvirtd may hold a start that nothing shows and nothing stops."""
+        return ProcessListing(None if self._gate.why_missing() else processes.guests())
 
     def _tend(self, look: Look, listing: Listing, findings: dict[str, Finding]) -> None:
         """Copy the protected guests' NVRAM and TPM state, and resume those that a disk paused."""

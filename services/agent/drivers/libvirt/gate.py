@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from reberth.events.support.files import replace_file
+from reberth.services.agent.drivers.libvirt.processes import STARTING
 from reberth.services.agent.options import AgentOptions
 
 HOOK = Path("/etc/libvirt/hooks/qemu.d/reberth")
@@ -22,6 +23,7 @@ class Gate:
             "@STATE@": options.state_dir.absolute(),
             "@BOOT_ID@": options.boot_id_file.absolute(),
             "@OPEN@": OPEN,
+            "@STARTING@": STARTING,
             "@ARRIVING@": "/run/reberth-arriving-",
         }
         script = files(__package__).joinpath("gate.sh").read_text()

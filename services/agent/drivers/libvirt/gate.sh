@@ -7,11 +7,23 @@ state=@STATE@
 boot_id=@BOOT_ID@
 
 case "$2 $3" in
-"prepare begin" | "restore begin" | "migrate begin") ;;
+"prepare begin" | "restore begin" | "migrate begin" | "started begin" | "release end") ;;
 *) exit 0 ;;
 esac
 
 uuid=$(sed -n 's|^  <uuid>\([0-9a-f-]*\)</uuid>$|\1|p')
+
+# Until QEMU exists, only this note shows the start to an agent that cannot reach libvirt.
+# It is written before the permit is read, so an agent that closes the gate misses neither.
+note=@STARTING@/${uuid:-none}
+case $2 in
+started | release)
+  rm -f "$note"
+  exit 0
+  ;;
+prepare) mkdir -p @STARTING@ && printf '%s %s\n' "$PPID" "$1" >"$note" ;;
+esac
+
 [ -e @OPEN@ ] && exit 0
 [ -n "$uuid" ] && grep -qsxF "$uuid" "$state/protected" || exit 0
 
@@ -19,6 +31,7 @@ now=$(cut -d. -f1 /proc/uptime)
 arriving=@ARRIVING@$uuid
 
 refuse() {
+  rm -f "$note"
   echo "Reberth: $1" >&2
   exit 1
 }
