@@ -3,10 +3,12 @@
 import fcntl
 import os
 import struct
+from contextlib import suppress
 
 _GET_SUPPORT = 0x80285700
 _GET_TIMEOUT = 0x80045707
 _MAGIC_CLOSE = 0x100
+_IPMI = b"IPMI"  # Linux's driver has magic close, though it may not say so.
 
 
 class Watchdog:
@@ -35,11 +37,17 @@ class Watchdog:
     def _arm(self) -> int:
         device = os.open(self._path, os.O_WRONLY | os.O_NONBLOCK)
         try:
-            (options,) = struct.unpack_from("I", fcntl.ioctl(device, _GET_SUPPORT, bytes(40)))
-            if not options & _MAGIC_CLOSE:
+            options, name = struct.unpack("I4x32s", fcntl.ioctl(device, _GET_SUPPORT, bytes(40)))
+        except OSError:  # It is no watchdog, so nothing may be written to it.
+            os.close(device)
+            raise
+        try:
+            if not (options & _MAGIC_CLOSE or name.rstrip(b"\0") == _IPMI):
                 raise OSError(0, "it has no magic close, so it would stop if the agent died")
             self._timeout = float(*struct.unpack("i", fcntl.ioctl(device, _GET_TIMEOUT, bytes(4))))
         except OSError:
+            with suppress(OSError):
+                os.write(device, b"V")  # Opening armed it, and nobody is going to feed it.
             os.close(device)
             raise
         return device

@@ -91,11 +91,11 @@ def test_a_permit_that_was_struck_out_stays_so_through_a_restart(tmp_path):
     assert visit(tmp_path, "boot").permits == ["uuid-b"]
 
 
-def stand_in(tmp_path, monkeypatch, options):
+def stand_in(tmp_path, monkeypatch, options, name=b""):
     """A plain file that answers the watchdog's two questions."""
 
     def ioctl(_device, _request, buffer):
-        return struct.pack("I36x", options) if len(buffer) == 40 else struct.pack("i", 45)
+        return struct.pack("I4x32s", options, name) if len(buffer) == 40 else struct.pack("i", 45)
 
     monkeypatch.setattr(fcntl, "ioctl", ioctl)
     (tmp_path / "stand-in").touch()
@@ -113,8 +113,17 @@ def test_only_disarming_writes_the_magic_letter(tmp_path, monkeypatch, disarm, w
 
 def test_a_watchdog_that_a_crash_would_disarm_is_not_relied_on(tmp_path, monkeypatch):
     assert "magic close" in Watchdog(str(stand_in(tmp_path, monkeypatch, options=0x80))).feed()
+    assert (tmp_path / "stand-in").read_bytes() == b"V"
+
+
+def test_the_ipmi_watchdog_is_accepted_though_it_lists_no_options(tmp_path, monkeypatch):
+    watchdog = Watchdog(str(stand_in(tmp_path, monkeypatch, options=0, name=b"IPMI")))
+    assert watchdog.feed() == 45
+    watchdog.close(disarm=True)
+    assert (tmp_path / "stand-in").read_bytes() == b".V"
 
 
 def test_a_plain_file_is_no_watchdog(tmp_path):
     (tmp_path / "plain").touch()
     assert "cannot use" in Watchdog(str(tmp_path / "plain")).feed()
+    assert not (tmp_path / "plain").read_bytes()
