@@ -36,6 +36,7 @@ class Seen(Struct, frozen=True, omit_defaults=True, gc=False):
     cause: Cause | None = None
     paused: bool = False  # By a disk error. It keeps its memory, so it counts as running.
     startable: bool = False  # It is stopped, and the start gate would let it through.
+    awaiting_health: bool = False  # It is in its start period, and `health` has yet to pass.
 
 
 class Domain(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -58,6 +59,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     version: str = ""
     no_gate: str = ""  # Why the start gate is not in force.
     still_seen: tuple[str, ...] = ()  # Of the `blind`: it cannot act, but can tell what is there.
+    unreadable_secrets: dict[str, str] = {}  # The resources that it leaves alone for that, and why.
 
     @property
     def unseen(self) -> list[str]:

@@ -33,8 +33,10 @@ from reberth.events.reports import (
     Machine,
     Redefined,
     Report,
+    ShuttingDown,
     Update,
 )
+from reberth.services.agent.handover import Handover
 from reberth.services.agent.ledger import Ledger
 from reberth.services.agent.managed_resource import ManagedResource
 from reberth.services.agent.order_queue import OrderQueue
@@ -90,6 +92,7 @@ class Core:
         self._table = ResourceTable(machine.drivers, ledger.records, ledger.protection)
         self._orders_in = OrderQueue(ledger, self._table)
         self._lease = WatchdogLease(watchdog, ledger.lapsed) if watchdog else None
+        self._handover: Handover | None = None
         self._rounds: list[_Round] = []
         self._closing: list[tuple[int, Survey]] = []  # Each waits for that write of the ledger.
         self._remarks: list[tuple[Callable[..., Report], dict[str, Any]]] = []
@@ -236,6 +239,25 @@ class Core:
         self._eventful = True
         self._introduce(now)
 
+    def shut_down(self, now: float) -> None:
+        """The host is going down. Keep calling `advance` until `handed_over`, then `leave`."""
+        self._handover = self._handover or Handover(now)
+        if self._seq:
+            self._beat_at = now
+
+    @property
+    def handed_over(self) -> bool:
+        return bool(self._handover and self._handover.over)
+
+    def _review_handover(self, handover: Handover, now: float) -> None:
+        here = list(self._table.managed())
+        busy = any(each.open for each in here) or bool(self._progress)
+        movable = any(
+            each.seen.state in ("running", "incoming") and each.spec.mobility != "never"
+            for each in here
+        )
+        handover.review(now, busy, movable or bool(self._orders_in.offered))
+
     def leave(self) -> list[Report]:
         return [self._stamp(Goodbye)] if self._seq else []
 
@@ -259,6 +281,10 @@ class Core:
             self._eventful = bool(self._rounds or self._orders_in.problem)
         if now >= self._beat_at:
             reports.append(self._beat(now))
+            if self._handover:
+                reports.append(self._stamp(ShuttingDown))
+        if self._handover:
+            self._review_handover(self._handover, now)
         if lease:
             wake = min(wake, lease.wake)
             for report in reports:
@@ -362,6 +388,7 @@ class Core:
             hazards=table.hazards,
             watchdog=watchdog,
             no_gate=table.no_gate,
+            unreadable_secrets=table.unreadable_secrets.copy(),
         )
 
     def _inventory(self, machine: Machine) -> Report:

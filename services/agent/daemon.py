@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -17,9 +18,10 @@ from reberth.events.orders import Order, ToAgent
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.inboxes import AgentStreams
 from reberth.events.reports import Inventory, Machine, Report, Update
-from reberth.events.support import daemons
+from reberth.events.support import daemons, programs
 from reberth.services.agent.connection import Connection
 from reberth.services.agent.core import Core
+from reberth.services.agent.drivers.base import PRIVATE
 from reberth.services.agent.drivers.registry import DriverRegistry, check_drivers
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.store import Store
@@ -27,6 +29,7 @@ from reberth.services.agent.tasks import CloseGate, Feed, Outcome, Save, Task, W
 from reberth.services.agent.watchdog import Watchdog
 
 _REDIS_TIMEOUT = 2.0
+_SYSTEMD_TIMEOUT = 10.0
 _LONGEST_BOOT_ID = 128
 _PROBES_AT_ONCE = 16
 
@@ -48,6 +51,11 @@ def run(options: AgentOptions, stop: threading.Event | None = None) -> None:
 
 def _now() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)  # A lease runs on while the machine sleeps.
+
+
+def _host_is_stopping() -> bool:
+    ran = programs.run(["systemctl", "is-system-running"], timeout=_SYSTEMD_TIMEOUT, env=PRIVATE)
+    return ran.out.strip() == "stopping"
 
 
 def _boot_id(path: Path) -> str:
@@ -129,6 +137,7 @@ class _Agent:
             while not stop.is_set():
                 self._turn()
             daemons.notify_systemd("STOPPING=1")
+            self._hand_over_if_host_is_stopping()
             self._connection.send(self._core.leave(), self._server_changes)
             log.info("agent stopping; its resources run on")
         finally:
@@ -137,6 +146,18 @@ class _Agent:
             self._connection.close(_REDIS_TIMEOUT)
             self._drivers.close()
             self._saving.acquire()  # No write may outlast our lock on the directory.
+
+    def _hand_over_if_host_is_stopping(self) -> None:
+        with ThreadPoolExecutor(1) as pool:  # Heartbeats go on while systemd is asked.
+            stopping = pool.submit(_host_is_stopping)
+            stopping.add_done_callback(self._later(lambda _: None))
+            while not stopping.done():
+                self._turn()
+        if stopping.result():
+            log.info("the host is shutting down; waiting for its resources to move")
+            self._core.shut_down(_now())
+            while not self._core.handed_over:
+                self._turn()
 
     def _server_changed(self) -> None:
         self._server_changes += 1
@@ -162,6 +183,8 @@ class _Agent:
             self._connection.send(reports, self._server_changes)
         for report in reports:
             self._log(report)
+        if self._core.handed_over:
+            return
         try:
             self._calls.get(timeout=min(max(0, self._core.wake - _now()), 60))()
         except queue.Empty:

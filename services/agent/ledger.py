@@ -14,6 +14,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     ran: bool = False
     stop_failed: bool = False
     permit: str = ""  # The UUID of its domain, while the start gate lets that through.
+    healthy_by: float = 0.0  # When its start period ends, by the clock of this boot.
 
 
 class Ledger(Struct, frozen=True):

@@ -37,6 +37,7 @@ class ManagedResource:
         self.busy: Work | None = None
         self.wanted: WorkOp | None = None  # A look to take as soon as it is free.
         self.due = inf
+        self.healthy_by = 0.0  # When its start period ends.
         self.looked = 0  # The serial of the latest finished work.
         self.changed = 0  # What began at or before this serial is out of date.
 
@@ -45,7 +46,7 @@ class ManagedResource:
         entry = cls(name, record.spec or ResourceSpec(), record.seen)
         entry.managed = record.spec is not None
         entry.monitored, entry.ran = record.monitored, record.ran
-        entry.stop_failed = record.stop_failed
+        entry.stop_failed, entry.healthy_by = record.stop_failed, record.healthy_by
         entry.uuid, entry.permitted = record.permit or entry.uuid, bool(record.permit)
         if entry.open and entry.seen.op == "forget":
             entry.forget()
@@ -64,9 +65,11 @@ class ManagedResource:
         if offered:
             spec = self._spec_for(offered)
             permit = (uuid_in(spec.xml) or self.uuid) if self._permitted_by(offered) else ""
-            return Record(spec, self._opened(offered), *past, permit)
+            return Record(spec, self._opened(offered), *past, permit, self.healthy_by)
         permit = self.uuid if self.permitted else ""
-        return Record(self.spec if self.managed else None, self.seen, *past, permit)
+        return Record(
+            self.spec if self.managed else None, self.seen, *past, permit, self.healthy_by
+        )
 
     def identify(self, domains: Mapping[str, Identity]) -> None:
         """Find its domain among the host's. It may have been renamed."""
@@ -110,7 +113,8 @@ class ManagedResource:
     def _opened(self, order: Order) -> Seen:
         seen = self.seen
         kept = Seen(seen.state, peer=order.peer, cause=seen.cause, paused=seen.paused)
-        return replace(kept, generation=order.generation, op=order.op)
+        awaiting = seen.awaiting_health and order.op in ("watch", "migrate")
+        return replace(kept, generation=order.generation, op=order.op, awaiting_health=awaiting)
 
     def _spec_for(self, order: Order) -> ResourceSpec:
         """A new definition must not make us lose sight of what runs under the old one."""
@@ -144,6 +148,19 @@ class ManagedResource:
         if order.generation == self.seen.generation:
             message = found.message if result != "ok" or state == "failed" else ""
             self.seen = replace(self.seen, result=result, severity=found.severity, message=message)
+
+    def begin_start_period(self, now: float) -> None:
+        if self.spec.health and self.spec.start_period:
+            self.healthy_by = now + self.spec.start_period
+            self.seen = replace(self.seen, awaiting_health=self.seen.state == "running")
+
+    def observe_health(self, found: Finding, now: float) -> bool:
+        """Take a monitor of the start period, and say whether that is news."""
+        if now < self.healthy_by and (found.unhealthy or found.paused):
+            return self.observe(Finding("running", paused=found.paused), monitor=False)
+        self.seen = replace(self.seen, awaiting_health=False)
+        self.observe(found, monitor=True)
+        return True
 
     def _believed(self, found: Finding) -> Finding:
         """After a failed stop, an OCF monitor's "not running" does not say that nothing is left."""
@@ -202,7 +219,8 @@ class ManagedResource:
         self._set(seen)
 
     def _set(self, seen: Seen) -> None:
-        self.seen = seen
+        ended = seen.state in ("stopped", "failed")
+        self.seen = replace(seen, awaiting_health=False) if ended else seen
         if seen.state == "running" or seen.cause in ("migrated", "vanished"):
             self.permitted = seen.state == "running" or self.starting
         self.ran = seen.state == "running" or (

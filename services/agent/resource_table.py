@@ -28,6 +28,7 @@ from reberth.services.agent.tasks import (
 from reberth.services.agent.watchdog_lease import needs_lease
 
 RETRY = 2.0  # Between tries of a driver or a disk that does not answer.
+HEALTH_POLL = 1.0  # Between monitors in a start period.
 
 
 class ResourceTable:
@@ -53,6 +54,7 @@ class ResourceTable:
         self._processes: dict[str, str] | None = None  # Names by UUID, while libvirt is blind.
         self._processes_listed = 0  # The serial of that listing.
         self._listing_processes = self._list_again = False
+        self.unreadable_secrets: dict[str, str] = {}
         self.serial = 0
         self.looked = dict.fromkeys(drivers, 0)  # The serial of each driver's latest sight.
         self.tasks: list[Task] = []
@@ -230,6 +232,7 @@ class ResourceTable:
 
     def _forget(self, entry: ManagedResource) -> None:
         entry.forget()
+        self.unreadable_secrets.pop(entry.name, None)
         entry.due, self.unsaved = inf, True
         self.tell(entry)
         if entry.domain and entry.seen.state != "stopped":
@@ -240,7 +243,10 @@ class ResourceTable:
     def finish(self, work: Work, found: Finding, now: float) -> None:
         entry = self.resources[work.resource]
         entry.busy, entry.looked = None, work.serial
-        if found.result == "unreachable":
+        self.reshaped |= bool(self.unreadable_secrets.pop(entry.name, None)) != found.no_secret
+        if found.no_secret:
+            self.unreadable_secrets[entry.name] = found.message
+        elif found.result == "unreachable":
             self.reshaped |= work.spec.driver not in self.blind
             self.mark_unreachable(work.spec.driver, found.message, now)
         elif work.spec.driver in self.blind:
@@ -248,11 +254,18 @@ class ResourceTable:
         if entry.ordered:
             order, entry.ordered = entry.ordered, None
             entry.conclude(order, found)
+            if order.op == "start" and found.result == "ok":
+                entry.begin_start_period(now)
             self._changed(entry)
+        elif found.no_secret:
+            pass  # Nothing was learnt, and the next monitor tries again.
         elif found.result == "unreachable":
             entry.wanted = entry.wanted or work.op
-        elif work.serial > entry.changed and entry.observe(found, work.op == "monitor"):
-            self._changed(entry)
+        elif work.serial > entry.changed:
+            monitor = work.op == "monitor"
+            early = monitor and entry.seen.awaiting_health
+            if entry.observe_health(found, now) if early else entry.observe(found, monitor):
+                self._changed(entry)
         if entry.waiting or entry.wanted:
             self.dirty[entry.name] = entry
         self._schedule(entry, now)
@@ -270,7 +283,8 @@ class ResourceTable:
         if entry.due == inf and (entry.monitored or entry.seen.state == "unknown"):
             spec = entry.spec
             if entry.managed and spec.driver in self.drivers:
-                entry.due = now + spec.monitor_interval
+                longest = HEALTH_POLL if entry.seen.awaiting_health else inf
+                entry.due = now + min(spec.monitor_interval, longest)
                 heappush(self._timers, (entry.due, entry.name))
 
     def _plan_looks(self) -> None:

@@ -37,6 +37,8 @@ class Finding(Struct, frozen=True, gc=False):
     severity: Severity = "soft"
     cause: Cause | None = None
     paused: bool = False
+    unhealthy: bool = False  # It runs, and only its `health` command failed.
+    no_secret: bool = False  # `unreachable`, but for this resource alone.
 
 
 RUNNING = Finding("running")

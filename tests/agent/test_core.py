@@ -212,6 +212,19 @@ def test_without_libvirt_a_survey_waits_for_a_fresh_look_at_the_processes(runnin
     assert running.told(Inventory)[-1].machine.unseen == ["libvirt"]
 
 
+@pytest.mark.parametrize(("migrating", "lasts"), [(False, 15), (True, 600)])
+def test_a_handover_that_gets_nowhere_ends(running, migrating, lasts):
+    running.core.shut_down(running.now)
+    running.hold = works("migrate")
+    if migrating:
+        running.order("migrate", 2, peer="h2")
+    running.settle()
+    running.wait(lasts - 1)
+    assert not running.core.handed_over
+    running.wait(2)
+    assert running.core.handed_over
+
+
 def test_domains_that_come_and_go_by_hand(rig):
     rig.order("watch", 1)
     rig.by_hand("stranger", RUNNING)

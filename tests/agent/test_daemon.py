@@ -2,12 +2,13 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from reberth.events.orders import Survey
-from reberth.events.reports import Goodbye, Heartbeat, Inventory
+from reberth.events.reports import Goodbye, Heartbeat, Inventory, ShuttingDown
 from reberth.events.spec import OpSpec, ResourceSpec
 from reberth.services.agent.drivers.process import kill_all
 from tests.agent.orderer import Orderer
@@ -79,6 +80,25 @@ def test_an_agent_that_is_stopped_says_goodbye(agent):
     agent.until(lambda: agent.reports(Goodbye))
 
 
+@pytest.mark.parametrize("system", ["stopping", "running"])
+def test_an_agent_works_on_only_if_its_host_is_going_down(
+    link, tmp_path, monkeypatch, request, system
+):
+    (tmp_path / "systemctl").write_text(f"#!/bin/sh\necho {system}\n")
+    (tmp_path / "systemctl").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    agent = request.getfixturevalue("agent")
+    spec = agent.shell(migrate="restart")
+    agent.do("start", "job", spec)
+    with ThreadPoolExecutor() as pool:
+        stopped = pool.submit(agent.daemon.stop)
+        if system == "stopping":
+            agent.until(lambda: len(agent.reports(ShuttingDown)) > 1)
+            assert agent.do("stop", "job", spec).state == "stopped"
+    assert (stopped.result(), type(agent.reports()[-1])) == (0, Goodbye)
+    assert bool(agent.reports(ShuttingDown)) == (system == "stopping")
+
+
 def test_a_stop_ends_every_child_even_one_that_ignores_it(agent):
     script = "trap '' TERM; sleep 600 & echo $! >child; wait"
     spec = agent.shell(script, ops=RARELY | {"stop": OpSpec(timeout=0.2)})
@@ -102,12 +122,27 @@ def test_a_missing_program_and_a_program_that_exits(agent):
 
 def test_health_is_part_of_each_monitor(agent):
     health = ("test", "-e", f"{agent.directory}/well")
-    spec = agent.shell(health=health, ops={"monitor": OpSpec(interval=0.05, timeout=120)})
+    spec = agent.shell(
+        health=health, start_period=0, ops={"monitor": OpSpec(interval=0.05, timeout=120)}
+    )
     agent.do("start", "job", spec)
     agent.until(lambda: agent.history("job")[-1].failures >= 2)
     assert agent.history("job")[-1].message == "its health command failed: exit code 1"
     (agent.directory / "well").touch()
     agent.await_seen("job", state="running")
+
+
+def test_health_may_fail_in_the_start_period_until_it_has_passed_once(agent):
+    asked, well = agent.directory / "asked", agent.directory / "well"
+    health = ("sh", "-c", f"echo >>{asked}; test -e {well}")
+    spec = agent.shell(health=health, ops={"monitor": OpSpec(interval=0.05, timeout=120)})
+    assert agent.do("start", "job", spec).awaiting_health
+    assert agent.restart().resources["job"].awaiting_health
+    until(lambda: asked.exists() and asked.stat().st_size > 5)
+    well.touch()
+    agent.await_seen("job", state="running", awaiting_health=False, failures=0)
+    well.unlink()
+    agent.await_seen("job", state="failed")
 
 
 def test_a_probe_finds_a_forgotten_process(agent):
@@ -141,7 +176,10 @@ def test_a_stop_waits_for_the_start_that_a_dead_agent_left_going(agent):
     (agent.directory / "go").touch()
     assert agent.result("slow", stop).state == "stopped"
     done = (agent.directory / "done").read_text().split()
-    assert [action for action in done if action != "monitor"] == ["start", "stop"]
+    assert [action for action in done if action not in ("monitor", "meta-data")] == [
+        "start",
+        "stop",
+    ]
 
 
 def test_a_start_that_cannot_be_stored_is_handed_back(agent):

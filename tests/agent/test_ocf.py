@@ -6,7 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from reberth.events.spec import OpSpec, ResourceSpec
+from reberth.events.support import programs
 from reberth.services.agent.drivers.ocf import Ocf
+from reberth.services.agent.drivers.ocf_metadata import advised_timeouts
 from reberth.services.agent.drivers.tracked_commands import TrackedCommands
 from reberth.services.agent.tasks import RUNNING, STOPPED, Finding, Work
 from tests import needs
@@ -117,3 +119,28 @@ def test_the_environment_and_its_secrets(do, scripted, tmp_path, monkeypatch):
 def test_a_failed_stop_stays_failed_though_the_monitor_says_not_running(do, scripted, ran):
     found = do("stop", scripted('[ "$1" = stop ] && exit 1; exit 7'), ran=ran)
     assert (found.state, found.result) == ("failed", "failed")
+
+
+@pytest.mark.parametrize("op", ["monitor", "probe", "stop", "migrate"])
+def test_an_unreadable_secret_is_no_failure_of_what_runs(do, scripted, tmp_path, op):
+    found = do(op, scripted("exit 0", params={"key": f"file:{tmp_path}/gone"}), ran=True)
+    assert (found.state, found.result, found.no_secret) == ("unknown", "unreachable", True)
+    assert f"{tmp_path}/gone" in found.message
+
+
+@pytest.mark.parametrize(
+    ("advised", "written", "used"),
+    [("90s", None, 90), ("2m", None, 120), ("40", 5, 5), ("1s", None, 20), ("<", None, 20)],
+)
+def test_an_advised_timeout_lengthens_the_default(do, scripted, tmp_path, advised, written, used):
+    xml = f'<ra><actions><action name="monitor" timeout="{advised}"/></actions></ra>'
+    body = f"echo '{xml}'; echo $OCF_RESKEY_CRM_meta_timeout >timeout"
+    do("monitor", scripted(body, ops={"monitor": OpSpec(timeout=written)}))
+    assert int((tmp_path / "timeout").read_text()) == used * 1000
+
+
+def test_the_advice_of_a_real_agent_is_understood():
+    debian("Filesystem")
+    argv, env = ["/usr/lib/ocf/resource.d/heartbeat/Filesystem", "meta-data"], "/usr/lib/ocf"
+    xml = programs.run(argv, timeout=60, env={"OCF_ROOT": env}).out
+    assert advised_timeouts(xml)["monitor"] == 40

@@ -14,6 +14,7 @@ from reberth.events.spec import Op
 from reberth.events.support import programs
 from reberth.events.support.text import duration, printable
 from reberth.services.agent.drivers.base import environment
+from reberth.services.agent.drivers.ocf_metadata import advised_timeouts
 from reberth.services.agent.drivers.tracked_commands import TrackedCommands
 from reberth.services.agent.tasks import RUNNING, DriverListing, Finding, Look, Work
 from reberth.workers import secrets
@@ -31,6 +32,7 @@ _MEANINGS: dict[int | None, tuple[str, Severity]] = {
 }
 _AGENT = re.compile(r"(?:ocf:)?(\w[\w.-]*):(\w[\w.-]*)")
 _REASON = "ocf-exit-reason:"
+_META_DATA_TIMEOUT = 10.0
 _SCRATCH = Path("/run/resource-agents")  # The agents expect their manager to make it.
 
 
@@ -47,10 +49,15 @@ class _Exit(NamedTuple):
         return _MEANINGS.get(self.code, ("", "soft"))[1]
 
 
+class _NoSecret(Exception):
+    pass
+
+
 class Ocf:
     def __init__(self, host: str, commands: TrackedCommands) -> None:
         self._host, self._commands = host, commands
         self._root = os.environ.get("OCF_ROOT") or "/usr/lib/ocf"
+        self._advice: dict[tuple[str, int], dict[str, float]] = {}  # By path and its mtime.
         with suppress(OSError):
             _SCRATCH.mkdir(mode=0o1755, exist_ok=True)
 
@@ -62,6 +69,12 @@ class Ocf:
 
     def work(self, work: Work) -> Finding:
         self._commands.outlast(work.resource)
+        try:
+            return self._perform(work)
+        except _NoSecret as error:
+            return Finding("unknown", "unreachable", str(error), no_secret=True)
+
+    def _perform(self, work: Work) -> Finding:
         match work.op:
             case "start":
                 return self._start(work)
@@ -121,6 +134,16 @@ class Ocf:
             return Finding("stopped", message=ended.message)
         return Finding("failed", message=ended.message, severity=ended.severity)
 
+    def _advised(self, work: Work, path: str) -> dict[str, float]:
+        key = path, os.stat(path).st_mtime_ns
+        if key not in self._advice:
+            env = environment(self._host, work.resource) | {"OCF_ROOT": self._root}
+            ran = programs.run([path, "meta-data"], timeout=_META_DATA_TIMEOUT, env=env)
+            if ran.timed_out:
+                return {}
+            self._advice[key] = advised_timeouts(ran.out) if ran.ok else {}
+        return self._advice[key]
+
     def _call(
         self, work: Work, action: str, op: Op, source: str | None = None, target: str | None = None
     ) -> _Exit:
@@ -133,9 +156,14 @@ class Ocf:
         try:
             params = {name: secrets.resolve(value) for name, value in work.spec.params.items()}
         except BadInput as error:
-            return _Exit(_NOT_INSTALLED, error.message.replace("the worker", self._host))
+            why = error.message.replace("the worker", self._host)
+            if work.ran and work.op != "start":
+                raise _NoSecret(why) from None
+            return _Exit(_NOT_INSTALLED, why)
         hidden = [params[k] for k, value in work.spec.params.items() if secrets.is_reference(value)]
-        timeout = work.spec.timeout(op)
+        timeout = work.spec.op(op).timeout or max(
+            work.spec.timeout(op), self._advised(work, path).get(action, 0)
+        )
         meta = {
             "name": action,
             "on_node": self._host,

@@ -107,4 +107,6 @@ class DriverRegistry:
         ran = programs.run(work.spec.health, timeout=work.spec.timeout("monitor"), env=env)
         if ran.ok:
             return None
-        return Finding("failed", message=f"its health command failed: {ran.complaint}")
+        return Finding(
+            "failed", message=f"its health command failed: {ran.complaint}", unhealthy=True
+        )

@@ -41,9 +41,18 @@ def review_resource(ctx: Context, name: str) -> None:
             "It keeps its memory, and resumes once it can write again"
         )
         ctx.alert(Alert.GUEST_PAUSED, name, message if paused else None)
+    _review_secrets(ctx, name, resource)
     if resource.duplicated or resource.failures or ctx.state.alerts:
         _review_copies(ctx, name, resource)
         _review_failures(ctx, name, resource)
+
+
+def _review_secrets(ctx: Context, name: str, resource: Resource) -> None:
+    machines = (ctx.state.hosts[host].machine for host in resource.holds)
+    why = next(filter(None, (each.unreadable_secrets.get(name) for each in machines)), None)
+    if why or ctx.state.alerts:
+        message = f"{name} is neither monitored nor stopped until its secret can be read: {why}"
+        ctx.alert(Alert.SECRET_UNREADABLE, name, message if why else None)
 
 
 def _review_copies(ctx: Context, name: str, resource: Resource) -> None:

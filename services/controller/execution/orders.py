@@ -3,7 +3,7 @@
 from reberth.events import facts
 from reberth.events.alerts import Alert
 from reberth.events.jobs import Job
-from reberth.events.orders import Order, OrderOp
+from reberth.events.orders import Order, OrderOp, Survey
 from reberth.events.spec import Op, ResourceSpec
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
@@ -102,6 +102,7 @@ def review(ctx: Context) -> None:
     open_orders = ctx.index.orders
     if open_orders and not ctx.leader.orders.reviewed.every(POOL, 10, background=True):
         return
+    _ask_about_old_starts(ctx)
     late = {
         order.host
         for orders in open_orders.values()
@@ -112,6 +113,22 @@ def review(ctx: Context) -> None:
     ctx.alert(Alert.ORDER_OVERDUE, "", message if late else None)
 
 
+def _ask_about_old_starts(ctx: Context) -> None:
+    """A start period outlasts its agent, and the next one answers no repeat of the old order."""
+    hosts = {
+        order.host
+        for orders in ctx.index.orders.values()
+        for order in orders.values()
+        if order.op == "start"
+        and (host := ctx.state.hosts[order.host]).state == "up"
+        and order.incarnation != host.incarnation
+    }
+    ctx.turn.notices.extend((host, Survey(full=True)) for host in sorted(hosts))
+
+
 def _is_overdue(ctx: Context, order: facts.Ordered) -> bool:
-    timeout = ctx.state.spec.resources[order.resource].timeout(_TIMEOUT_OF.get(order.op, "monitor"))
+    spec = ctx.state.spec.resources[order.resource]
+    timeout = spec.timeout(_TIMEOUT_OF.get(order.op, "monitor"))
+    if order.op == "start" and spec.health:
+        timeout += spec.start_period + spec.timeout("monitor")
     return ctx.now.wall - order.at > timeout + OVERDUE

@@ -13,7 +13,7 @@ from reberth.services.controller.resources import failures
 def take(ctx: Context, order: facts.Ordered, seen: Seen) -> bool:
     """End the open order if `seen` says how it ended. False while it has not."""
     if (seen.generation, seen.op) == (order.generation, order.op):
-        if seen.result is None:
+        if seen.result is None or (seen.awaiting_health and awaits_health(ctx, order)):
             return False
         _ended(ctx, order, seen)
     elif is_void(ctx, order, seen):
@@ -21,6 +21,14 @@ def take(ctx: Context, order: facts.Ordered, seen: Seen) -> bool:
     else:
         return False
     return True
+
+
+def awaits_health(ctx: Context, order: facts.Ordered) -> bool:
+    """A start ends once `health` passes, unless the resource has to stop or leave before then."""
+    resource, host = ctx.state.resources[order.resource], ctx.state.hosts[order.host]
+    hold = resource.holds[order.host]
+    leaving = resource.must_stop(hold) or host.service == "draining"
+    return order.op == "start" and resource.should_run and not leaving
 
 
 def is_void(ctx: Context, order: facts.Ordered, seen: Seen) -> bool:
@@ -46,7 +54,8 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
     if order.op == "watch" and result != "interrupted" and event.state in ("unknown", "incoming"):
         orders.note_unsure(ctx, name, host)
     elif order.op == "stop" and result == "unreachable":
-        failures.delay_stop(ctx, name, 1.0)
+        no_secret = name in ctx.state.hosts[host].machine.unreadable_secrets
+        failures.delay_stop(ctx, name, orders.ASK_AGAIN if no_secret else 1.0)
     if ctx.state.resources[name].migration:
         return
     if order.op == "watch":

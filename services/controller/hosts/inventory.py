@@ -53,6 +53,9 @@ def _record_machine(ctx: Context, name: str, inventory: Inventory) -> None:
         others=others,
         generation=generation if generation > ctx.state.generation else 0,
     )
+    for each in sorted(host.machine.unreadable_secrets | inventory.machine.unreadable_secrets):
+        if event.machine and each in ctx.state.resources:
+            ctx.undecided.resources[each] = None
     if event.machine or event.others or event.generation:
         ctx.record(event)
 

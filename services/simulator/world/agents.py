@@ -28,6 +28,7 @@ from reberth.services.simulator.world.server import Server
 from reberth.services.simulator.world.watchdog import Watchdog
 
 _MACHINE = Machine(drivers=("libvirt", "ocf", "process"))
+_SHUTDOWN = 1.0  # From the agent's end to the host's.
 _OPERATIONS = {"start": drivers.start, "stop": drivers.stop, "migrate": drivers.migrate}
 
 
@@ -47,6 +48,7 @@ class AgentProcess:
         self._inputs: list[Callable[[float], None]] = []
         self._domains: dict[str, str] = {}
         self._line_free_at = 0.0  # Reports arrive in order.
+        self._after_handover: Callable[[], None] = host.power_off
         self._alarm = Alarm(self._clock, self._turn)
         host.agent, server.agents[host.name] = self, self._receive
         self.wake()
@@ -72,6 +74,12 @@ class AgentProcess:
         if self._watchdog and self.core.empty:
             self._watchdog.disarm()
         self.kill()
+
+    def shut_down(self, then: Callable[[], None] | None = None) -> None:
+        """Its host shuts down cleanly. Once the agent has left, the power goes, or `then` runs."""
+        self._after_handover = then or self._host.power_off
+        self._inputs.append(self.core.shut_down)
+        self.wake()
 
     def notice(self, guest: Guest) -> None:
         self._domains[drivers.domain_name(self._host, guest)] = guest.name
@@ -102,7 +110,11 @@ class AgentProcess:
                 break
             for task in tasks:
                 self._begin(task, now)
-        self._alarm.set(core.wake)
+        if core.handed_over:
+            self.stop()
+            self._host.later(_SHUTDOWN, self._after_handover)
+        else:
+            self._alarm.set(core.wake)
 
     def _read_orders(self, now: float) -> None:
         if self._run_id != self._server.run_id:

@@ -33,6 +33,7 @@ Reply = Callable[[Finding], None]
 _DOWN = "libvirt does not answer"
 _INCOMING = Finding("incoming")
 _PAUSED = Finding("running", paused=True)
+_NO_SECRET = Finding("unknown", "unreachable", "its secret cannot be read", no_secret=True)
 _UNWELL = Finding("failed", message="simulated monitor failure")
 
 
@@ -94,6 +95,8 @@ def inspect(host: Host, work: Work) -> Finding:
     """How the resource is now. Only a monitor can be told to fail."""
     if not host.libvirt_up and work.spec.driver == "libvirt":
         return unreachable(_DOWN)
+    if work.ran and work.resource in host.unreadable_secrets:
+        return _NO_SECRET
     site, guest = host.site, host.guests.get(work.resource) or _renamed(host, work)
     if guest is None:
         cause = host.ended.get(work.resource)
@@ -104,7 +107,7 @@ def inspect(host: Host, work: Work) -> Finding:
         return _PAUSED
     if site.troubles and work.op == "monitor" and site.fails(work.resource, "monitor", host.name):
         site.recorder.saw(f"a monitor of {work.resource} fails on {host.name}")
-        return _UNWELL
+        return replace(_UNWELL, unhealthy=bool(work.spec.health))
     return RUNNING
 
 
@@ -203,6 +206,9 @@ def _refused(host: Host, work: Work, reply: Reply) -> bool:
     down = not host.libvirt_up and work.spec.driver == "libvirt"
     if down:
         reply(unreachable(_DOWN))
+    elif work.ran and work.resource in host.unreadable_secrets:
+        reply(_NO_SECRET)
+        return True
     return down
 
 

@@ -106,6 +106,7 @@ class Host:
         self.libvirt_up = True
         self.disk_full = False
         self.gate_open = False
+        self.unreadable_secrets: set[str] = set()  # By resource.
         self.domains = Domains()
         self.guests: dict[str, Guest] = {}
         self.ended: dict[str, Cause] = {}  # Why each guest that went unordered did.
