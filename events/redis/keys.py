@@ -8,6 +8,8 @@ class Keys:
         self.head = f"{prefix}:log:head"
         self.snapshot = f"{prefix}:log:snapshot"
         self.base = f"{prefix}:log:base"
+        self.lost = f"{prefix}:log:lost"
+        self.begun = f"{prefix}:log:begun"
         self.token = f"{prefix}:leader:token"
         self.lease = f"{prefix}:leader:lease"
         self.standby = f"{prefix}:leader:standby"

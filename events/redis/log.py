@@ -8,7 +8,7 @@ from reberth.events import chain
 from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.errors import ReberthError, Refused
 from reberth.events.facts import Event
-from reberth.events.redis import streams
+from reberth.events.redis import lost_log, streams
 from reberth.events.redis.connection import RedisConnection, Request
 from reberth.events.redis.server import Unavailable
 
@@ -17,9 +17,10 @@ _HEAD_BYTES = 100
 _ABANDONED_AFTER = 3600
 
 _RESTORE = """
-local log, head, base, snapshot, loaded = unpack(KEYS)
-if redis.call('EXISTS', log, head) > 0 then return 0 end
+local log, head, base, snapshot, loaded = unpack(KEYS, 1, 5)
+if (redis.call('GET', head) or ARGV[3]) ~= ARGV[4] then return 0 end
 redis.call('SET', head, ARGV[1])
+redis.call('DEL', log, unpack(KEYS, 6))
 if redis.call('EXISTS', loaded) == 1 then
   redis.call('RENAME', loaded, log)
   redis.call('PERSIST', log)
@@ -71,6 +72,11 @@ class Log:
         """The last event that was archived."""
         start = self._connection.call("GETRANGE", self._keys.base, 0, _HEAD_BYTES)
         return Head.parse(start.partition(b"\n")[0])
+
+    def blank_head(self) -> Head | None:
+        """The head, if the log has never held a pool."""
+        head = self.head()
+        return head if lost_log.is_blank(head, self.entries()) else None
 
     def entries(self, after: int = 0, count: int = PAGE) -> list[bytes]:
         return next(self.pages(after, size=count), [])
@@ -128,20 +134,30 @@ class Log:
             raise Refused("history-differs", f"{message}; nothing was dropped")
 
     def restore(self, pages: Iterable[list[bytes]], base: Snapshot | None = None) -> Head:
-        """Load a chain beside the log, and put it in place only once it is whole."""
+        """Load a chain beside the log, and put it in place only once it is whole.
+
+        It replaces a blank log, whose leader loses its token.
+        """
         keys = self._keys
-        if self._connection.call("EXISTS", keys.log, keys.head):
-            raise self._not_empty()
+        self.require_blank()
         loaded = f"{keys.log}:restoring:{secrets.token_hex(8)}"
         try:
             head = self._load(loaded, pages, base.head if base else GENESIS)
-            named = (keys.log, keys.head, keys.base, keys.snapshot, loaded)
-            values = (bytes(head), packed(base) if base else b"")
+            leadership = (keys.token, keys.lease, keys.halted, keys.lost, keys.begun)
+            board = (keys.published, keys.pool, keys.vitals)
+            named = (keys.log, keys.head, keys.base, keys.snapshot, loaded, *leadership, *board)
+            replaced = self.require_blank()
+            values = (bytes(head), packed(base) if base else b"", bytes(GENESIS), bytes(replaced))
             if not self._connection.confirmed(("EVAL", _RESTORE, len(named), *named, *values)):
                 raise self._not_empty()
         finally:
             with suppress(Unavailable):
                 self._connection.call("UNLINK", loaded)
+        return head
+
+    def require_blank(self) -> Head:
+        if (head := self.blank_head()) is None:
+            raise self._not_empty()
         return head
 
     def _load(self, key: str, pages: Iterable[list[bytes]], start: Head) -> Head:
@@ -160,5 +176,5 @@ class Log:
 
     def _not_empty(self) -> Refused:
         server = self._connection.server
-        where = f"Redis at {server.shown} already has a log under the prefix {server.prefix}"
-        return Refused("not-empty", f"{where}; restore before any controller is started")
+        where = f"Redis at {server.shown} already has a pool's log under the prefix {server.prefix}"
+        return Refused("not-empty", f"{where}; use another server or prefix")

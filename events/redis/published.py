@@ -50,13 +50,12 @@ class PublishedState:
         (stored, rules), hosts, resources, plans = self._link.run(requests)
         pool = _one(PoolView, stored) or _UNPUBLISHED
         vitals, age = self._vitals()
+        unled = () if age <= STALE_AFTER else (*self._causes(), self._no_leader(vitals, age))
         return Status(
             mode=pool.mode,
             hosts=_table(HostView, hosts),
             resources=_table(ResourceView, resources),
-            alerts=pool.alerts
-            if age <= STALE_AFTER
-            else (self._no_leader(vitals, age), *pool.alerts),
+            alerts=(*unled, *pool.alerts),
             position=pool.position,
             at=pool.at,
             tolerate=pool.tolerate,
@@ -133,6 +132,14 @@ class PublishedState:
             return None, float("inf")
         stamp, _, vitals = stored.partition(b" ")
         return _one(Vitals, vitals), seconds_in(now) - float(stamp)
+
+    def _causes(self) -> Iterator[AlertView]:
+        """What keeps any controller from leading. None of them could log it."""
+        if lost := self._link.call("GET", self._keys.lost):
+            yield AlertView("log-lost", lost.decode(errors="replace"))
+        if is_full(self._link.info("memory")):
+            remedy = "raise maxmemory or run `reberth log archive`"
+            yield AlertView("redis-full", f"Redis is out of memory; {remedy}")
 
     def _no_leader(self, last: Vitals | None, age: float) -> AlertView:
         what = f"no controller has led for {duration(age)}" if last else "no controller has led yet"

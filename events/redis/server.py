@@ -14,6 +14,8 @@ from reberth.events.redis.keys import Keys
 
 DEFAULT_PREFIX = "reberth"
 SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
+# Alerts that `status` adds to the log's: why no controller can lead.
+HALTS = ("log-lost", "redis-full")
 _LONGEST_SOCKET_PATH = 100
 
 

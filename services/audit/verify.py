@@ -11,6 +11,7 @@ from reberth.events import chain
 from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.errors import BadInput, ReberthError
 from reberth.events.facts import Event
+from reberth.events.redis.server import HALTS
 from reberth.events.support.text import listing, printable
 from reberth.events.support.units import shown
 from reberth.events.views import Status
@@ -204,7 +205,7 @@ def _at_rest(published: "PublishedState") -> Status | None:
 
 
 def _compare_published(audit: Audit, published: Status) -> None:
-    alerts = tuple(alert for alert in published.alerts if alert.code != "no-leader")
+    alerts = tuple(alert for alert in published.alerts if alert.code not in ("no-leader", *HALTS))
     logged = msgspec.structs.replace(published, alerts=alerts, vitals=None)
     if parts := _differing(logged, replay.status(audit.state)):
         audit.fault("published-differs", f"the published state differs from a replay in {parts}")

@@ -101,7 +101,7 @@ def restore(
     prefix: Prefix = DEFAULT_PREFIX,
     json: Json = False,
 ) -> None:
-    """Load an export into a server that has no log yet, before any controller is started.
+    """Load an export into a server whose log has never held a pool. Controllers may be running.
 
     The pool comes up disarmed, until every host has reported or is proven off.
     """
@@ -117,7 +117,7 @@ def restore(
     elif dry_run:
         output.say(f"Would restore {counted(report.events, 'event')}.")
     else:
-        output.say(f"Restored {counted(report.events, 'event')}. Start the controllers now.")
+        output.say(f"Restored {counted(report.events, 'event')}. Any controller takes them up.")
         output.say("The pool touches nothing until every host has reported or is proven off.")
 
 

@@ -1,4 +1,4 @@
-"""`reberth log`: read, follow, export and archive the log."""
+"""`reberth log`: read, follow, export, archive and begin the log."""
 
 import sys
 from collections import deque
@@ -16,7 +16,7 @@ from reberth.events.sentences import sentence
 from reberth.events.support.text import counted
 from reberth.services.audit import causes, filters, incidents, moments, sources, transfer
 from reberth.services.audit.filters import Filter
-from reberth.services.cli.commands.audit import DryRun, opened, server_log
+from reberth.services.cli.commands.audit import DryRun, linked, opened, server_log
 from reberth.services.cli.display import output, timeline
 from reberth.services.cli.options import DEFAULT_PREFIX, Json, Prefix, RedisUrl, Yes, confirm
 
@@ -127,6 +127,24 @@ def archive(
         output.say(f"Nothing to archive up to {moment}.")
     else:
         output.say(f"{'Would move' if dry_run else 'Moved'} {what} to {file}.")
+
+
+@log.command()
+def begin(
+    yes: Yes = False, redis: RedisUrl = None, prefix: Prefix = DEFAULT_PREFIX, json: Json = False
+) -> None:
+    """Start afresh on a Redis that has lost the pool's log, instead of restoring a backup."""
+    from reberth.events.redis import lost_log
+    from reberth.events.redis.log import Log
+
+    with linked(redis, prefix) as connection:
+        Log(connection).require_blank()
+        confirm("Begin a new log, which knows nothing of the pool's past?", yes)
+        lost_log.begin(connection)
+    if json:
+        output.document({"begun": True})
+    else:
+        output.say("A new log begins. Declare the pool with `reberth apply FILE`.")
 
 
 def _refuse_stray_flags(context: typer.Context) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import replace
 
-from reberth.events.redis.server import Unavailable
+from reberth.events.redis.server import HALTS, Unavailable
 from reberth.events.support.text import counted, duration, listing, unknown
 from reberth.events.views import HostView, PlanView, ResourceView, Status
 from reberth.services.cli import server
@@ -114,7 +114,12 @@ def _redraw(pool: Status, shown: list[str] | None) -> None:
 
 def _headline(pool: Status) -> Iterator[tuple[str, str]]:
     led = all(alert.code != "no-leader" for alert in pool.alerts)
-    if not led:
+    halts = [alert for alert in pool.alerts if alert.code in HALTS]
+    for alert in halts:
+        yield f"{alert.message}. Until then nothing fails over.", "bad"
+    if halts and not pool.hosts:
+        return
+    if not led and not halts:
         yield "No controller leads: nothing fails over, and this may be out of date.", "bad"
     if not pool.hosts and not pool.resources:
         yield "The pool is empty. Start with `reberth adopt` or `reberth apply FILE`.", ""
@@ -142,7 +147,7 @@ def _headline(pool: Status) -> Iterator[tuple[str, str]]:
 
 
 def _alerts(pool: Status, everything: bool) -> list[str]:
-    alerts = [alert for alert in pool.alerts if alert.code != "no-leader"]
+    alerts = [alert for alert in pool.alerts if alert.code not in ("no-leader", *HALTS)]
     listed = alerts if everything else alerts[:MOST_ROWS]
     now = max(pool.at, pool.vitals.at if pool.vitals else 0)
     rows: list[list[output.Cell]] = [

@@ -11,8 +11,9 @@ import structlog
 from reberth.events import chain
 from reberth.events.chain import GENESIS, Head
 from reberth.events.errors import ReberthError
-from reberth.events.facts import Event
+from reberth.events.facts import Event, PoolChanged
 from reberth.events.orders import Renewal
+from reberth.events.redis import lost_log
 from reberth.events.redis.server import Unavailable
 from reberth.events.spec import Settings
 from reberth.services.controller.engine import Engine
@@ -24,6 +25,7 @@ from reberth.services.controller.turn import (
     BackgroundWork,
     ContactLost,
     Elected,
+    Heard,
     Input,
     Now,
     ServerChecked,
@@ -37,8 +39,13 @@ _ANNOUNCE_EVERY = 1.0
 _CHECK_SERVER_EVERY = 10.0
 _RETRY_AFTER = 0.5
 _REREAD_AFTER = 5.0
+_SEEN = "a controller has seen a pool in it"
 
 log = structlog.get_logger()
+
+
+class LogLost(ReberthError):
+    """The server has no pool's log, though it had one. A new log would hide that."""
 
 
 @dataclass(slots=True)
@@ -51,6 +58,7 @@ class _Term:
     engine: Engine
     pending: PendingCommands
     whole: bool  # The board does not show the state that this term began with.
+    blank: bool  # No pool has been declared in the log yet.
     inputs: deque[Input] = field(default_factory=deque)  # Other threads append answers.
     problems: tuple[str, ...] | None = None
     check_at: float = -math.inf
@@ -82,6 +90,7 @@ class Controller:
         self._terms = 0
         self._suspects = Suspects()
         self._confirmed: Head | None = None
+        self._pool_seen: str | None = None  # Evidence that the log has held a pool.
         self._alone = True
         self._deaf = False
         self._idle_until = math.inf  # By the monotonic clock less the time worked.
@@ -111,6 +120,9 @@ class Controller:
             self._step_down("the token or the end of the log has changed")
         except Unavailable as error:
             self.lose_contact(error)
+        except LogLost as error:
+            self._step_down("the log was lost")
+            self._note(error)
         except ReberthError as error:  # The log cannot be read, and each try replays it.
             self._note(error)
             due = self._clock().monotonic + _REREAD_AFTER
@@ -150,7 +162,8 @@ class Controller:
     # Standing by
 
     def _stand(self) -> _Term | None:
-        self._follow()  # First, so that a log we cannot read is left to a controller that can.
+        # First, so that a log we cannot read is left to a controller that can.
+        self._check_for_loss(self._follow())
         token = f"{self.name}/{self._terms + 1}"
         election = self._store.claim(self.name, token, self.token)
         anothers = (
@@ -181,6 +194,16 @@ class Controller:
         assume_published(self._history.state)
         return self._history
 
+    def _check_for_loss(self, history: Replica) -> bool:
+        """Whether the log is blank. Raises if a pool's log was there before."""
+        head = history.head
+        if history.state.spec.hosts or not lost_log.is_blank(head, self._store.entries(0)):
+            self._pool_seen = _SEEN
+            return False
+        if why := self._store.lost(head, self._pool_seen):
+            raise LogLost("log-lost", why)
+        return True
+
     def _take_office(self, token: str, server: str) -> _Term:
         # No write under an earlier token can land now, so the log shows what became of each.
         history = self._follow()
@@ -190,8 +213,9 @@ class Controller:
         )
         whole = history.head == GENESIS or self._store.published() != history.head
         self._store.listen(history.state.spec.hosts)
-        engine = Engine(history.state, token)
-        self._term = _Term(token, server, history, engine, PendingCommands(self._suspects), whole)
+        blank = self._check_for_loss(history)  # Again, for reports that came before we listened.
+        engine, pending = Engine(history.state, token), PendingCommands(self._suspects)
+        self._term = _Term(token, server, history, engine, pending, whole, blank)
         self._term.inputs.append(Elected(self.name, server, intact))
         self._deaf = False
         log.info("leading", token=token, position=history.head.position)
@@ -214,6 +238,8 @@ class Controller:
             return now.monotonic
         if mail.token != term.token:
             raise Deposed
+        if term.blank:
+            self._hear_of_loss(term, mail)
         self._take_turn(term, now, mail)
         if now.monotonic >= term.announce_at:
             self._store.announce(term.token, term.engine.vitals(now))
@@ -225,6 +251,12 @@ class Controller:
         return min(
             term.engine.next_wake(), term.announce_at, now.monotonic + self._settings().heartbeat
         )
+
+    def _hear_of_loss(self, term: _Term, mail: Mail) -> None:
+        said = (lost_log.testimony(*each) for each in mail.reports if isinstance(each, Heard))
+        evidence = next(filter(None, said), None)
+        if evidence and (why := self._store.lost(term.history.head, evidence)):
+            raise LogLost("log-lost", why)
 
     def _check_server(self, term: _Term, now: float) -> None:
         if now < term.check_at:
@@ -284,6 +316,8 @@ class Controller:
         self._store.commit(term.token, Batch(expected, head, entries, outcomes, commands, notes))
         term.history.advance(entries, head)
         self._confirmed = head
+        if term.blank and any(isinstance(event, PoolChanged) for event in turn.events):
+            term.blank, self._pool_seen = False, _SEEN
 
     def _publish(self, term: _Term) -> None:
         try:

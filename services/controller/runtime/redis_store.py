@@ -13,7 +13,7 @@ from reberth.events.client import MAX_STORED_BYTES, REMEMBERED
 from reberth.events.commands import Command
 from reberth.events.jobs import Job, Note
 from reberth.events.orders import ToAgent
-from reberth.events.redis import published, streams
+from reberth.events.redis import lost_log, published, streams
 from reberth.events.redis.connection import (
     ASK_RUN_ID,
     RedisConnection,
@@ -116,6 +116,9 @@ class RedisStore:
 
     def snapshot(self) -> Snapshot | None:
         return self._log.snapshot()
+
+    def lost(self, head: Head, evidence: str | None) -> str | None:
+        return lost_log.find(self._link, head, evidence)
 
     def published(self) -> Head:
         """Nothing counts as published if another release wrote it: its views may differ."""

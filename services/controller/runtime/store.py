@@ -78,6 +78,12 @@ class Store(Protocol):
 
     def snapshot(self) -> Snapshot | None: ...
 
+    def lost(self, head: Head, evidence: str | None) -> str | None:
+        """Why the blank log at `head` stands where a pool's was, unless an operator accepts that.
+
+        Once there is evidence, the caller's or the store's own, every controller is told so.
+        """
+
     def published(self) -> Head: ...
 
     def problems(self) -> tuple[str, ...]:

@@ -79,6 +79,11 @@ class MemoryStore:
         self._reach()
         return self._server.data.snapshot
 
+    def lost(self, head: Head, evidence: str | None) -> str | None:
+        """Nobody restores a simulated pool, so the reason need not be kept for others."""
+        self._reach()
+        return evidence
+
     def published(self) -> Head:
         self._reach()
         return self._server.data.published
