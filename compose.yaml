@@ -23,6 +23,7 @@ x-reberth: &reberth
 x-controller: &controller
   <<: *reberth
   command: reberth controller
+  volumes: ["archive:/var/lib/reberth"]
   healthcheck: { <<: *health, test: python /opt/reberth/healthy.py controller }
 
 # A container that starts again has lost its processes, so each start is a new boot.
@@ -138,6 +139,7 @@ networks:
       config: [{ subnet: 172.30.84.0/24, ip_range: 172.30.84.128/25 }]
 
 volumes:
+  archive:
   redis:
   replica1:
   replica2:

@@ -15,10 +15,11 @@ import msgspec
 
 from reberth.events import posting
 from reberth.events.chain import Head
-from reberth.events.commands import Command, Outcome
+from reberth.events.commands import Command, ConfirmOff, Fence, Outcome, ReleaseClaims
 from reberth.events.errors import BadInput, TimedOut
 from reberth.events.redis import streams
 from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.memory import POSTS_UNTIL, Memory
 from reberth.events.redis.published import PublishedState
 from reberth.events.redis.server import Server, Unavailable, locate
 from reberth.events.views import Status
@@ -26,6 +27,7 @@ from reberth.events.views import Status
 REMEMBERED = 25 * 3600  # Seconds for which an id and its outcome are kept.
 MAX_WAITING = 500_000
 MAX_STORED_BYTES = 400 * 2**20  # Of a batch: an `apply` carries every domain's XML.
+_FOR_RECOVERY = (Fence, ConfirmOff, ReleaseClaims)
 
 # A full server refuses a script's first write or none, so the batch is whole. That write also
 # gives WAIT something to wait for when every id is a repeat of one not yet replicated.
@@ -75,8 +77,15 @@ class Client:
             for command in posting.checked(batch)
         ]
         pairs = [part for each in commands for part in (each.id.encode(), streams.encode(each))]
-        if sum(map(len, pairs)) > MAX_STORED_BYTES:
+        if (size := sum(map(len, pairs))) > MAX_STORED_BYTES:
             raise BadInput("too-large", f"a batch may be at most {MAX_STORED_BYTES // 2**20} MiB")
+        recovers = len(commands) == 1 and isinstance(commands[0], _FOR_RECOVERY)
+        if not (recovers or Memory.of(self.link).takes_post(size)):
+            raise Unavailable(
+                "redis-full",
+                f"Redis at {self.link.server.shown} keeps its last {1 - POSTS_UNTIL:.0%} of memory "
+                "for a recovery, so nothing was stored; raise maxmemory",
+            )
         keys = self.link.keys
         limits = (keys.outcome(""), REMEMBERED, MAX_WAITING - len(commands))
         stored = self.link.confirmed(("EVAL", _POST, 2, keys.commands, keys.posts, *limits, *pairs))

@@ -10,6 +10,7 @@ class Keys:
         self.base = f"{prefix}:log:base"
         self.lost = f"{prefix}:log:lost"
         self.begun = f"{prefix}:log:begun"
+        self.archiving = f"{prefix}:log:archiving"
         self.token = f"{prefix}:leader:token"
         self.lease = f"{prefix}:leader:lease"
         self.standby = f"{prefix}:leader:standby"

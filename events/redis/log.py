@@ -73,6 +73,10 @@ class Log:
         start = self._connection.call("GETRANGE", self._keys.base, 0, _HEAD_BYTES)
         return Head.parse(start.partition(b"\n")[0])
 
+    def size(self) -> int:
+        """The bytes that it takes in the server."""
+        return int(self._connection.call("MEMORY", "USAGE", self._keys.log, "SAMPLES", 0) or 0)
+
     def blank_head(self) -> Head | None:
         """The head, if the log has never held a pool."""
         head = self.head()

@@ -41,6 +41,12 @@ def archivable(log: "Log", until: Moment) -> range:
 
 def archive(log: "Log", until: int, path: Path) -> Report:
     """Entries leave Redis only once the file is on disk and has been read back sound."""
+    report, base = write_out(log, until, path)
+    log.archive(base)
+    return report
+
+
+def write_out(log: "Log", until: int, path: Path) -> tuple[Report, Snapshot]:
     try:
         file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
     except OSError as error:
@@ -52,14 +58,18 @@ def archive(log: "Log", until: int, path: Path) -> Report:
             export(Stored(log, until), file)
             os.fsync(file.fileno())
         sync_directory(path.parent)
-        audit = Audit(Files([path.absolute()]))
-        report = audit.run()
-        _require_whole(audit, "nothing was archived")
+        return read_back(path)
     except BaseException:
         path.unlink()
         raise
-    log.archive(Snapshot(audit.head, snapshot.encode(audit.state)))
-    return report
+
+
+def read_back(path: Path) -> tuple[Report, Snapshot]:
+    """Verify an archive, and give the state that it ends in."""
+    audit = Audit(Files([path.absolute()]))
+    report = audit.run()
+    _require_whole(audit, "nothing was archived")
+    return report, Snapshot(audit.head, snapshot.encode(audit.state))
 
 
 def restore(log: "Log", history: Source, actor: str, known_head: str | None = None) -> Report:

@@ -29,9 +29,11 @@ class ContactLost(NamedTuple):
 
 
 class ServerChecked(NamedTuple):
-    """What makes this Redis unfit to arm a pool on. Empty in a trial."""
+    """How Redis is doing. Given when that changes."""
 
-    problems: tuple[str, ...]
+    problems: tuple[str, ...]  # What makes it unfit to arm a pool on. Empty in a trial.
+    nearly_full: int | None = None  # Its limit in bytes, if it is close to that.
+    unarchived: str | None = None  # Why the log cannot be archived.
 
 
 class Heard(NamedTuple):

@@ -36,6 +36,8 @@ def up(options: UpOptions, stop: threading.Event | None = None) -> None:
             url = stack.enter_context(redis_server.private(options.data or data_directory()))
             server = Server(url, server.prefix)
         daemons = {"controller": ["--trial"] if options.trial else [], "worker": []}
+        if options.data:
+            daemons["controller"] += ["--archive", str(options.data / "archive" / server.prefix)]
         if options.listen:
             daemons["serve"] = ["--listen", options.listen]
         supervisor = stack.enter_context(Supervisor())

@@ -48,14 +48,23 @@ def up(
 
 
 def controller(
-    trial: Trial = False, redis: RedisUrl = None, prefix: Prefix = DEFAULT_PREFIX
+    archive: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="For the log's older events.  [default: archive/PREFIX in the data directory]",
+        ),
+    ] = None,
+    trial: Trial = False,
+    redis: RedisUrl = None,
+    prefix: Prefix = DEFAULT_PREFIX,
 ) -> None:
     """Watch the pool and decide. One controller leads, and any further one stands by."""
     from reberth.events.support import daemons
     from reberth.services.controller.runtime import daemon
 
     daemons.configure()
-    daemon.run(daemon.ControllerOptions(locate(redis, prefix), trial))
+    daemon.run(daemon.ControllerOptions(locate(redis, prefix), trial, archive))
 
 
 def worker(

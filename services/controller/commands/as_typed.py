@@ -16,6 +16,8 @@ _FLAGS = (
     "force",
 )
 _LONGEST = 500
+_LONGEST_NAME = 128
+_MOST_NAMES = 50
 
 
 def as_typed(command: Command) -> str:
@@ -43,6 +45,15 @@ def _arguments(command: Command) -> list[str]:
         case commands.Inspect(hosts=hosts):
             return [f"({counted(len(hosts), 'host')})"]
     return [word for field in _WORDS for word in _named(command, field)]
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
+
+
+def first_few(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Of a refused command, whose names nothing has checked."""
+    return tuple(shortened(name, _LONGEST_NAME) for name in names[:_MOST_NAMES])
 
 
 def named_hosts(command: Command) -> tuple[str, ...]:

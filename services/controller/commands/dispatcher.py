@@ -12,9 +12,18 @@ from reberth.events.commands import Command, Outcome
 from reberth.events.errors import BadInput, ReberthError
 from reberth.events.steps import Refusal
 from reberth.services.controller.background import Task, submit
-from reberth.services.controller.commands.as_typed import as_typed, named_hosts, named_resources
+from reberth.services.controller.commands.as_typed import (
+    as_typed,
+    first_few,
+    named_hosts,
+    named_resources,
+    shortened,
+)
 from reberth.services.controller.context import Context
 from reberth.services.controller.hosts import membership
+
+_LONGEST_LOGGED = 2000  # Characters of a refusal.
+_LONGEST_ANSWERED = 20_000
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,10 @@ class Dispatcher:
     def _conclude(self, decision: Decision) -> None:
         self._busy = False
         command, outcome = self._queue.popleft(), decision.outcome
+        if refusal := outcome.refused:  # It may quote the command, and is kept for a day.
+            refusal = replace(refusal, message=shortened(refusal.message, _LONGEST_ANSWERED))
+            outcome = replace(outcome, refused=refusal)
+            decision = Decision(outcome)
         if not command.dry_run:
             outcome = self._carry_out(command, decision)
         answer = replace(outcome, id=command.id, position=self._ctx.state.position)
@@ -80,8 +93,10 @@ class Dispatcher:
             "resources": named_resources(command),
         }
         if refusal := outcome.refused:
+            told |= {key: first_few(told[key]) for key in ("hosts", "resources")}
+            message = shortened(refusal.message, _LONGEST_LOGGED)
             with ctx.because(None, actor):
-                ctx.record(facts.CommandRefused(code=refusal.code, message=refusal.message, **told))
+                ctx.record(facts.CommandRefused(code=refusal.code, message=message, **told))
             return outcome
         accepted = None
         if decision.logged:

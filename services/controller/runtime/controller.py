@@ -60,7 +60,7 @@ class _Term:
     whole: bool  # The board does not show the state that this term began with.
     blank: bool  # No pool has been declared in the log yet.
     inputs: deque[Input] = field(default_factory=deque)  # Other threads append answers.
-    problems: tuple[str, ...] | None = None
+    checked: ServerChecked | None = None
     check_at: float = -math.inf
     announce_at: float = -math.inf
 
@@ -75,6 +75,7 @@ class Controller:
         worked: Callable[[], float] = time.process_time,
         trial: bool = False,
         tell: Callable[[list[Event]], None] = lambda _: None,
+        unarchived: Callable[[], str | None] = lambda: None,
     ) -> None:
         self.name = name
         self.token: str | None = None  # The latest that was granted.
@@ -85,6 +86,7 @@ class Controller:
         self._worked = worked
         self._trial = trial
         self._tell = tell
+        self._unarchived = unarchived
         self._history: Replica | None = None
         self._term: _Term | None = None
         self._terms = 0
@@ -262,9 +264,11 @@ class Controller:
         if now < term.check_at:
             return
         problems = () if self._trial else self._store.problems()
-        if problems != term.problems:
-            term.inputs.append(ServerChecked(problems))
-        term.problems, term.check_at = problems, now + _CHECK_SERVER_EVERY
+        nearly_full = self._store.nearly_full(bool(term.checked and term.checked.nearly_full))
+        checked = ServerChecked(problems, nearly_full, self._unarchived())
+        if checked != term.checked:
+            term.inputs.append(checked)
+        term.checked, term.check_at = checked, now + _CHECK_SERVER_EVERY
 
     def _inputs(self, term: _Term, mail: Mail) -> list[Input]:
         inputs = [term.inputs.popleft() for _ in range(len(term.inputs))]

@@ -10,15 +10,18 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import structlog
 
+from reberth.events.errors import ReberthError
 from reberth.events.facts import AlertRaised, Event, HostLost
 from reberth.events.redis.connection import RedisConnection
-from reberth.events.redis.server import Server, Unavailable
+from reberth.events.redis.server import Server, Unavailable, data_directory
 from reberth.events.sentences import sentence
 from reberth.events.support.daemons import notify_systemd, stop_on_signals
+from reberth.services.controller.runtime.archiver import Archiver
 from reberth.services.controller.runtime.controller import Controller
 from reberth.services.controller.runtime.redis_store import RedisStore
 from reberth.services.controller.runtime.store import LEASE, Deposed
@@ -26,6 +29,7 @@ from reberth.services.controller.turn import BackgroundResult, BackgroundWork, N
 
 _LONGEST_STEP = 60.0  # Past it the loop is taken to be stuck, and the lease is let go.
 _AFTER_A_CRASH = 1.0
+_ARCHIVE_EVERY = 2.0
 _MOST_TOLD = 30  # Of one turn's events.
 
 log = structlog.get_logger()
@@ -36,6 +40,7 @@ _Errand = tuple[BackgroundWork, Callable[[BackgroundResult], None]]
 class ControllerOptions(NamedTuple):
     server: Server
     trial: bool = False  # Arm even on a server that evicts keys or keeps nothing.
+    archive: Path | None = None  # By default, `archive/PREFIX` in the data directory.
 
 
 class _Lane:
@@ -50,6 +55,8 @@ class _Lane:
         for question, deliver in iter(self.errands.get, None):
             try:
                 answer = BackgroundResult(question.id, question.work())
+            except ReberthError as refusal:  # An answer like any other, for whoever asked.
+                answer = BackgroundResult(question.id, None, refusal)
             except Exception as error:
                 log.exception("a question could not be answered")
                 answer = BackgroundResult(question.id, None, error)
@@ -58,10 +65,21 @@ class _Lane:
 
 
 class _Daemon:
-    def __init__(self, link: RedisConnection, trial: bool, stop: threading.Event) -> None:
+    def __init__(
+        self, link: RedisConnection, archiver: Archiver, trial: bool, stop: threading.Event
+    ) -> None:
         name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
         self._store = RedisStore(link)
-        self._controller = Controller(self._store, name, _clock, self._ask, trial=trial, tell=_tell)
+        self._controller = Controller(
+            self._store,
+            name,
+            _clock,
+            self._ask,
+            trial=trial,
+            tell=_tell,
+            unarchived=lambda: archiver.problem,
+        )
+        self._archiver = archiver
         self._stop = stop
         self._urgent = _Lane("urgent", self._wake)
         self._background = _Lane("background", self._wake)
@@ -70,6 +88,7 @@ class _Daemon:
     def run(self) -> None:
         keeper = threading.Thread(target=self._keep_lease, name="lease", daemon=True)
         keeper.start()
+        threading.Thread(target=self._keep_log_short, name="archive", daemon=True).start()
         notify_systemd("READY=1")
         try:
             while not self._stop.is_set():
@@ -116,6 +135,17 @@ class _Daemon:
                 with suppress(Deposed, Unavailable):
                     self._store.renew(token)
 
+    def _keep_log_short(self) -> None:
+        while not self._stop.wait(_ARCHIVE_EVERY):
+            trouble = self._controller.trouble
+            if self._controller.engine or (trouble and trouble.code == "redis-full"):
+                try:
+                    self._archiver.tend()
+                except Exception as error:
+                    if self._archiver.problem != repr(error):
+                        log.exception("archiving failed")
+                    self._archiver.problem = repr(error)
+
     def _ask(self, question: BackgroundWork, deliver: Callable[[BackgroundResult], None]) -> None:
         lane = self._urgent if question.urgent else self._background
         lane.errands.put((question, deliver))
@@ -141,6 +171,8 @@ def run(options: ControllerOptions, stop: threading.Event | None = None) -> None
     """Lead or stand by until `stop` is set, or else until SIGTERM or SIGINT."""
     gc.set_threshold(100_000)  # The state is large, long-lived and free of cycles.
     sys.setswitchinterval(0.001)  # While a question runs, each call to Redis waits this long.
-    with RedisConnection(options.server) as link:
+    directory = options.archive or data_directory() / "archive" / options.server.prefix
+    # The archiver's long calls must not count as stalls of the control loop's connection.
+    with RedisConnection(options.server) as link, RedisConnection(options.server, 30) as slow:
         log.info("controller starting", redis=options.server.shown, prefix=options.server.prefix)
-        _Daemon(link, options.trial, stop or stop_on_signals()).run()
+        _Daemon(link, Archiver(slow, directory), options.trial, stop or stop_on_signals()).run()

@@ -7,10 +7,12 @@ from itertools import islice
 
 from reberth.events.redis import inboxes, streams
 from reberth.events.redis.connection import RedisConnection, Request, seconds_in
+from reberth.events.redis.memory import Memory
 from reberth.events.reports import Goodbye, Inspected
 from reberth.services.controller.turn import Heard, Malformed
 
 PAGE = 256
+_HEAVY = 2**18  # Bytes that count as a full page.
 _REST = 0.1  # After a full page, which bounds how fast one host can make us read.
 _ROUND_EVERY = 0.25
 _TENDED_PER_ROUND = 50
@@ -24,12 +26,21 @@ _RECREATED = b""
 # Returns each inbox's last id, or nothing for one that took no more reports and was deleted.
 _TEND = """
 local oldest, latest, cap, count = ARGV[1], tonumber(ARGV[2]), ARGV[3], #KEYS / 2
+local allowed = tonumber(ARGV[4])
+local function shrink(key)
+  local length = redis.call('XLEN', key)
+  while length > 0 and redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0) > allowed do
+    length = math.floor(length / 2)
+    redis.call('XTRIM', key, 'MAXLEN', length)
+  end
+end
 local function tend(key)
   local kind = redis.call('TYPE', key).ok
   if kind == 'none' then return '0-0' end
   if kind == 'stream' then
     redis.call('XTRIM', key, 'MINID', oldest)
     redis.call('XTRIM', key, 'MAXLEN', cap)
+    if allowed > 0 then shrink(key) end
     local info = redis.call('XINFO', 'STREAM', key)
     for i = 1, #info, 2 do
       if info[i] == 'last-generated-id' and tonumber(string.match(info[i + 1], '%d+')) < latest then
@@ -122,7 +133,8 @@ class InboxReader:
 
     def _tending(self, keys: Sequence[str], kept: float = inboxes.KEPT) -> Request:
         now = self._now = self._link.now()
-        limits = (streams.id_at(now - kept), int((now + 86400) * 1000), inboxes.CAP)
+        allowed = Memory.of(self._link).inbox_allowance
+        limits = (streams.id_at(now - kept), int((now + 86400) * 1000), inboxes.CAP, allowed)
         orders = [self._keys.orders(key[self._skip :]) for key in keys]
         return ("EVAL", _TEND, 2 * len(keys), *keys, *orders, *limits)
 
@@ -160,7 +172,8 @@ class InboxReader:
                     found.append(Malformed(host))
                 elif not isinstance(report, Inspected):
                     found.append(Heard(host, report))
-            if len(entries) == PAGE:
+            size = sum(len(part) for _, fields in entries for part in fields)
+            if len(entries) == PAGE or size > _HEAVY:
                 self._resting[key] = now + _REST
                 self._urgent.add(key)
         return found

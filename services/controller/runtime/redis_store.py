@@ -24,6 +24,7 @@ from reberth.events.redis.connection import (
 )
 from reberth.events.redis.inboxes import MAX_BYTES
 from reberth.events.redis.log import Log, appending, packed
+from reberth.events.redis.memory import Memory
 from reberth.events.redis.server import Unavailable
 from reberth.events.views import Publication, Vitals
 from reberth.services.controller.runtime.inbox_reader import PAGE, InboxReader
@@ -117,6 +118,9 @@ class RedisStore:
     def snapshot(self) -> Snapshot | None:
         return self._log.snapshot()
 
+    def base(self) -> Snapshot | None:
+        return self._log.base_snapshot()
+
     def lost(self, head: Head, evidence: str | None) -> str | None:
         return lost_log.find(self._link, head, evidence)
 
@@ -127,6 +131,10 @@ class RedisStore:
 
     def problems(self) -> tuple[str, ...]:
         return self._link.problems()
+
+    def nearly_full(self, already: bool) -> int | None:
+        memory = Memory.of(self._link)
+        return memory.limit if memory.filling(already) else None
 
     def listen(self, hosts: Collection[str]) -> None:
         self._inboxes = InboxReader(self._link)

@@ -59,7 +59,7 @@ class Replica:
 
 
 def load(store: Store) -> Replica:
-    """From the snapshot, or from the first event if the snapshot is of no use."""
+    """From the snapshot, or from the oldest event at hand if the snapshot is of no use."""
     if saved := store.snapshot():
         try:
             history = Replica(saved)
@@ -68,7 +68,7 @@ def load(store: Store) -> Replica:
         else:
             if history.catch_up(store):
                 return history
-    history = Replica()
+    history = Replica(store.base())
     if history.catch_up(store):
         return history
     where = f"the log does not lead on from event {history.head.position}"

@@ -78,6 +78,9 @@ class Store(Protocol):
 
     def snapshot(self) -> Snapshot | None: ...
 
+    def base(self) -> Snapshot | None:
+        """The state at the last archived event."""
+
     def lost(self, head: Head, evidence: str | None) -> str | None:
         """Why the blank log at `head` stands where a pool's was, unless an operator accepts that.
 
@@ -88,6 +91,9 @@ class Store(Protocol):
 
     def problems(self) -> tuple[str, ...]:
         """What makes the server unfit to arm a pool on."""
+
+    def nearly_full(self, already: bool) -> int | None:
+        """The server's limit in bytes, if it is close to it. `already`: it was at the last look."""
 
     def listen(self, hosts: Collection[str]) -> None:
         """Read the inboxes from their ends, and commands and notes from their beginnings."""

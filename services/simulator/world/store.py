@@ -79,6 +79,11 @@ class MemoryStore:
         self._reach()
         return self._server.data.snapshot
 
+    def base(self) -> Snapshot | None:
+        """The simulated log is never archived."""
+        self._reach()
+        return None
+
     def lost(self, head: Head, evidence: str | None) -> str | None:
         """Nobody restores a simulated pool, so the reason need not be kept for others."""
         self._reach()
@@ -91,6 +96,11 @@ class MemoryStore:
     def problems(self) -> tuple[str, ...]:
         self._reach()
         return ()
+
+    def nearly_full(self, already: bool) -> int | None:
+        """The simulated server has no limit."""
+        self._reach()
+        return None
 
     def listen(self, hosts: Collection[str]) -> None:
         self._reach()

@@ -293,5 +293,6 @@ def test_a_start_is_from_the_snapshot_and_a_bad_one_is_passed_over(link, client)
         assert load(controller.store).head == log.head()
     log.save_snapshot(saved)
     log.archive(saved)
+    log.save_snapshot(Snapshot(saved.head, b"{"))
     controller.resign()
     assert Stepped(link, "b").engine.state.mode == PublishedState(link).pool().mode == "observe"
