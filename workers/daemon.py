@@ -9,6 +9,7 @@ from functools import partial
 import structlog
 from msgspec import Struct
 
+from reberth.events.errors import ReberthError
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.published import PublishedState
 from reberth.events.redis.server import Server, Unavailable
@@ -96,6 +97,7 @@ def _supervise(
             # An outage hits every duty alike, so one of them speaks for all, once a minute.
             news = str(error) != said[0] or time.monotonic() > said[1] + 60
             if news and (name == "orders" or not outage or error.args[0] != "redis-unreachable"):
-                log.warning("trying again", duty=name, why=str(error), exc_info=not outage)
+                bug = not isinstance(error, ReberthError)
+                log.warning("trying again", duty=name, why=str(error), exc_info=bug)
                 said = (str(error), time.monotonic())
             stop.wait(_RETRY)

@@ -10,6 +10,7 @@ from rq import worker_registration
 
 from reberth.events.jobs import Job, JobKind
 from reberth.workers.rq_adapter import open_queue
+from reberth.workers.rq_keys import PoolsRedis
 
 _KEEP = 600  # Seconds that a job waits for a worker, or stays to be looked at after failing.
 _LONGEST_QUEUE = 20_000
@@ -41,7 +42,7 @@ def enqueue(redis: Redis, prefix: str, jobs: Iterable[Job]) -> None:
                 job.kind, (job.id,), timeout=-1, ttl=_KEEP, failure_ttl=_KEEP, result_ttl=0
             )
         )
-    with redis.pipeline() as pipeline:
+    with PoolsRedis(redis, prefix).pipeline() as pipeline:
         for name, batch in batches.items():
             queue = open_queue(redis, prefix, name)
             queue.enqueue_many(batch, pipeline=pipeline)
@@ -53,8 +54,9 @@ def live_workers(redis: Redis, prefix: str) -> dict[str, int]:
     """How many workers have listened to each queue in the last few seconds."""
     counts = {}
     for name in QUEUES:
-        keys = worker_registration.get_keys(open_queue(redis, prefix, name))
-        counts[name] = sum(bool(redis.exists(key)) for key in keys)
+        queue = open_queue(redis, prefix, name)
+        keys = worker_registration.get_keys(queue)
+        counts[name] = sum(bool(queue.connection.exists(key)) for key in keys)
     return counts
 
 

@@ -17,7 +17,9 @@ from rq.exceptions import DequeueTimeout
 from rq.serializers import JSONSerializer
 from rq.timeouts import TimerDeathPenalty
 
+from reberth.events.errors import ReberthError
 from reberth.events.jobs import Job, JobKind
+from reberth.workers.rq_keys import PoolsRedis
 
 _LISTEN = 1  # Seconds, and less than the client's socket timeout.
 _COUNTED_AS_LIVE = 10
@@ -51,7 +53,7 @@ class ListedJob(rq.job.Job):
 
 def open_queue(redis: Redis, prefix: str, name: str) -> rq.Queue:
     return rq.Queue(
-        f"{prefix}:{name}", connection=redis, job_class=ListedJob, serializer=JSONSerializer
+        name, connection=PoolsRedis(redis, prefix), job_class=ListedJob, serializer=JSONSerializer
     )
 
 
@@ -125,4 +127,8 @@ def _complain(
 ) -> None:
     import structlog  # Slow to import, and `doctor` comes here only to open the queues.
 
-    structlog.get_logger().error("job failed", job=job.description, exc_info=(kind, error, trace))
+    log = structlog.get_logger().bind(job=job.description)
+    if isinstance(error, ReberthError):
+        log.warning("job not done", code=error.code, why=error.message)
+    else:
+        log.error("job failed", exc_info=(kind, error, trace))

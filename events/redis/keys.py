@@ -1,4 +1,4 @@
-"""The name of every key that a pool has in Redis, apart from rq's."""
+"""The name of every key that a pool has in Redis."""
 
 
 class Keys:
@@ -20,6 +20,7 @@ class Keys:
         self.posts = f"{prefix}:commands:posts"
         self.notes = f"{prefix}:notes"
         self.tokens = f"{prefix}:tokens"
+        self.queues = f"rq:pool:{prefix}:"  # How each of rq's keys begins.
         self.published = self.board("head")
         self.release = self.board("release")
         self.pool = self.board("pool")

@@ -7,6 +7,8 @@ from itertools import chain as joined
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from msgspec.structs import replace
+
 from reberth.events import chain, facts
 from reberth.events.chain import Snapshot
 from reberth.events.errors import BadInput, Refused
@@ -72,10 +74,12 @@ def read_back(path: Path) -> tuple[Report, Snapshot]:
     return report, Snapshot(audit.head, snapshot.encode(audit.state))
 
 
-def restore(log: "Log", history: Source, actor: str, known_head: str | None = None) -> Report:
+def restore(
+    log: "Log", history: Source, actor: str, known_head: str | None = None, reason: str = ""
+) -> Report:
     """The last entry marks the log as restored, which keeps the pool from acting on it."""
     audit = Audit(history, known_head)
-    pages = _sealed(audit, actor)
+    pages = _sealed(audit, actor, reason)
     first = next(pages)  # By now any snapshot that the history starts with has been read.
     log.restore(joined([first], pages), audit.base)
     return audit.report()
@@ -83,23 +87,25 @@ def restore(log: "Log", history: Source, actor: str, known_head: str | None = No
 
 def rehearse(history: Source, known_head: str | None = None) -> Report:
     audit = Audit(history, known_head)
-    for _ in _sealed(audit, ""):
+    for _ in _sealed(audit, "", ""):
         pass
     return audit.report()
 
 
-def _sealed(audit: Audit, actor: str) -> Iterator[list[bytes]]:
+def _sealed(audit: Audit, actor: str, reason: str) -> Iterator[list[bytes]]:
     yield from audit.pages()
     _require_whole(audit, "nothing was restored")
     if not audit.head.position:
         raise BadInput("empty-log", "the file holds no events; nothing was restored")
-    mark = facts.PoolRestored(
-        v=facts.FORMAT_VERSION,
-        position=audit.head.position + 1,
-        at=max(round(time.time(), 3), audit.state.at),
-        actor=actor,
-    )
-    yield chain.seal_all(audit.head, [mark])[0]
+    marks: list[facts.Event] = [facts.PoolRestored()]
+    if reason:
+        marks.insert(0, facts.CommandAccepted(id="restore", command="restore", reason=reason))
+    at = max(round(time.time(), 3), audit.state.at)
+    stamped = [
+        replace(mark, v=facts.FORMAT_VERSION, position=position, at=at, actor=actor)
+        for position, mark in enumerate(marks, audit.head.position + 1)
+    ]
+    yield chain.seal_all(audit.head, stamped)[0]
 
 
 def _require_whole(audit: Audit, consequence: str) -> None:

@@ -9,11 +9,25 @@ import typer
 from reberth.events.errors import BadInput, Refused
 from reberth.events.redis import server
 from reberth.events.support.text import printable
+from reberth.services.cli import values
 
 DEFAULT_PREFIX = server.DEFAULT_PREFIX
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+# For commands that by default return once their work is stored.
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Return once it is stored, even with --timeout.")
+]
+Patience = Annotated[
+    float | None,
+    typer.Option(
+        "--timeout",
+        metavar="DURATION",
+        parser=values.duration,
+        help="Wait this long for a controller to take it up, or exit with 4.",
+    ),
+]
 Hosts = Annotated[list[str], typer.Argument(metavar="HOST...")]
 AllowRestart = Annotated[
     bool, typer.Option("--allow-restart", help="Restart elsewhere what cannot live-migrate.")

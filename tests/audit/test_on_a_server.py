@@ -157,3 +157,15 @@ def test_a_snapshot_with_other_keys_is_passed_over_for_the_log(log, entries):
     sound = snapshot_at(entries, 20)
     log.save_snapshot(sound._replace(data=sound.data.replace(b'"holds"', b'"holders"')))
     assert state_at(shortcut(log, None)) == replay(chain.decode_all(entries))
+
+
+def test_restore_and_post_keep_a_reason_and_wait_only_when_asked(cli, named, link, export):
+    assert cli("restore", export, "--reason", "disk died", "--timeout", "100ms").code == 4
+    assert list(Log(link).events())[-2].reason == "disk died"
+    assert cli("verify").code == 0
+    lines = export.with_name("lines")
+    lines.write_text('{"type": "arm"}\n{"type": "arm", "reason": "its own"}\n')
+    assert cli("post", lines, "--reason", "given", "--timeout", "100ms", "--detach").code == 0
+    posted = link.call("XRANGE", link.keys.commands, "-", "+")
+    assert [json.loads(fields[1])["reason"] for _, fields in posted] == ["given", "its own"]
+    assert cli("post", lines, "--timeout", "100ms").code == 4

@@ -160,12 +160,25 @@ def test_only_listed_functions_run_and_no_callbacks(worker, controller, tmp_path
     queue = queues.open_queue(controller.redis, controller.keys.prefix, "opinions")
     stranger = queue.enqueue("os.mkdir", str(tmp_path / "made"))
     until(lambda: stranger.is_failed, "the refusal")
-    pickled = rq.Queue(queue.name, controller.redis).enqueue(os.mkdir, str(tmp_path / "made"))
+    pickled = rq.Queue(queue.name, queue.connection).enqueue(os.mkdir, str(tmp_path / "made"))
     until(lambda: pickled.is_failed, "the refusal")
     assert not (tmp_path / "made").exists()
     # If the callback were looked up, the job would fail.
     ours = queue.enqueue("ask-libvirt", "h1/t", on_success=Callback("no.such.function"))
     until(lambda: ours.is_finished, "our own job")
+
+
+def test_a_pool_keeps_all_of_rqs_keys_to_itself(worker, controller, link):
+    controller.declare("h1", Device("true", {}))
+    queues.enqueue(link.redis, "other", [Job("fence", "h1")])
+    controller.ask(("read-power", "h1/t"), ("ask-libvirt", "h1/t"))
+    until(lambda: not any(queues.backlog(link.redis, "reberth").values()))
+    until(lambda: set(queues.live_workers(link.redis, "reberth").values()) == {1})
+    assert queues.backlog(link.redis, "other")["fencing"] == 1
+    assert {tuple(key.split(":")[:3]) for key in link.scan("rq:*")} == {
+        ("rq", "pool", "reberth"),
+        ("rq", "pool", "other"),
+    }
 
 
 WORKER = """

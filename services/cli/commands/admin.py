@@ -2,10 +2,12 @@
 
 import secrets
 import sys
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from reberth.events import posting
 from reberth.events.commands import Command
@@ -15,12 +17,25 @@ from reberth.events.support.text import counted
 from reberth.events.support.units import valid_name
 from reberth.services.cli import server, values
 from reberth.services.cli.display import output
-from reberth.services.cli.options import DEFAULT_PREFIX, Json, PoolFile, Prefix, RedisUrl
+from reberth.services.cli.options import (
+    DEFAULT_PREFIX,
+    Detach,
+    Json,
+    Patience,
+    PoolFile,
+    Prefix,
+    RedisUrl,
+)
 
 
 def post(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="[default: stdin]")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check the lines.")] = False,
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why, for the lines that do not say.")
+    ] = "",
+    detach: Detach = False,
+    timeout: Patience = None,
     json: Json = False,
     redis: RedisUrl = None,
     prefix: Prefix = DEFAULT_PREFIX,
@@ -28,7 +43,8 @@ def post(
     """Post heartbeats, failures and commands, one JSON object a line.
 
     A batch is stored whole or not at all, and an id repeated within 24 hours counts once.
-    Success means stored: `reberth log` shows what the controller made of each.
+    Success means stored, or with --timeout answered: `reberth log` shows what the controller
+    made of each.
 
     \b
     {"type": "op.failed", "id": "probe-7731", "host": "h1", "resource": "db1"}
@@ -37,10 +53,16 @@ def post(
     from reberth.services.actor import signed
 
     batch = _read(file)
+    if reason:
+        batch = posting.checked(replace(each, reason=each.reason or reason) for each in batch)
     receipt = Receipt((), 0, 0)
     if batch and not dry_run:
         with server.connect(redis, prefix) as client:
             receipt = client.post(map(signed, batch))
+            if timeout is not None and not detach:
+                deadline = time.monotonic() + timeout
+                for id in receipt.ids:
+                    client.outcome(id, deadline - time.monotonic())
     if json:
         output.document(receipt)
     elif dry_run:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
+from reberth.events import posting
 from reberth.events.commands import Disarm
 from reberth.events.errors import BadInput, Refused
 from reberth.events.redis.server import locate
@@ -19,7 +20,8 @@ from reberth.services.audit import verify as verifying
 from reberth.services.audit.sources import Files, Source, Stored
 from reberth.services.cli.commands import status
 from reberth.services.cli.display import output
-from reberth.services.cli.options import DEFAULT_PREFIX, Json, Prefix, RedisUrl
+from reberth.services.cli.options import DEFAULT_PREFIX, Detach, Json, Patience, Prefix, RedisUrl
+from reberth.services.cli.pool_command import Reason
 
 if TYPE_CHECKING:
     from reberth.events.redis.connection import RedisConnection
@@ -96,6 +98,9 @@ def restore(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
     head: KnownHead = None,
     dry_run: DryRun = False,
+    reason: Reason = "",
+    detach: Detach = False,
+    timeout: Patience = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
     redis: RedisUrl = None,
     prefix: Prefix = DEFAULT_PREFIX,
@@ -105,11 +110,14 @@ def restore(
 
     The pool comes up disarmed, until every host has reported or is proven off.
     """
+    (asked,) = posting.checked([signed(Disarm(reason=reason))])
     if dry_run:
         report = transfer.rehearse(Files(files), head)
     else:
         with server_log(redis, prefix) as log:
-            report = transfer.restore(log, Files(files), signed(Disarm()).actor, head)
+            report = transfer.restore(log, Files(files), asked.actor, head, asked.reason)
+        if timeout is not None and not detach:
+            _await_controller(redis, prefix, timeout)
     for fault in report.faults:
         output.warn(fault.message)
     if json:
@@ -119,6 +127,15 @@ def restore(
     else:
         output.say(f"Restored {counted(report.events, 'event')}. Any controller takes them up.")
         output.say("The pool touches nothing until every host has reported or is proven off.")
+
+
+def _await_controller(redis: str | None, prefix: str, timeout: float) -> None:
+    from reberth.events.redis.published import PublishedState
+    from reberth.services.cli.waiting import Deadline
+
+    with linked(redis, prefix) as connection:
+        unled = "the log is restored, and no controller has taken it up yet"
+        Deadline(timeout).until(PublishedState(connection).position, unled)
 
 
 @contextmanager

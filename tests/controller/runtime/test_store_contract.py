@@ -31,6 +31,9 @@ ENTRIES, HEAD = sealed(1)
 
 # Each method of `Store`, with arguments that would do.
 CALLS = {
+    "base": (),
+    "lost": (GENESIS, None),
+    "nearly_full": (False,),
     "claim": ("a", "a/2", TOKEN),
     "release": (TOKEN,),
     "head": (),
