@@ -12,6 +12,7 @@ import pytest
 from reberth.events.commands import Cordon, Drain, Stop, Undrain
 from reberth.events.facts import CommandAccepted, HostFenced, HostLost, Ordered
 from reberth.events.redis.server import Unavailable
+from reberth.services.audit import sources
 
 pytestmark = pytest.mark.live
 
@@ -119,7 +120,10 @@ def test_an_agent_that_cannot_write_to_its_disk_acts_on_nothing_until_it_can(clu
     assert cluster.stops("web") == ["h1"]
 
 
-def test_a_full_server_refuses_clearly_and_loses_nothing_that_it_took(cluster, redis_server):
+def test_a_full_server_refuses_clearly_and_loses_nothing_that_it_took(
+    cluster, redis_server, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("REBERTH_DATA", str(tmp_path))
     cluster.boot(["h1", "h2"], {"web": "h1"})
     used = int(cluster.client.link.info("memory")["used_memory"])
     redis_server.call("CONFIG", "SET", "maxmemory", used + 2**21)
@@ -140,7 +144,11 @@ def test_a_full_server_refuses_clearly_and_loses_nothing_that_it_took(cluster, r
 
     redis_server.call("CONFIG", "SET", "maxmemory", 0)
     cluster.do(Undrain(host="h2"))
-    assert [each.id for each in cluster.events(CommandAccepted) if "." in each.id] == taken
-    assert not cluster.events(HostLost)
+    kept = cluster.events()
+    archived = sources.events(sources.Files(sorted(tmp_path.glob("archive/*/*.jsonl"))))
+    logged = {each.position: each for each in (*archived, *kept)}.values()
+    accepted = [each.id for each in logged if isinstance(each, CommandAccepted)]
+    assert [id for id in accepted if "." in id] == taken
+    assert not any(isinstance(each, HostLost) for each in logged)
     cluster.hosts["h1"].power_off()
     cluster.await_running("web", on="h2")
