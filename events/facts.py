@@ -41,7 +41,7 @@ class Fact(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False)
 
     v: int = 0  # The format version.
     position: int = 0  # From 1, without gaps.
-    at: float = 0.0  # The leader's wall clock, never running backwards.
+    at: float = 0.0  # The leader's wall clock. It runs backwards only after it was far ahead.
     cause: int | None = None  # The position of the event that led to this one.
     actor: str | None = None  # Who sent the command; None for the controller's own decisions.
 
@@ -156,6 +156,23 @@ class HostInventoried(Fact, kw_only=True, tag="host.inventoried"):
     generation: int = 0  # The agent has accepted orders up to this one, beyond the log's.
 
 
+class HostSilent(Fact, kw_only=True, tag="host.silent"):
+    """Silence so far, so that it adds up over leaders and their stalls. 0: it is heard again."""
+
+    host: str
+    seconds: float
+
+
+class HostBooting(Fact, kw_only=True, tag="host.booting"):
+    """It is silent after a cold start of the pool, so it may only be slow to boot."""
+
+    host: str
+
+
+class HostShuttingDown(Fact, kw_only=True, tag="host.shutting-down"):
+    host: str
+
+
 class HostLost(Fact, kw_only=True, tag="host.lost"):
     host: str
     silent_for: float
@@ -206,12 +223,14 @@ class FenceOrdered(Fact, kw_only=True, tag="fence.ordered"):
     why: str
     tries: int = 1
     running: bool = False  # It was heard or its libvirt answered, so a device must read on first.
+    was_on: bool = False  # It ran, or its devices read on.
 
 
 class FenceClaimed(Fact, kw_only=True, tag="fence.claimed"):
     host: str
     claim: str
     claimant: Claimant
+    power_on: bool = False  # The claim is to switch it on.
 
 
 class ClaimEnded(Fact, kw_only=True, tag="fence.ended"):
@@ -220,6 +239,7 @@ class ClaimEnded(Fact, kw_only=True, tag="fence.ended"):
     off: bool
     message: str
     devices: tuple[str, ...] = ()  # The keys of the level that read back off.
+    on: bool = False  # It was switched on.
 
 
 class FenceDropped(Fact, kw_only=True, tag="fence.dropped"):
@@ -246,6 +266,14 @@ class HostFenced(Fact, kw_only=True, tag="host.fenced"):
     since: int = 0  # The host was off at some moment after this position; 0 means just now.
 
 
+class PowerOnOrdered(Fact, kw_only=True, tag="power-on.ordered"):
+    host: str
+
+
+class PowerOnDropped(Fact, kw_only=True, tag="power-on.dropped"):
+    host: str
+
+
 class DrillEnded(Fact, kw_only=True, tag="fence.drilled"):
     host: str
     passed: bool
@@ -260,6 +288,7 @@ class ResourceWanted(Fact, kw_only=True, tag="resource.wanted"):
     state: Wanted
     why: str = ""
     as_is: bool = False  # Its next start may use an old image, or blank NVRAM and TPM state.
+    from_inside: bool = False  # It shut itself down.
 
 
 class RestartDue(Fact, kw_only=True, tag="resource.restart"):
@@ -345,6 +374,7 @@ class OpFailed(Fact, kw_only=True, tag="op.failed"):
     rung: str  # Such as "monitor failure 3 on kvm1: restart 1 of 4, then ban".
     posted: bool = False  # By somebody's own monitoring, so outside the agent's count.
     unsafe: bool = False  # The start was not tried, as it could have lost data.
+    streak: int = 1  # Failures of this op here, each soon after the last.
 
 
 class FailuresCleared(Fact, kw_only=True, tag="failures.cleared"):
@@ -352,6 +382,20 @@ class FailuresCleared(Fact, kw_only=True, tag="failures.cleared"):
     host: str
     op: Op
     why: str
+
+
+class FailuresForgiven(Fact, kw_only=True, tag="failures.forgiven"):
+    """It has nowhere else to run, so these hosts are tried again. The counts stay."""
+
+    resource: str
+    failures: tuple[tuple[str, Op], ...]  # By host and op.
+
+
+class RestartAllowed(Fact, kw_only=True, tag="resource.restart-allowed"):
+    """This host had it after history was doubted, so it may start there again meanwhile."""
+
+    resource: str
+    host: str
 
 
 class ResourcePending(Fact, kw_only=True, tag="resource.pending"):
@@ -463,6 +507,13 @@ class LeaseStarted(Fact, kw_only=True, tag="lease.started"):
 class LeaseEnded(Fact, kw_only=True, tag="lease.ended"):
     lease: str
     why: str = ""
+    expired: bool = False  # By the clock, as against released.
+
+
+class LeaseReset(Fact, kw_only=True, tag="lease.reset"):
+    """It started or ended by a clock that was ahead, and is a future lease again."""
+
+    lease: str
 
 
 Event = (
@@ -482,6 +533,9 @@ Event = (
     | AgentRestarted
     | AgentLeft
     | HostInventoried
+    | HostSilent
+    | HostBooting
+    | HostShuttingDown
     | HostLost
     | HostReturned
     | HostContested
@@ -494,6 +548,8 @@ Event = (
     | FenceDropped
     | WatchdogRevoked
     | HostFenced
+    | PowerOnOrdered
+    | PowerOnDropped
     | DrillEnded
     | ResourceWanted
     | RestartDue
@@ -507,6 +563,8 @@ Event = (
     | MigrationEnded
     | OpFailed
     | FailuresCleared
+    | FailuresForgiven
+    | RestartAllowed
     | ResourcePending
     | ReachSet
     | DefinitionLearned
@@ -520,4 +578,5 @@ Event = (
     | LeaseReserved
     | LeaseStarted
     | LeaseEnded
+    | LeaseReset
 )

@@ -50,6 +50,7 @@ class ClaimAsked(_Note, frozen=True, kw_only=True, tag="claim.asked"):
     claim: str
     attempt: int  # `Target.attempt` as the job read it.
     claimant: Claimant
+    power_on: bool = False  # To switch it on, which has no `attempt`.
 
 
 class FenceReported(_Note, frozen=True, kw_only=True, tag="fence.reported"):
@@ -61,6 +62,7 @@ class FenceReported(_Note, frozen=True, kw_only=True, tag="fence.reported"):
     message: str
     devices: tuple[str, ...] = ()  # The keys of the level that read back off.
     read_on: tuple[str, ...] = ()  # Those of them that read on just before.
+    on: bool = False  # It was switched on.
 
 
 class PowerRead(_Note, frozen=True, kw_only=True, tag="power.read"):

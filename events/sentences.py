@@ -71,6 +71,29 @@ def _wording(e: facts.Event) -> str:
         case facts.HostLost():
             power = ", and its power reads off" if e.reads_off else ""
             return f"{e.host} is lost: silent for {duration(e.silent_for)}{power}"
+        case facts.HostSilent(seconds=0):
+            return f"{e.host} is sending heartbeats again"
+        case facts.HostSilent():
+            return f"{e.host} has been silent for {duration(e.seconds)}"
+        case facts.HostBooting():
+            return f"{e.host} may still be booting, as the other hosts have just done"
+        case facts.HostShuttingDown():
+            return f"{e.host} is shutting down"
+        case facts.PowerOnOrdered():
+            return f"{e.host} is to be switched on again"
+        case facts.PowerOnDropped():
+            return f"{e.host} is left off, as an operator has taken charge of it"
+        case facts.FenceClaimed(power_on=True):
+            return f"A worker on {e.claimant.hostname} takes the job of switching {e.host} on"
+        case facts.ClaimEnded(on=True):
+            return f"{e.host} was switched on"
+        case facts.FailuresForgiven():
+            hosts = listing(dict.fromkeys(host for host, _ in e.failures))
+            return f"{e.resource} has nowhere else to run, and may be tried again on {hosts}"
+        case facts.RestartAllowed():
+            return f"{e.resource} may start again on {e.host} while history is in doubt"
+        case facts.LeaseReset():
+            return f"Lease {e.lease} is set back, as the clock was ahead"
         case facts.HostContested():
             who = "Two machines claim" if e.contested else "Only one machine still claims"
             return f"{who} the name {e.host}"

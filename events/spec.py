@@ -45,7 +45,7 @@ class Settings(Spec, frozen=True):
     tolerate: int = 0
     allow_overcommit: bool = False
     heartbeat: float = 1.0
-    host_timeout: float = 5.0
+    host_timeout: float = 30.0
     cpu_ratio: float = 4.0
     make_room: bool = True
     parallel_starts: int = 64  # Per host.
@@ -60,6 +60,8 @@ class Settings(Spec, frozen=True):
     lease_notice: float = 86400.0
     notify: tuple[Notifier, ...] = ()
     guest_state: str | None = None  # For NVRAM and TPM copies. None: beside the first file disk.
+    power_on: bool = True  # After Reberth has switched a host off.
+    boot_grace: float = 900.0  # After a cold start, for a powered host that has not reported.
 
     def chosen(self) -> dict[str, Any]:
         """Those that differ from their defaults."""
@@ -100,6 +102,11 @@ class OpSpec(Spec, frozen=True):
     max_fail_ignore: Count = 0
     max_fail_restart: Count | None = None
     fail_escalation: Escalation | None = None
+
+    @property
+    def is_written(self) -> bool:
+        """The operator has said what its failures lead to."""
+        return self.max_fail_restart is not None or self.fail_escalation is not None
 
 
 _DEFAULT_OP = OpSpec()

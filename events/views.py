@@ -146,7 +146,7 @@ class Target(Struct, frozen=True):
     timeout: float  # Per call of a fence agent.
     attempt: int | None  # The fence attempt that is wanted now and that nobody has claimed.
     claims: dict[str, Claimant]
-    power_on: bool  # A drill is over, and the device should be switched on again.
+    power_on: bool  # It is to be switched on again, and nobody has claimed that.
     trusted: tuple[str, ...] = ()  # The keys of the devices whose "off" counts.
     running: bool = False  # It ran when the attempt was ordered, so no device may read off yet.
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from reberth.events import facts
 from reberth.events.alerts import Alert
+from reberth.services.controller import wall_clock
 from reberth.services.controller.hosts.liveness import Liveness
 from reberth.services.controller.leader_state import LeaderState
 from reberth.services.controller.timers import Clock
@@ -38,7 +39,7 @@ class Context:
         """Add an event to this turn and fold it at once. Returns its position."""
         event.v = facts.FORMAT_VERSION
         event.position = self.state.position + 1
-        event.at = max(round(self.now.wall, 3), self.state.at)
+        event.at = wall_clock.stamp(self.now.wall, self.state.at)
         event.cause = cause or self._cause
         event.actor = self._actor
         fold(self.state, event)
@@ -79,6 +80,10 @@ class Context:
     def undecided(self) -> Changes:
         """The hosts and resources that have changed since their decisions last ran."""
         return self.index.undecided
+
+    def age(self, at: float) -> float:
+        """Seconds since an event was stamped."""
+        return wall_clock.age(at, self.now.wall)
 
     def reconsider(self, host: str) -> None:
         """Have a host's decisions run again though the log says nothing new of it."""

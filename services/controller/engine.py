@@ -9,7 +9,7 @@ from reberth.services.controller.alerts import delivery, server
 from reberth.services.controller.commands.dispatcher import Dispatcher
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
-from reberth.services.controller.fencing import attempts, device_checks
+from reberth.services.controller.fencing import attempts, device_checks, second_opinion
 from reberth.services.controller.hosts import (
     agent_reports,
     heartbeats,
@@ -31,6 +31,7 @@ from reberth.services.controller.turn import (
     ServerChecked,
     Turn,
 )
+from reberth.services.controller.wall_clock import WallClock
 from reberth.services.projector.state import State
 
 MOST_PASSES = 40  # What is left waits for the next turn, so that heartbeats are read meanwhile.
@@ -45,10 +46,11 @@ class Engine:
         self._ctx = Context(state, token)
         self._dispatcher = Dispatcher(self._ctx, commands.HANDLERS)
         self._leader = ""
+        self._wall_clock = WallClock()
 
     def turn(self, now: Now, inputs: Iterable[Input], caught_up: bool = True) -> Turn:
         ctx = self._ctx
-        ctx.now, ctx.turn = now, Turn()
+        ctx.now, ctx.turn = self._wall_clock.steady(now), Turn()
         ctx.dirty |= caught_up and not ctx.liveness.caught_up
         ctx.liveness.caught_up = caught_up
         self._wake()
@@ -94,8 +96,11 @@ class Engine:
                 attempts.claim_asked(ctx, item)
             case jobs.FenceReported():
                 attempts.reported(ctx, item)
-            case jobs.PowerRead() | jobs.HypervisorAsked():
+            case jobs.PowerRead():
                 probes.take(ctx, item)
+            case jobs.HypervisorAsked():
+                probes.take(ctx, item)
+                second_opinion.checked(ctx, item)
             case jobs.FenceChecked():
                 device_checks.checked(ctx, item)
             case jobs.Notified():

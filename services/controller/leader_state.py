@@ -56,7 +56,9 @@ class AgentReports:
 
 class Heartbeats:
     def __init__(self, clock: Clock) -> None:
+        self.last_boot = float("-inf")  # When any host last came back from a reboot.
         self.silence = Timer(clock)
+        self.next_mark = Timer(clock)
 
 
 class Probes:
@@ -68,7 +70,6 @@ class LogLoss:
     def __init__(self, clock: Clock) -> None:
         self.doubt: int | None = None
         self.survey = 0  # The first that every host has to answer.
-        self.stopped_on: dict[str, str] = {}  # Resources that may restart in place meanwhile.
         self.asked = Timer(clock)
 
 
@@ -87,6 +88,7 @@ class Attempts:
     def __init__(self, clock: Clock) -> None:
         self.claims_asked: list[ClaimAsked] = []
         self.last_error: dict[str, str] = {}  # By host.
+        self.failed_rounds: dict[str, tuple[int, float]] = {}  # How many, and when the last ended.
         self.job_sent = Timer(clock, "host")
         self.progress = Timer(clock, "host")  # Until the attempt's next stage is overdue.
         self.claim_open = Timer(clock, "host")
@@ -109,6 +111,19 @@ class DeviceChecks:
         self.off_reading = Timer(clock, "host")
 
 
+class PowerOn:
+    def __init__(self, clock: Clock) -> None:
+        self.tries = Counter[str]()
+        self.sent = Timer(clock, "host")
+        self.back_off = Timer(clock, "host")
+
+
+class SecondOpinion:
+    def __init__(self, clock: Clock) -> None:
+        self.misses: dict[str, int] = {}  # Checks in a row that had no answer.
+        self.asked = Timer(clock, "host")
+
+
 class Watchdog:
     def __init__(self, clock: Clock) -> None:
         self.renewed = Timer(clock)
@@ -118,6 +133,7 @@ class Watchdog:
 class Escalation:
     def __init__(self, clock: Clock) -> None:
         self.evacuation = Timer(clock, "host")
+        self.rested = Timer(clock, "host")
 
 
 # Resources
@@ -125,12 +141,21 @@ class Escalation:
 
 class Failures:
     def __init__(self, clock: Clock) -> None:
-        self.streaks: dict[
-            str, tuple[int, float]
-        ] = {}  # Failures in a row, and the last one's time.
         self.back_off = Timer(clock, "resource")
         self.stop_again = Timer(clock, "resource")
         self.expiry = Timer(clock, "resource")
+
+
+class Retries:
+    def __init__(self, clock: Clock) -> None:
+        self.due = Timer(clock, "resource")
+        self.calm = Timer(clock, "resource")  # Until its failures are no longer recent.
+
+
+class Dependents:
+    def __init__(self) -> None:
+        self.basis: object = None  # The declared resources that `of` was made from.
+        self.of: dict[str, list[str]] = {}
 
 
 @dataclass
@@ -273,9 +298,13 @@ class LeaderState:
         self.silent_hosts = SilentHosts(clock)
         self.attempts = Attempts(clock)
         self.device_checks = DeviceChecks(clock)
+        self.power_on = PowerOn(clock)
+        self.second_opinion = SecondOpinion(clock)
         self.watchdog = Watchdog(clock)
         self.escalation = Escalation(clock)
         self.failures = Failures(clock)
+        self.retries = Retries(clock)
+        self.dependents = Dependents()
         self.locate = Locate(clock)
         self.migrations = Migrations(clock)
         self.definitions = Definitions(clock)

@@ -6,7 +6,14 @@ from typing import NamedTuple
 from reberth.services.controller.alerts import conditions, delivery
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, steps
-from reberth.services.controller.fencing import attempts, device_checks, escalation, silent_hosts
+from reberth.services.controller.fencing import (
+    attempts,
+    device_checks,
+    escalation,
+    power_on,
+    second_opinion,
+    silent_hosts,
+)
 from reberth.services.controller.guests import definitions, start_gate
 from reberth.services.controller.hosts import agent_reports, heartbeats, log_loss, membership
 from reberth.services.controller.resources import locate, reconcile
@@ -44,6 +51,8 @@ def _decide_hosts(ctx: Context) -> None:
             device_checks.decide(ctx, name, host)
             escalation.decide(ctx, name, host)
             attempts.decide(ctx, name, host)
+            power_on.decide(ctx, name, host)
+            second_opinion.decide(ctx, name, host)
             conditions.review_host(ctx, name, host)
             start_gate.review_host(ctx, name, host)
             definitions.restore_autostart(ctx, name, host)

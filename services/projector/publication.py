@@ -91,7 +91,10 @@ def _target(state: State, name: str) -> Target | None:
         return None
     host, spec = state.hosts[name], state.spec.hosts[name]
     unclaimed = host.fencing and host.fencing.claim is None
-    drilled = host.power_on or (host.fencing and host.fencing.order.kind == "drill")
+    # Only a drill may call a miswired device, and it must undo what it did.
+    drilled = (host.power_on and host.alive) or (
+        host.fencing and host.fencing.order.kind == "drill"
+    )
     return Target(
         boot=host.boot,
         incarnation=host.incarnation,
@@ -100,7 +103,7 @@ def _target(state: State, name: str) -> Target | None:
         timeout=state.spec.settings.fence_timeout,
         attempt=host.fencing.order.position if host.fencing and unclaimed else None,
         claims={claim: each.claimant for claim, each in host.claims.items()},
-        power_on=host.power_on,
+        power_on=host.power_on and not host.claims,
         trusted=devices.trusted(state, name),
         running=host.fencing is not None and host.fencing.order.running,
     )

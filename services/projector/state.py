@@ -111,6 +111,8 @@ class Resource(Stored, gc=False):
     definition: StoredDefinition | None = None
     as_applied: bool = False  # Its spec's XML is known to be a file's. Format 1 does not say.
     as_is: bool = False
+    shut_down_at: float = 0.0  # When it shut itself down, if that is why it is stopped.
+    restart_on: str | None = None  # Where it may start while history is in doubt.
 
     def all_failures(self) -> list[OpFailed]:
         return [failure for ops in self.failures.values() for failure in ops.values()]
@@ -154,12 +156,13 @@ class Fencing(Stored):
     devices: tuple[str, ...] = ()  # The keys of the level that read back off.
 
 
-class Claim(Struct, frozen=True, forbid_unknown_fields=True):
+class Claim(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     claimant: Claimant
     boot: int
-    kind: FenceKind
+    kind: FenceKind | Literal["power-on"]
     position: int
     at: float
+    was_on: bool = False
 
 
 class Host(Stored):
@@ -189,7 +192,11 @@ class Host(Stored):
     proof: Proof | None = None
     off_since: int = 0  # It was off at some moment after this position.
     losses: list[float] = []  # When it was last fenced for silence.
-    power_on: bool = False
+    power_on: bool = False  # It is to be switched on again.
+    power_ons: list[float] = []  # When that was last ordered, other than after a drill.
+    silent_for: float = 0.0
+    booting: bool = False  # It has been silent since a cold start of the pool.
+    shutting_down: bool = False
     owed_autostart: dict[str, str] = {}  # The domains of removed guests, by UUID.
     withheld: str | None = None
     cause: int | None = None
@@ -230,6 +237,7 @@ class Plan(Stored):
 class Lease(Stored):
     state: Literal["future", "active", "ended"] = "future"
     hosts: tuple[str, ...] = ()
+    expired: bool = False
 
 
 class Unsent(Struct, frozen=True, forbid_unknown_fields=True):

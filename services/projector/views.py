@@ -6,6 +6,7 @@ from reberth.events.alerts import Alert
 from reberth.events.facts import AlertRaised
 from reberth.events.proofs import PROOFS
 from reberth.events.spec import PoolSpec
+from reberth.events.support.text import duration
 from reberth.events.views import (
     AlertView,
     HostView,
@@ -102,6 +103,8 @@ def _host_reason(state: State, name: str, host: Host) -> str | None:
         return host.proof and PROOFS[host.proof].as_reason
     if host.state == "lost":
         return "silent, as a host in maintenance may be" if host.drained else "not proven off"
+    if host.silent_for:
+        return f"silent for {duration(host.silent_for)} or more"
     closed = why_closed(state, name)
     return closed and closed.removeprefix("is ") + (host.service_why and f": {host.service_why}")
 

@@ -42,6 +42,8 @@ def test_the_document_has_each_steps_actions_status_and_refusal(simulate, monkey
     assert code == 0
     assert (boot["step"], boot["actions"], boot["refused"]) == ("boot", [], None)
     assert 0 < boot["status"]["at"] - EPOCH < 1
+    times = [action.pop("at") for action in (*cut["actions"], *moved["actions"])]
+    assert 2 < times[0] < times[1] < cut["status"]["at"] - EPOCH < times[2]
     assert cut["actions"] == [
         {"op": "fence", "host": "h2", "ok": True},
         {"op": "start", "resource": "db", "host": "h1", "ok": True},

@@ -1,4 +1,4 @@
-"""The jobs that switch fence devices. Only `fence` cuts power, and only under a claim."""
+"""The jobs that switch fence devices. Each does so only under a claim."""
 
 from contextlib import suppress
 from itertools import chain
@@ -65,9 +65,13 @@ def obtain_claim(asked: ClaimAsked) -> Work[Target | None]:
             target = yield from read_target(asked.host)
             if target and asked.claim in target.claims:
                 return target
-            if target is None or target.attempt != asked.attempt:
+            if target is None or not _is_wanted(target, asked):
                 break
     return None
+
+
+def _is_wanted(target: Target, asked: ClaimAsked) -> bool:
+    return target.power_on if asked.power_on else target.attempt == asked.attempt
 
 
 def _cut_power(host: str, target: Target, claim: str) -> Work[_Cut]:
@@ -147,10 +151,26 @@ def _report(note: FenceReported) -> Work[None]:
 
 
 def power_on(host: str) -> Work[None]:
-    """After a drill. The last level goes first, since a BMC is dead until its feeds are on."""
     target = yield from read_target(host)
     if target is None or not target.power_on:
         return
+    claim, claimant = yield BeginClaim()
+    asked = ClaimAsked(host=host, claim=claim, attempt=0, claimant=claimant, power_on=True)
+    problem: str | None = "the claim was not granted in time, so no device was called"
+    if granted := (yield from obtain_claim(asked)):
+        problem = yield from _switch_on(granted, claim)
+    message = problem or "it was switched on"
+    yield from _report(
+        FenceReported(host=host, claim=claim, off=False, message=message, on=not problem)
+    )
+
+
+def _switch_on(target: Target, claim: str) -> Work[str | None]:
+    """The last level goes first, since a BMC is dead until its feeds are on."""
+    problems = []
     for level in reversed(levels_of(target)):
         for device in level:
-            yield CallDevice(device, "on", target.timeout)
+            reading: Reading = yield CallDevice(device, "on", target.timeout, claim)
+            if reading.problem:
+                problems.append(failure(device, "on", reading))
+    return "; ".join(problems) or None

@@ -23,6 +23,7 @@ from reberth.services.controller.commands.preconditions import (
 )
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
+from reberth.services.controller.fencing import power_on
 from reberth.services.controller.scheduling import drain, leasing
 from reberth.services.planner import moves
 from reberth.services.planner.effort import FULL
@@ -83,6 +84,8 @@ def begin_drain(ctx: Context, command: commands.Drain) -> Task[Decision]:
     def act() -> int:
         closing = [name for name in hosts if state.hosts[name].service != "maintenance"]
         _set_service(ctx, closing, "draining", command.reason)
+        for name in closing:
+            power_on.drop(ctx, name)
         leasing.reserve(ctx, leases)
         return plans.make(
             ctx,

@@ -7,7 +7,7 @@ from reberth.events.support.text import counted, listing
 from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.preconditions import known
 from reberth.services.controller.context import Context
-from reberth.services.controller.fencing import attempts
+from reberth.services.controller.fencing import attempts, power_on
 from reberth.services.controller.hosts import agent_reports
 from reberth.services.controller.resources import failures
 from reberth.services.projector.state import Host
@@ -77,10 +77,12 @@ def confirm_off(ctx: Context, command: commands.ConfirmOff) -> Decision:
         message = f"{name} is sending heartbeats, so it is not off; --force says otherwise"
         raise Refused("host-is-up", message)
     evidence = f"{command.actor or 'an operator'} confirmed it"
-    return Decision(
-        Outcome(message=f"{name} is taken to be off", resources=tuple(host.holds)),
-        lambda: attempts.prove(ctx, name, "confirm-off", evidence),
-    )
+
+    def act() -> None:
+        power_on.drop(ctx, name)
+        attempts.prove(ctx, name, "confirm-off", evidence)
+
+    return Decision(Outcome(message=f"{name} is taken to be off", resources=tuple(host.holds)), act)
 
 
 def release_claims(ctx: Context, command: commands.ReleaseClaims) -> Decision:

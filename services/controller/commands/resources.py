@@ -9,7 +9,7 @@ from reberth.events import commands, facts
 from reberth.events.commands import Outcome
 from reberth.events.errors import Refused
 from reberth.events.steps import Proposal
-from reberth.events.support.text import counted
+from reberth.events.support.text import counted, listing
 from reberth.services.controller.background import Task
 from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.preconditions import (
@@ -23,6 +23,7 @@ from reberth.services.controller.commands.preconditions import (
 )
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
+from reberth.services.controller.resources import dependents
 from reberth.services.planner.reserve import guarded
 from reberth.services.planner.reserve import rebalance as balancing
 from reberth.services.planner.reserve.guard import applies
@@ -74,7 +75,15 @@ def stop(ctx: Context, command: commands.Stop) -> Decision:
         if resource.wanted != "stopped":
             ctx.record(facts.ResourceWanted(resource=name, state="stopped", why=command.reason))
 
-    return Decision(Outcome(message=f"{name} is to be stopped", resources=(name,)), act)
+    first = [each for each in dependents.of(ctx, name) if ctx.state.resources[each].holds]
+    warnings = (
+        (f"what starts after it is stopped first: {listing(first)}",)
+        if first and resource.holds
+        else ()
+    )
+    return Decision(
+        Outcome(message=f"{name} is to be stopped", resources=(name,), warnings=warnings), act
+    )
 
 
 def restart(ctx: Context, command: commands.Restart) -> Decision:

@@ -5,6 +5,7 @@ from reberth.events.steps import Step
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
 from reberth.services.controller.hosts import log_loss
+from reberth.services.controller.resources.dependents import is_withdrawn
 from reberth.services.planner.model import model_of
 from reberth.services.projector.planner_input import why_closed
 from reberth.services.projector.state import Plan, Resource
@@ -23,7 +24,7 @@ def needs_place(ctx: Context, name: str) -> bool:
 
 
 def running(ctx: Context, name: str) -> bool:
-    return any(
+    return not is_withdrawn(ctx.state, name) and any(
         hold.state == "running"
         and hold.verdict != "evict"
         and hold.doing not in ("start", "stop")
@@ -34,7 +35,8 @@ def running(ctx: Context, name: str) -> bool:
 
 def coming(ctx: Context, name: str) -> bool:
     """It runs, or is on its way to."""
-    return running(ctx, name) or bool(ctx.state.resources[name].steps)
+    on_its_way = bool(ctx.state.resources[name].steps) and not is_withdrawn(ctx.state, name)
+    return on_its_way or running(ctx, name)
 
 
 def why_obsolete(ctx: Context, plan: Plan, index: int) -> str | None:

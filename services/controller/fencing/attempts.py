@@ -7,13 +7,15 @@ from reberth.events.jobs import ClaimAsked, FenceReported, Job
 from reberth.events.proofs import Proof
 from reberth.events.support.text import counted
 from reberth.services.controller.context import Context
-from reberth.services.controller.fencing import device_checks, device_proof, watchdog
+from reberth.services.controller.fencing import device_checks, device_proof, power_on, watchdog
+from reberth.services.controller.hosts import shutdown
 from reberth.services.projector import devices
 from reberth.services.projector.state import Fencing, Host
 
 SEND_AGAIN = 2.0
 UNCLAIMED = 10.0  # Then an alert asks after the workers.
 STALLED = 20.0  # Then the next attempt starts beside the one that has not ended.
+FIRST_RETRY, LAST_RETRY = 15.0, 600.0  # After every attempt of a round has failed.
 LONGEST_MESSAGE = 1000
 
 _FLAWS: dict[device_proof.Flaw, str] = {
@@ -36,9 +38,17 @@ def order(
     ctx: Context, name: str, kind: FenceKind, why: str, cause: int | None = None, tries: int = 1
 ) -> None:
     if can_switch(ctx, name, kind == "drill"):
-        boot, running = ctx.state.hosts[name].boot, _is_running(ctx, name)
+        host, running = ctx.state.hosts[name], _is_running(ctx, name)
+        read_on = ctx.liveness.by_host[name].power in ("on", "disputed")
+        was_on = running or read_on or bool(host.fencing and host.fencing.order.was_on)
         ordered = facts.FenceOrdered(
-            host=name, boot=boot, kind=kind, why=why, tries=tries, running=running
+            host=name,
+            boot=host.boot,
+            kind=kind,
+            why=why,
+            tries=tries,
+            running=running,
+            was_on=was_on,
         )
         ctx.record(ordered, cause)
     else:
@@ -50,7 +60,10 @@ def prove(
 ) -> None:
     host = ctx.state.hosts[name]
     event = facts.HostFenced(host=name, boot=host.boot, proof=by, evidence=evidence, since=since)
+    was_alive = host.alive
     ctx.record(event, cause)
+    if was_alive:
+        shutdown.boot_ended(ctx, name)
     ctx.liveness.fall_silent(name)
     ctx.liveness.by_host[name].forget_findings()
 
@@ -68,7 +81,9 @@ def grant_claims(ctx: Context) -> None:
     for note in requests:
         host = ctx.state.hosts.get(note.host)
         fencing = host and host.fencing
-        if fencing and fencing.claim is None and fencing.order.position == note.attempt:
+        if note.power_on:
+            power_on.grant(ctx, note)
+        elif fencing and fencing.claim is None and fencing.order.position == note.attempt:
             claimed = facts.FenceClaimed(host=note.host, claim=note.claim, claimant=note.claimant)
             ctx.record(claimed, note.attempt)
     requests.clear()
@@ -88,7 +103,7 @@ def reported(ctx: Context, note: FenceReported) -> None:
             message = f"{message}, but {_FLAWS[flaw]}"
     off = note.off and not flaw
     ended = facts.ClaimEnded(
-        host=name, claim=note.claim, off=off, message=message, devices=note.devices
+        host=name, claim=note.claim, off=off, message=message, devices=note.devices, on=note.on
     )
     position = ctx.record(ended, claim.position)
     ctx.leader.attempts.last_error[name] = message
@@ -96,7 +111,10 @@ def reported(ctx: Context, note: FenceReported) -> None:
         return
     if off and claim.boot == host.boot:
         device_checks.judge(ctx, name, note.read_on, "trusted", "it read on just before the off")
+        was_alive = host.alive
         prove(ctx, name, "power-off", message, position, since=claim.position)
+        if was_alive and claim.kind != "operator" and (claim.was_on or note.read_on):
+            power_on.after_fence(ctx, name, host)
     else:  # No proof about this boot, but no place for new work until it is heard again.
         ctx.liveness.fall_silent(name)
 
@@ -108,12 +126,21 @@ def decide(ctx: Context, name: str, host: Host) -> None:
         _pursue(ctx, name, host, host.fencing)
     if not host.fencing or host.fencing.claim:
         ctx.alert(Alert.FENCE_UNCLAIMED, name, None)
-    remedy = f"Once it is off, run `reberth confirm-off {name}`"
+    remedy = f"It is tried again. If it is off, run `reberth confirm-off {name}`"
     failed = host.fence_failed and f"{name} is not proven off: {host.fence_failed}. {remedy}"
     if not host.fencing:
         ctx.leader.attempts.progress.cancel(name)
         ctx.alert(Alert.FENCE_FAILED, name, failed, host.cause)
+    if not (host.fencing or host.fence_failed):
+        ctx.leader.attempts.failed_rounds.pop(name, None)
     _review_claims(ctx, name, host)
+
+
+def retry_at(ctx: Context, name: str) -> float:
+    """Soon if the device answers when it is read. One that does not is still tried, but rarely."""
+    rounds, ended = ctx.leader.attempts.failed_rounds.setdefault(name, (0, ctx.now.monotonic))
+    answers = ctx.liveness.by_host[name].power != "unknown"
+    return ended + (min(FIRST_RETRY * 2 ** min(rounds, 6), LAST_RETRY) if answers else LAST_RETRY)
 
 
 def _judge_watchdog(ctx: Context, name: str, host: Host, revocation: int) -> None:
@@ -152,7 +179,10 @@ def _try_again(ctx: Context, name: str, host: Host, tried: facts.FenceOrdered, l
     elif host.machine.watchdog and host.alive:
         watchdog.revoke(ctx, name, tried.position)
     else:
-        ctx.liveness.by_host[name].forget_findings()
+        signs, failed = ctx.liveness.by_host[name], ctx.leader.attempts.failed_rounds
+        answered = failed[name][0] + (signs.power != "unknown") if name in failed else 0
+        failed[name] = answered, ctx.now.monotonic
+        signs.forget_findings()
         why = f"{counted(tried.tries, 'attempt')} to fence it failed ({error})"
         ctx.record(facts.FenceDropped(host=name, why=why, failed=True), tried.position)
 
@@ -177,7 +207,6 @@ def _judge_drill(ctx: Context, name: str, attempt: int, level: tuple[str, ...]) 
 def _end_drill(ctx: Context, name: str, passed: bool, message: str) -> None:
     position = ctx.record(facts.DrillEnded(host=name, passed=passed, message=message))
     ctx.alert(Alert.DRILL_FAILED, name, None if passed else message, position)
-    ctx.turn.jobs.append(Job("power-on", name))
 
 
 def _review_claims(ctx: Context, name: str, host: Host) -> None:

@@ -14,10 +14,13 @@ LOSSES, WITHIN = 3, 3600.0
 def decide(ctx: Context, name: str, host: Host) -> None:
     if host.condemned and host.alive:
         _pursue(ctx, name, host)
-    recent = [at for at in host.losses if ctx.now.wall - at < WITHIN]
+    recent = [at for at in host.losses if ctx.age(at) < WITHIN]
     if host.state == "up" and host.service == "open" and len(recent) >= LOSSES:
         why = f"it was lost {counted(len(recent), 'time')} within an hour"
         ctx.record(facts.ServiceSet(host=name, service="resting", why=why), host.cause)
+    rested = ctx.leader.escalation.rested
+    if host.service == "resting" and rested.elapsed(name, WITHIN, host.cause, background=True):
+        ctx.record(facts.ServiceSet(host=name, service="open"), host.cause)
     message = f"{name} takes no work, as {host.service_why}. `reberth undrain {name}` lets it in"
     ctx.alert(
         Alert.HOST_KEPT_OUT, name, message if host.service in ("resting", "standby") else None

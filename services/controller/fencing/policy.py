@@ -15,7 +15,8 @@ class Evidence(NamedTuple):
     patience: float  # The silence that it is allowed.
     reads_off: bool = False  # A trusted fence level says so, and nothing says otherwise.
     can_be_fenced: bool = True
-    fence_failed: bool = False  # Every attempt so far has.
+    retry_at: float | None = None  # If every attempt so far has failed.
+    booting: bool = False  # The other hosts have just booted.
     in_maintenance: bool = False  # Emptied, and nothing waits to hear from it.
     contested: bool = False  # Two machines claim its name.
     agent_left: bool = False  # Its agent said that it was stopping.
@@ -34,6 +35,7 @@ class Reason(Enum):
     MAINTENANCE = auto()
     CONTESTED = auto()
     AGENT_STOPPED = auto()
+    BOOTING = auto()
     MASS_FAILURE = auto()
     NO_FENCE_DEVICE = auto()
     STILL_ANSWERS = auto()
@@ -72,12 +74,16 @@ def verdict(host: Evidence, settings: Settings, now: float) -> Verdict:
         return Hold(Reason.NOT_ARMED)
     if host.reads_off:
         return Fence(Cause.READS_OFF)
-    return Hold(Reason.FENCE_FAILED) if host.fence_failed else Fence(Cause.SILENT)
+    if host.retry_at is not None and now < host.retry_at:
+        return Hold(Reason.FENCE_FAILED, host.retry_at)
+    return Fence(Cause.SILENT)
 
 
 def _spared(host: Evidence, settings: Settings, now: float) -> Wait | Hold | None:
-    if host.agent_left and now < (back_by := host.silent_since + settings.agent_grace):
+    if back_by := excused_until(host.agent_left, host.silent_since, settings, now):
         return Hold(Reason.AGENT_STOPPED, back_by)
+    if host.booting and now < (up_by := host.silent_since + settings.boot_grace):
+        return Hold(Reason.BOOTING, up_by)
     if host.mass_failure:
         return Hold(Reason.MASS_FAILURE)
     if not host.can_be_fenced:
@@ -90,6 +96,12 @@ def _spared(host: Evidence, settings: Settings, now: float) -> Wait | Hold | Non
     if host.second_opinion == "awaited":
         return Hold(Reason.NO_OPINION) if now > timeout + OPINION_OVERDUE else Wait()
     return None
+
+
+def excused_until(agent_left: bool, since: float, settings: Settings, now: float) -> float | None:
+    """The brake and the verdict must agree on this to the last digit."""
+    back_by = since + settings.agent_grace
+    return back_by if agent_left and now < back_by else None
 
 
 def is_mass_failure(silent: int, in_service: int, any_heard: bool) -> bool:

@@ -5,7 +5,7 @@ from reberth.events.alerts import Alert
 from reberth.events.drivers import hypervisor_among
 from reberth.events.support.text import counted, duration, listing
 from reberth.services.controller.context import Context
-from reberth.services.controller.fencing import attempts, policy
+from reberth.services.controller.fencing import attempts, policy, second_opinion
 from reberth.services.controller.fencing.policy import Cause, Evidence, Fence, Hold, Reason, Wait
 from reberth.services.controller.hosts import heartbeats, log_loss, probes
 from reberth.services.controller.hosts.liveness import HostLiveness
@@ -17,6 +17,7 @@ _REASONS = {
     Reason.MAINTENANCE: "it is in maintenance",
     Reason.CONTESTED: "two machines claim its name",
     Reason.AGENT_STOPPED: "its agent was stopped on purpose, and has {grace} to come back",
+    Reason.BOOTING: "it may still be booting after a cold start, and has {boot_grace} for that",
     Reason.MASS_FAILURE: "too many hosts are silent",
     Reason.NO_FENCE_DEVICE: (
         "it has no fence device to use. Once it is off, run `reberth confirm-off {host}`"
@@ -24,7 +25,7 @@ _REASONS = {
     Reason.STILL_ANSWERS: (
         "its {hypervisor} still answers. Start its agent, or run `reberth fence {host}`"
     ),
-    Reason.NO_OPINION: "nobody has said whether its {hypervisor} answers; is a worker running?",
+    Reason.NO_OPINION: "nobody has said whether its {hypervisor} answers; can a worker ask it?",
     Reason.NOT_ARMED: "the pool is not armed",
     Reason.FENCE_FAILED: "every attempt has failed",
 }
@@ -50,13 +51,14 @@ def decide(ctx: Context) -> None:
 
 
 def _evidence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> Evidence:
-    brake, spec = ctx.leader.silent_hosts, ctx.state.spec
+    brake = ctx.leader.silent_hosts
     evidence = Evidence(
-        silent_since=signs.since,
+        silent_since=signs.silent_since,
         patience=heartbeats.patience(ctx, signs),
         reads_off=signs.reads_off,
         can_be_fenced=can_fence(ctx.state, name),
-        fence_failed=bool(host.fence_failed),
+        retry_at=attempts.retry_at(ctx, name) if host.fence_failed else None,
+        booting=host.booting,
         in_maintenance=host.drained and not (signs.looks_off and log_loss.awaits(ctx, name)),
         contested=host.contested,
         agent_left=host.agent_left,
@@ -64,8 +66,7 @@ def _evidence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> Evide
         grace_until=brake.grace_until,
         armed=ctx.state.armed,
     )
-    askable = spec.hosts[name].uri and hypervisor_among(host.machine.drivers)
-    if not askable or spec.settings.second_opinion != "alert":
+    if not second_opinion.is_wanted(ctx, name, host):
         return evidence
     if signs.hypervisor_answers is None:
         return evidence._replace(second_opinion="awaited")
@@ -97,21 +98,24 @@ def _act(ctx: Context, name: str, host: Host, verdict: policy.Verdict) -> None:
 
 
 def _in_words(ctx: Context, name: str, reason: Reason) -> str:
-    grace = duration(ctx.state.spec.settings.agent_grace)
+    settings = ctx.state.spec.settings
+    grace, boot_grace = duration(settings.agent_grace), duration(settings.boot_grace)
     hypervisor = hypervisor_among(ctx.state.hosts[name].machine.drivers)
-    return _REASONS[reason].format(host=name, grace=grace, hypervisor=hypervisor)
+    return _REASONS[reason].format(
+        host=name, grace=grace, boot_grace=boot_grace, hypervisor=hypervisor
+    )
 
 
 def _apply_brake(ctx: Context) -> None:
     """Hold all fencing while so many hosts are silent that the fault may be ours."""
     hosts, silent, brake = ctx.state.hosts, ctx.liveness.silent, ctx.leader.silent_hosts
-    left_since = ctx.now.monotonic - ctx.state.spec.settings.agent_grace
+    settings, now = ctx.state.spec.settings, ctx.now.monotonic
     unexplained = [
         name
         for name, signs in silent.items()
         if hosts[name].alive
         and not (hosts[name].drained or signs.reads_off)
-        and not (hosts[name].agent_left and signs.since > left_since)
+        and not policy.excused_until(hosts[name].agent_left, signs.silent_since, settings, now)
     ]
     was_braked, brake.braked = brake.braked, False
     if any(hosts[name].state == "lost" for name in unexplained):
@@ -155,6 +159,8 @@ def welcome_back(ctx: Context, name: str, host: Host) -> None:
         ctx.record(facts.FenceDropped(host=name, why=why))
     if host.state == "lost" and heard and not host.claims and not host.revoked:
         ctx.record(facts.HostReturned(host=name), host.cause)
+    if heard and (host.silent_for or host.booting):
+        ctx.record(facts.HostSilent(host=name, seconds=0))
     if host.state != "lost":
         ctx.alert(Alert.HOST_HELD, name, None)
         if host.withheld:

@@ -103,6 +103,9 @@ def where_to_close(ctx: Context, name: str) -> set[str]:
 
 def review_resource(ctx: Context, name: str) -> None:
     """Close a gate once another host has the guest, or once no start would wait for this host."""
+    if name not in ctx.state.resources:
+        ctx.leader.start_gate.open_on.pop(name, None)
+        return
     holds, timer = ctx.state.resources[name].holds, ctx.leader.start_gate.told_to_close
     for host in _open_on(ctx, name):
         unwanted = host not in holds and (holds or ctx.state.hosts[host].drained)

@@ -7,7 +7,7 @@ from reberth.events.reports import Report
 from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import watchdog
 from reberth.services.controller.guests import definitions, start_gate
-from reberth.services.controller.hosts import inventory, log_loss
+from reberth.services.controller.hosts import heartbeats, inventory, log_loss, shutdown
 from reberth.services.controller.hosts.liveness import HostLiveness
 from reberth.services.controller.resources import locate
 from reberth.services.projector.state import Host
@@ -17,6 +17,10 @@ def hear(ctx: Context, name: str, report: Report) -> None:
     host = ctx.state.hosts.get(name)
     if host is None:
         ctx.liveness.undeclared[name] = ctx.now.monotonic
+        return
+    if isinstance(report, reports.Goodbye):  # It may be days old, so it is no sign of life.
+        if _is_current(host, report) and not host.agent_left:
+            ctx.record(facts.AgentLeft(host=name))
         return
     signs = ctx.liveness.by_host[name]
     newcomer = not _is_current(host, report)
@@ -46,8 +50,8 @@ def hear(ctx: Context, name: str, report: Report) -> None:
             definitions.take(ctx, name, report.uuid, report.summary)
         case reports.Described():
             definitions.described(ctx, name, report)
-        case reports.Goodbye() if not host.agent_left:
-            ctx.record(facts.AgentLeft(host=name))
+        case reports.ShuttingDown() if not host.shutting_down:
+            shutdown.begin(ctx, name)
 
 
 def _follow_revision(signs: HostLiveness, report: Report) -> None:
@@ -132,6 +136,9 @@ def _join(ctx: Context, name: str, host: Host, report: reports.Inventory) -> Non
         evidence = f"boot {report.boot} of the same machine has sent its inventory"
         proof = facts.HostFenced(host=name, boot=host.boot, proof="later-boot", evidence=evidence)
         ctx.record(proof, host.cause if host.state == "lost" else None)
+        shutdown.boot_ended(ctx, name)
+    if host.boot:
+        heartbeats.rebooted(ctx, name)
     joined = facts.HostJoined(
         host=name,
         boot=report.boot,
@@ -159,7 +166,7 @@ def _contest(ctx: Context, name: str, host: Host) -> None:
 
 def _retired_boot_heard(ctx: Context, name: str, report: Report) -> None:
     """A few reports may have been on their way. If they go on, the proof was false."""
-    patience = ctx.state.spec.settings.host_timeout
+    patience = 5 * ctx.state.spec.settings.heartbeat
     token = report.boot, ctx.state.hosts[name].cause
     if ctx.leader.agent_reports.retired_boot_heard.elapsed(name, patience, token, background=True):
         ctx.alert(

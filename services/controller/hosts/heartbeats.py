@@ -10,12 +10,14 @@ from reberth.services.controller.hosts.liveness import HostLiveness
 from reberth.services.projector.state import Host
 
 GRACE = 30.0  # For a host not heard since the leader itself was out of contact.
+RECONNECT = 10.0  # Of that, at least this much in one piece.
+MARKS = 6  # Times that a host's silence is logged before its time is up.
 MISSED = 2.1  # Heartbeats: two have been missed, and a late one has had its chance.
 
 
 def contact_lost(ctx: Context) -> None:
     for name, signs in ctx.liveness.by_host.items():
-        ctx.liveness.restart_silence(name, ctx.now.monotonic)
+        ctx.liveness.restart_silence(name, ctx.now.monotonic, ctx.state.hosts[name].silent_for)
         signs.trusted = False
         ctx.reconsider(name)
 
@@ -38,6 +40,9 @@ def judge(ctx: Context) -> None:
         _investigate(ctx, name, host, signs)
         if host.state == "up":
             _judge_lost(ctx, name, signs)
+        if host.alive and not host.drained and not signs.reads_off:
+            _notice_cold_start(ctx, name, host, signs)
+            _log_silence(ctx, name, host, signs)
 
 
 def _investigate(ctx: Context, name: str, host: Host, signs: HostLiveness) -> None:
@@ -55,19 +60,47 @@ def is_proof_too_old(host: Host, signs: HostLiveness) -> bool:
 
 def patience(ctx: Context, signs: HostLiveness) -> float:
     timeout = ctx.state.spec.settings.host_timeout
-    return timeout if signs.trusted else max(timeout, GRACE)
+    return timeout if signs.trusted else max(timeout, GRACE, signs.earlier + RECONNECT)
+
+
+def _notice_cold_start(ctx: Context, name: str, host: Host, signs: HostLiveness) -> None:
+    """Half of the hosts that are heard have booted since this one fell silent."""
+    if host.booting or host.fencing or ctx.leader.heartbeats.last_boot < signs.since:
+        return
+    heard = [each for each in ctx.liveness.beating.values() if each.trusted]
+    if heard and 2 * sum(each.booted_at >= signs.since for each in heard) >= len(heard):
+        ctx.record(facts.HostBooting(host=name))
+        signs.earlier = signs.since - ctx.now.monotonic  # Its silence counts from now.
+
+
+def rebooted(ctx: Context, name: str) -> None:
+    ctx.leader.heartbeats.last_boot = ctx.liveness.by_host[name].booted_at = ctx.now.monotonic
+
+
+def _log_silence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> None:
+    """A stall of Redis ends a leader's term, and stalls that recur must not hide a dead host."""
+    settings = ctx.state.spec.settings
+    grace = settings.boot_grace if host.booting else settings.agent_grace * host.agent_left
+    allowed = max(settings.host_timeout, GRACE, grace)
+    if host.silent_for >= allowed:
+        return
+    step, silence = allowed / MARKS, ctx.now.monotonic - signs.silent_since
+    if silence >= host.silent_for + step:
+        ctx.record(facts.HostSilent(host=name, seconds=math.floor(silence)))
+    wait = host.silent_for + step - silence
+    ctx.leader.heartbeats.next_mark.start(name, wait, background=True)
 
 
 def _judge_lost(ctx: Context, name: str, signs: HostLiveness) -> None:
     timer = ctx.leader.heartbeats.silence
-    left = signs.since + patience(ctx, signs) - ctx.now.monotonic
+    left = signs.silent_since + patience(ctx, signs) - ctx.now.monotonic
     if left > 0 and not signs.reads_off:
         timer.start(name, left)
         return
     timer.cancel(name)
     lost = facts.HostLost(
         host=name,
-        silent_for=round(ctx.now.monotonic - signs.since, 3),
+        silent_for=round(ctx.now.monotonic - signs.silent_since, 3),
         last_heartbeat=signs.heard_at and round(signs.heard_at, 3),
         reads_off=signs.reads_off,
     )

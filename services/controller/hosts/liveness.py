@@ -1,5 +1,6 @@
 """Which hosts the leader hears. None of it is logged, and none of it is proof."""
 
+import math
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ class HostLiveness:
     """What has been heard from one host, and when."""
 
     since: float  # Its last report, or else when this leader began to listen.
+    earlier: float = 0.0  # Silence that leaders had listened to before that.
+    booted_at: float = -math.inf  # When this leader saw it come back from a reboot.
     heard_at: float | None = None  # The wall time of that report.
     trusted: bool = False  # Heard since the leader last lost contact, so its silence is its own.
     seq: int = -1
@@ -26,6 +29,11 @@ class HostLiveness:
     listed_domains: tuple[str, ...] = ()
     silence: int = 0  # Counts its silences, so that a late finding is not taken for this one.
     prove_after: int = 0  # A proof from before this position of the log is too old.
+
+    @property
+    def silent_since(self) -> float:
+        """As if the time in which no leader listened had not been."""
+        return self.since - self.earlier
 
     @property
     def reads_off(self) -> bool:
@@ -55,8 +63,8 @@ class Liveness:
     undeclared: dict[str, float] = field(default_factory=dict)
     server_problems: tuple[str, ...] = ()
 
-    def listen(self, host: str, now: float) -> None:
-        self.by_host[host] = self.beating[host] = HostLiveness(now)
+    def listen(self, host: str, now: float, earlier: float) -> None:
+        self.by_host[host] = self.beating[host] = HostLiveness(now, earlier)
 
     def hears(self, host: str) -> bool:
         return host in self.beating and self.beating[host].trusted
@@ -70,9 +78,9 @@ class Liveness:
             self.silent[host] = signs
             self.changes += 1
 
-    def restart_silence(self, host: str, now: float) -> HostLiveness:
+    def restart_silence(self, host: str, now: float, earlier: float = 0.0) -> HostLiveness:
         signs = self.by_host[host]
-        signs.since = now
+        signs.since, signs.earlier = now, earlier
         if self.silent.pop(host, None):
             signs.forget_findings()
             self.changes += 1

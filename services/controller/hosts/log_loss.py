@@ -33,11 +33,11 @@ def check_position(ctx: Context, host: str, position: int) -> None:
 def stopped_in_place(ctx: Context, order: facts.Ordered) -> None:
     """A host that held the resource after the doubt arose may start it again."""
     if ctx.state.doubt and order.position > ctx.state.doubt:
-        _inquiry(ctx).stopped_on[order.resource] = order.host
+        ctx.record(facts.RestartAllowed(resource=order.resource, host=order.host))
 
 
 def place_to_restart(ctx: Context, name: str) -> str | None:
-    return _inquiry(ctx).stopped_on.get(name)
+    return ctx.state.resources[name].restart_on
 
 
 def allows_start(ctx: Context, name: str, host: str) -> bool:
@@ -48,7 +48,7 @@ def awaits(ctx: Context, name: str) -> bool:
     doubt, host, signs = ctx.state.doubt, ctx.state.hosts[name], ctx.liveness.by_host[name]
     if not doubt or (host.state == "fenced" and host.off_since > doubt):
         return False
-    if host.alive and signs.surveyed >= _inquiry(ctx).survey and not host.machine.blind:
+    if host.alive and signs.surveyed >= _inquiry(ctx).survey and not host.machine.unseen:
         return False
     specs = ctx.state.spec.resources.values()
     return not (signs.hypervisor_answers and all(each.is_guest for each in specs))
@@ -57,7 +57,7 @@ def awaits(ctx: Context, name: str) -> bool:
 def _inquiry(ctx: Context) -> LogLoss:
     inquiry = ctx.leader.log_loss
     if inquiry.doubt != ctx.state.doubt:
-        inquiry.doubt, inquiry.stopped_on = ctx.state.doubt, {}
+        inquiry.doubt = ctx.state.doubt
         inquiry.survey = locate.next_number(ctx)
         for signs in ctx.liveness.silent.values():
             signs.forget_findings()

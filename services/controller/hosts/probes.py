@@ -39,7 +39,7 @@ def take(ctx: Context, note: PowerRead | HypervisorAsked) -> None:
     if isinstance(note, PowerRead):
         signs.power = note.power
         device_checks.read_off(ctx, note.host, note.off)
-    else:
+    elif note.problem is None:
         signs.hypervisor_answers, signs.listed_domains = (
             note.domains is not None,
             note.domains or (),

@@ -10,7 +10,7 @@ from reberth.services.controller.resources.restart_policy import Rung
 from reberth.services.projector import devices
 from reberth.services.projector.state import Hold, Resource
 
-STREAK_ENDS = 600.0  # A resource that lasts this long is restarted at once again.
+SHARED_WITHIN = 360.0  # Longer than any wait between tries of a stop or a start.
 LONGEST_MESSAGE = 1000
 
 
@@ -41,6 +41,7 @@ def fail(
         rung=f"{op} failure {count} on {host}: {rung.words}",
         posted=posted,
         unsafe=severity == "unsafe",
+        streak=_streak(ctx, name, host, op),
     )
     position = ctx.record(event, cause)
     target = ctx.state.hosts[host]
@@ -49,9 +50,10 @@ def fail(
         ctx.record(facts.ServiceSet(host=host, service="standby", why=why), position)
     elif rung.action == "fence" and not target.condemned:
         ctx.record(facts.HostCondemned(host=host, resource=name), position)
+    delay = restart_policy.back_off(op, event.streak)
     if op == "stop":
-        delay_stop(ctx, name, max(1.0, _back_off(ctx, name)))
-    elif rung.action == "restart" and (delay := _back_off(ctx, name)):
+        delay_stop(ctx, name, max(1.0, delay))
+    elif rung.action == "restart" and delay:
         ctx.leader.failures.back_off.start(name, delay)
     return event
 
@@ -61,11 +63,17 @@ def next_rung(
 ) -> tuple[int, Rung]:
     earlier = ctx.state.resources[name].failures.get(host, {}).get(op)
     count = earlier.count + 1 if earlier else 1
-    rung = restart_policy.rung(ctx.state.spec.resources[name], op, count, severity)
+    spec, streak = ctx.state.spec.resources[name], _streak(ctx, name, host, op)
+    rung = restart_policy.rung(spec, op, count, severity, streak)
     if not ctx.state.armed and rung.action not in ("ignore", "retry"):
         return count, Rung("ignore", f"would {rung.words}, but the pool is not armed")
-    if rung.action == "fence" and (why := why_not_fence(ctx, name, host)):
-        return count, Rung("block", f"block rather than fence, as {why}")
+    if rung.action != "fence":
+        return count, rung
+    why = why_not_fence(ctx, name, host)
+    if spec.op(op).is_written:
+        return count, Rung("block", f"block rather than fence, as {why}") if why else rung
+    if why := why or _why_shared(ctx, host, streak):
+        return count, Rung("restart", f"retry rather than fence, as {why}")
     return count, rung
 
 
@@ -99,11 +107,23 @@ def is_backing_off(ctx: Context, name: str) -> bool:
     return ctx.leader.failures.back_off.running(name)
 
 
-def _back_off(ctx: Context, name: str) -> float:
-    streaks, now = ctx.leader.failures.streaks, ctx.now.monotonic
-    streak, last = streaks.get(name, (0, now))
-    streaks[name] = (streak + 1 if now - last < STREAK_ENDS else 1), now
-    return restart_policy.back_off(streaks[name][0])
+def _streak(ctx: Context, name: str, host: str, op: Op) -> int:
+    earlier = ctx.state.resources[name].failures.get(host, {}).get(op)
+    return earlier.streak + 1 if earlier and is_recent(ctx, earlier) else 1
+
+
+def is_recent(ctx: Context, failure: facts.OpFailed) -> bool:
+    return ctx.age(failure.at) < restart_policy.recent_for(failure)
+
+
+def _why_shared(ctx: Context, host: str, streak: int) -> str | None:
+    """Stops or starts fail elsewhere too, and have not for longer, as when storage is away."""
+    for resource in ctx.state.resources.values():
+        for each in resource.all_failures() if resource.failures else ():
+            alike = each.op == "stop" or (each.op == "start" and each.streak <= streak)
+            if alike and each.host != host and ctx.age(each.at) < SHARED_WITHIN:
+                return f"{each.host} has failures too"
+    return None
 
 
 def clear(ctx: Context, failure: facts.OpFailed, why: str, cause: int | None = None) -> None:
@@ -111,7 +131,6 @@ def clear(ctx: Context, failure: facts.OpFailed, why: str, cause: int | None = N
     ctx.record(
         facts.FailuresCleared(resource=name, host=failure.host, op=failure.op, why=why), cause
     )
-    ctx.leader.failures.streaks.pop(name, None)
     ctx.leader.failures.back_off.cancel(name)
     ctx.leader.failures.stop_again.cancel(name)
 
@@ -123,8 +142,8 @@ def expire(ctx: Context, name: str) -> None:
         return
     resource = ctx.state.resources[name]
     for failure in resource.all_failures():
-        if failure.at + timeout <= ctx.now.wall:
+        if ctx.age(failure.at) >= timeout:
             clear(ctx, failure, f"it expired after {duration(timeout)}", failure.position)
     if left := resource.all_failures():
-        soonest = min(failure.at for failure in left) + timeout - ctx.now.wall
+        soonest = timeout - max(ctx.age(failure.at) for failure in left)
         ctx.leader.failures.expiry.start(name, min(soonest, 600), background=True)

@@ -9,8 +9,8 @@ from reberth.services.controller.alerts import conditions
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans
 from reberth.services.controller.guests import definitions, start_gate
-from reberth.services.controller.hosts import inventory
-from reberth.services.controller.resources import failures, locate, migrations
+from reberth.services.controller.hosts import inventory, shutdown
+from reberth.services.controller.resources import dependents, failures, locate, migrations, retries
 from reberth.services.controller.scheduling import recovery
 from reberth.services.projector.state import Hold, Resource, State
 
@@ -41,10 +41,12 @@ def decide(ctx: Context) -> None:
     for name in names:
         if name in resources:
             _decide(ctx, name, resources[name], stops)
-            start_gate.review_resource(ctx, name)
+        start_gate.review_resource(ctx, name)
         definitions.note(ctx, name)
         locate.note(ctx, name)
         recovery.note(ctx, name)
+        if ctx.state.alerts or (name in resources and resources[name].failures):
+            retries.decide(ctx, name, resources.get(name) or Resource())
         conditions.review_resource(ctx, name)
     for (kind, why), steps in stops.items():
         plans.make(ctx, kind, why, Proposal(tuple(steps)), cause=resources[steps[0].resource].cause)
@@ -53,6 +55,9 @@ def decide(ctx: Context) -> None:
 def _decide(ctx: Context, name: str, resource: Resource, stops: _Stops) -> None:
     if resource.failures:
         failures.expire(ctx, name)
+    if resource.shut_down_at:
+        shutdown.review_resource(ctx, name, resource)
+    dependents.changed(ctx, name)
     if not ctx.state.armed:
         _withdraw_orders(ctx, name, resource)
     if resource.steps:
@@ -102,7 +107,8 @@ def _tend(ctx: Context, name: str, host: str, hold: Hold, stops: _Stops) -> None
     if resource.must_stop(hold) and hold.state != "incoming":
         step = Step("stop", name, source=host)
         if ctx.state.armed:
-            if not resource.steps and not failures.is_stop_delayed(ctx, name):
+            waits = failures.is_stop_delayed(ctx, name) or dependents.stop_first(ctx, name)
+            if not resource.steps and not waits:
                 stops[_why_stop(name, resource)].append(step)
             return
         if not resource.withheld:

@@ -1,10 +1,16 @@
-"""The failure ladder as a pure function: ignore some, restart some, then escalate."""
+"""Decides what a failure leads to: ignore some, restart some, then escalate. Nothing here acts."""
 
 import math
 from typing import Literal, NamedTuple
 
+from reberth.events.facts import OpFailed
 from reberth.events.reports import Severity
 from reberth.events.spec import Count, Escalation, Op, ResourceSpec
+
+STOP_RETRIES = 11  # With their back-off, about five minutes.
+STREAK_ENDS = 600.0  # A resource that lasts this long is restarted at once again.
+CRASH_LOOP = 5  # Failures in a row.
+_LONGEST_WAIT: dict[Op, float] = {"monitor": 900.0, "start": 300.0, "stop": 60.0, "migrate": 0.0}
 
 
 class Rung(NamedTuple):
@@ -12,8 +18,10 @@ class Rung(NamedTuple):
     words: str
 
 
-def rung(spec: ResourceSpec, op: Op, count: int, severity: Severity = "soft") -> Rung:
-    """What failure number `count` of this op on one host leads to."""
+def rung(
+    spec: ResourceSpec, op: Op, count: int, severity: Severity = "soft", streak: int = 1
+) -> Rung:
+    """What failure number `count` of this op on one host leads to, the last `streak` in a row."""
     if op == "migrate":
         return Rung("retry", "it stays where it is")
     ignored, restarts, escalation = _ladder(spec, op)
@@ -23,6 +31,8 @@ def rung(spec: ResourceSpec, op: Op, count: int, severity: Severity = "soft") ->
         return Rung("stop", "not started, as that could lose data")
     if severity == "hard" and op != "stop":
         return Rung("ban", "ban, as this host cannot run it")
+    if op == "stop" and not spec.op(op).is_written:
+        count, restarts = streak, STOP_RETRIES
     again = "retry" if op == "stop" else "restart"
     if count <= ignored:
         return Rung(
@@ -53,6 +63,23 @@ def _progress(what: str, number: int, most: float, then: str) -> str:
     return f"{what} {number}" + ("" if most == math.inf else f" of {most:.0f}, then {then}")
 
 
-def back_off(streak: int) -> float:
-    """Seconds before the next try: none after a first failure, then 1, 2, 4 and up to 60."""
-    return 0.0 if streak < 2 else min(60.0, 2.0 ** min(streak - 2, 6))
+def back_off(op: Op, streak: int) -> float:
+    """Seconds before the next try: none after a first failure, then 1, 2, 4 and so on."""
+    return 0.0 if streak < 2 else min(_LONGEST_WAIT[op], 2.0 ** min(streak - 2, 10))
+
+
+def recent_for(failure: OpFailed) -> float:
+    """For how long after a failure another counts as the next in a row."""
+    return back_off(failure.op, failure.streak) + STREAK_ENDS
+
+
+def is_forgivable(spec: ResourceSpec, failure: OpFailed) -> bool:
+    """It keeps the resource off a host, or off all, by no policy that the operator wrote."""
+    if failure.unsafe or spec.op(failure.op).is_written:
+        return False
+    return failure.action in ("ban", "fence") or (failure.action == "stop" and spec.ha != "none")
+
+
+def forgiven_after(failure: OpFailed) -> float:
+    """5 s, and twice as long for each round of failures."""
+    return min(5.0 * 2.0 ** min(failure.streak - 1, 10), _LONGEST_WAIT["start"])

@@ -1,4 +1,7 @@
-"""Decides what to move off a host that is drained, on standby, or about to be fenced."""
+"""Empties the hosts that are drained, on standby, shutting down or about to be fenced.
+
+The moves themselves are chosen by the planner's `guarded.evacuation`.
+"""
 
 from collections.abc import Collection
 from functools import partial
@@ -92,7 +95,7 @@ def plans_for(state: State, host: str) -> list[Plan]:
 def _jobs(state: State) -> list[_Job]:
     jobs = [_Job(plan.kind, plan.hosts, plan) for plan in _resting(state)]
     for name, host in state.hosts.items():
-        if host.service == "open" and not host.condemned:
+        if host.service == "open" and not (host.condemned or host.shutting_down):
             continue
         if host.state != "up" or not host.holds or host.fencing or plans_for(state, name):
             continue
@@ -101,6 +104,8 @@ def _jobs(state: State) -> list[_Job]:
                 jobs.append(_Job("escalation", (name,)))
         elif host.service in ("standby", "draining", "maintenance"):
             jobs.append(_Job("standby" if host.service == "standby" else "drain", (name,)))
+        elif host.shutting_down:
+            jobs.append(_Job("standby", (name,)))
     return jobs
 
 

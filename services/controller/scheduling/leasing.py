@@ -15,6 +15,7 @@ from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
 from reberth.services.controller.scheduling import recovery
 from reberth.services.controller.timers import POOL
+from reberth.services.controller.wall_clock import FAR_AHEAD
 from reberth.services.planner.reserve.lease_hosts import (
     Bookings,
     Takeover,
@@ -37,6 +38,7 @@ class _Opening(NamedTuple):
 
 def decide(ctx: Context) -> None:
     if ctx.state.leases:
+        _undo_jump(ctx)
         _keep_time(ctx)
         _start(ctx)
         _heal(ctx)
@@ -65,8 +67,8 @@ def expected(ctx: Context, situation: PlannerInput) -> PlannerInput:
     return replace(situation, hosts=conditions, homes=hints | situation.homes)
 
 
-def end(ctx: Context, name: str, why: str) -> None:
-    position = ctx.record(facts.LeaseEnded(lease=name, why=why))
+def end(ctx: Context, name: str, why: str, expired: bool = False) -> None:
+    position = ctx.record(facts.LeaseEnded(lease=name, why=why, expired=expired))
     clear_alerts(ctx, name, position)
 
 
@@ -76,13 +78,23 @@ def clear_alerts(ctx: Context, name: str, cause: int | None = None) -> None:
         ctx.alert(code, name, None, cause)
 
 
+def _undo_jump(ctx: Context) -> None:
+    """A clock that was ahead has started or ended a lease too soon."""
+    well_ahead = ctx.now.wall + FAR_AHEAD
+    for name, lease in ctx.state.leases.items():
+        spec = ctx.state.spec.leases[name]
+        passed = spec.end if lease.expired else spec.start if lease.state == "active" else None
+        if passed is not None and passed > well_ahead:
+            ctx.record(facts.LeaseReset(lease=name))
+
+
 def _keep_time(ctx: Context) -> None:
     state, now = ctx.state, ctx.now.wall
     notice, moments = state.spec.settings.lease_notice, []
     for name in bookings(state):
         lease = state.spec.leases[name]
         if lease.end is not None and lease.end <= now:
-            end(ctx, name, "its time is over")
+            end(ctx, name, "its time is over", expired=True)
             continue
         ending = None
         if lease.end is not None:

@@ -35,14 +35,15 @@ def _joined(state: State, event: facts.HostJoined) -> None:
     host.boot, host.incarnation = event.boot, event.incarnation
     host.boot_id, host.identity = event.boot_id, event.identity
     host.longest_lease = state.spec.settings.watchdog_lease
-    host.agent_left = host.power_on = host.watchdog_armed = False
+    host.agent_left = host.power_on = host.watchdog_armed = host.shutting_down = False
+    host.silent_for, host.booting = 0.0, False
     host.fencing = host.fence_failed = host.condemned = host.revoked = None
 
 
 @folds.on
 def _agent_restarted(state: State, event: facts.AgentRestarted) -> None:
     host = _with_resources(state, event.host)
-    host.incarnation, host.agent_left = event.incarnation, False
+    host.incarnation, host.agent_left, host.shutting_down = event.incarnation, False, False
 
 
 @folds.on
@@ -64,6 +65,24 @@ def _inventoried(state: State, event: facts.HostInventoried) -> None:
 
 
 @folds.on
+def _silent(state: State, event: facts.HostSilent) -> None:
+    host = state.host(event.host)
+    host.silent_for, host.booting = event.seconds, host.booting and bool(event.seconds)
+
+
+@folds.on
+def _booting(state: State, event: facts.HostBooting) -> None:
+    host = state.host(event.host)
+    host.silent_for, host.booting = 0.0, True
+
+
+@folds.on
+def _shutting_down(state: State, event: facts.HostShuttingDown) -> None:
+    host = state.host(event.host)
+    host.shutting_down, host.cause = True, event.position
+
+
+@folds.on
 def _lost(state: State, event: facts.HostLost) -> None:
     host = _with_resources(state, event.host)
     host.state, host.cause, host.fence_failed = "lost", event.position, None
@@ -73,6 +92,7 @@ def _lost(state: State, event: facts.HostLost) -> None:
 def _returned(state: State, event: facts.HostReturned) -> None:
     host = _with_resources(state, event.host)
     host.state, host.cause, host.fence_failed = "up", event.position, None
+    host.silent_for, host.booting = 0.0, False
 
 
 @folds.on
@@ -108,10 +128,13 @@ def _fence_ordered(state: State, event: facts.FenceOrdered) -> None:
 @folds.on
 def _fence_claimed(state: State, event: facts.FenceClaimed) -> None:
     host = state.host(event.host)
-    if fencing := host.fencing:
-        fencing.claim = event.claim
+    when = event.position, event.at
+    if event.power_on:
+        host.claims[event.claim] = Claim(event.claimant, host.boot, "power-on", *when)
+    elif fencing := host.fencing:
+        fencing.claim, order = event.claim, fencing.order
         host.claims[event.claim] = Claim(
-            event.claimant, fencing.order.boot, fencing.order.kind, event.position, event.at
+            event.claimant, order.boot, order.kind, *when, order.was_on
         )
 
 
@@ -119,6 +142,7 @@ def _fence_claimed(state: State, event: facts.FenceClaimed) -> None:
 def _claim_ended(state: State, event: facts.ClaimEnded) -> None:
     host = state.host(event.host)
     del host.claims[event.claim]
+    host.power_on &= not event.on
     if host.fencing and host.fencing.claim == event.claim:
         host.fencing.off, host.fencing.devices = event.off, event.devices
 
@@ -144,6 +168,18 @@ def _drill_ended(state: State, event: facts.DrillEnded) -> None:
 
 
 @folds.on
+def _power_on_ordered(state: State, event: facts.PowerOnOrdered) -> None:
+    host = state.host(event.host)
+    host.power_on = True
+    host.power_ons = [*host.power_ons, event.at][-REMEMBERED:]
+
+
+@folds.on
+def _power_on_dropped(state: State, event: facts.PowerOnDropped) -> None:
+    state.host(event.host).power_on = False
+
+
+@folds.on
 def _fenced(state: State, event: facts.HostFenced) -> None:
     host = _with_resources(state, event.host)
     if event.boot != host.boot:  # Proof about one boot says nothing about the next.
@@ -151,11 +187,15 @@ def _fenced(state: State, event: facts.HostFenced) -> None:
     if host.alive:
         host.retired = [*host.retired, host.boot_id][-REMEMBERED:]
     drilled = host.fencing and host.fencing.order.kind == "drill"
-    if host.state == "lost" and host.service != "maintenance" and not drilled:
+    if (
+        host.state == "lost"
+        and host.service != "maintenance"
+        and not (drilled or host.shutting_down)
+    ):
         host.losses = [*host.losses, event.at][-REMEMBERED:]
     host.state, host.proof, host.cause = "fenced", event.proof, event.position
     host.fencing = host.fence_failed = host.revoked = host.withheld = None
-    host.others = {}
+    host.others, host.silent_for, host.booting = {}, 0.0, False
     proof = PROOFS[event.proof]
     if proof.was_down and not (proof.rests_on_agent and _unseen_arrivals(state, event.host)):
         host.off_since = max(host.off_since, event.since or event.position)

@@ -139,11 +139,17 @@ def _lease_moved_on(
 ) -> None:
     lease = state.leases[event.lease]
     if isinstance(event, facts.LeaseEnded):
-        lease.state = "ended"
+        lease.state, lease.expired = "ended", event.expired
         return
     lease.hosts = event.hosts
     if isinstance(event, facts.LeaseStarted):
         lease.state = "active"
+
+
+@folds.on
+def _lease_reset(state: State, event: facts.LeaseReset) -> None:
+    lease = state.leases[event.lease]
+    lease.state, lease.expired = "future", False
 
 
 @folds.on
@@ -155,6 +161,8 @@ def _leader_elected(state: State, event: facts.LeaderElected) -> None:
 def _history_doubted(state: State, event: facts.HistoryDoubted | facts.PoolRestored) -> None:
     state.doubt = event.position
     state.restored |= isinstance(event, facts.PoolRestored)
+    for resource in state.resources.values():
+        resource.restart_on = None
 
 
 @folds.on

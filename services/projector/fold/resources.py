@@ -1,5 +1,7 @@
 """Events about resources: who may hold them, their orders and their failures."""
 
+from msgspec.structs import replace
+
 from reberth.events import facts
 from reberth.events.steps import Refusal
 from reberth.services.projector.fold.table import Folds
@@ -11,7 +13,7 @@ folds = Folds()
 def _hold(state: State, name: str, host: str) -> Hold:
     state.host(host).holds[name] = None
     resource = state.resource(name)
-    resource.pending = None
+    resource.pending = resource.restart_on = None
     return resource.holds.get(host) or resource.holds.setdefault(host, Hold())
 
 
@@ -44,7 +46,7 @@ def _wanted(state: State, event: facts.ResourceWanted) -> None:
     resource = state.resource(event.resource)
     resource.wanted, resource.wanted_why, resource.cause = event.state, event.why, event.position
     resource.wanted_by, resource.pending, resource.orphaned = event.actor, None, False
-    resource.as_is = event.as_is
+    resource.as_is, resource.shut_down_at = event.as_is, event.at if event.from_inside else 0.0
     if event.state == "started":
         _look_first(state, event.resource, "it is to be started")
 
@@ -176,6 +178,20 @@ def _failures_cleared(state: State, event: facts.FailuresCleared) -> None:
         hold.watched = False  # Probe it again.
         if hold.verdict == failure.action:
             hold.verdict = None
+
+
+@folds.on
+def _failures_forgiven(state: State, event: facts.FailuresForgiven) -> None:
+    resource = state.resource(event.resource)
+    resource.cause, resource.pending = event.position, None
+    for host, op in event.failures:
+        resource.failures[host][op] = replace(resource.failures[host][op], action="retry")
+    _look_first(state, event.resource, "it is to be tried again")
+
+
+@folds.on
+def _restart_allowed(state: State, event: facts.RestartAllowed) -> None:
+    state.resource(event.resource).restart_on = event.host
 
 
 @folds.on

@@ -300,6 +300,12 @@ def pause_controller(world: World, duration: float) -> None:
     world.clock.after(duration, lambda: world.recorder.saw("the controller runs again"))
 
 
+@step("set-clock DURATION ahead")
+def set_clock(world: World, duration: float) -> None:
+    for process in world.controllers:
+        process.skew = duration
+
+
 @step("kill-workers")
 def kill_workers(world: World) -> None:
     for worker in world.workers:

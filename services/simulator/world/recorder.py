@@ -32,6 +32,7 @@ class Action(Struct, kw_only=True, omit_defaults=True):
     host: str
     to: str | None = None
     ok: bool
+    at: float  # Seconds since the scenario began.
 
 
 @dataclass(slots=True)
@@ -73,5 +74,6 @@ class Recorder:
     def asked(
         self, op: Asked, host: str, resource: str | None = None, to: str | None = None
     ) -> Action:
-        self.actions.append(Action(op=op, resource=resource, host=host, to=to, ok=False))
+        at = round(self._clock.now, 3)
+        self.actions.append(Action(op=op, resource=resource, host=host, to=to, ok=False, at=at))
         return self.actions[-1]

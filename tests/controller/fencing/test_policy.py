@@ -43,8 +43,12 @@ CASES = [
     ({"armed": False}, 10, Hold(Reason.NOT_ARMED)),
     ({"armed": False, "reads_off": True}, 3, Hold(Reason.NOT_ARMED)),
     ({"armed": False, "second_opinion": "alive"}, 10, Hold(Reason.STILL_ANSWERS)),
-    ({"fence_failed": True}, 999, Hold(Reason.FENCE_FAILED)),
-    ({"fence_failed": True, "reads_off": True}, 999, Fence(Cause.READS_OFF)),
+    ({"booting": True}, 899, Hold(Reason.BOOTING, 900)),
+    ({"booting": True}, 900, Fence(Cause.SILENT)),
+    ({"booting": True, "reads_off": True}, 3, Fence(Cause.READS_OFF)),
+    ({"retry_at": 60}, 59, Hold(Reason.FENCE_FAILED, 60)),
+    ({"retry_at": 60}, 60, Fence(Cause.SILENT)),
+    ({"retry_at": 60, "reads_off": True}, 59, Fence(Cause.READS_OFF)),
 ]
 
 
@@ -68,7 +72,8 @@ def test_any_one_objection_spares_a_host_that_may_be_on():
         "can_be_fenced": False,
         "second_opinion": "alive",
         "armed": False,
-        "fence_failed": True,
+        "retry_at": 200,
+        "booting": True,
     }
     for raised in product((False, True), repeat=len(objections)):
         chosen = {

@@ -50,7 +50,7 @@ def test_a_retired_boot_is_never_accepted_again_and_raises_an_alert():
 def test_a_late_proof_does_not_condemn_a_later_boot_and_its_claim_holds_that_boot_out():
     bench, h1 = pool()
     bench.voices.remove(h1)
-    bench.run(6)
+    bench.run(31)
     claim(bench)
     bench.voices.append(again := Voice("h1", boot=2))
     bench.turn(again.inventory())
@@ -64,7 +64,7 @@ def test_a_late_proof_does_not_condemn_a_later_boot_and_its_claim_holds_that_boo
 def test_an_attempt_is_granted_to_one_claim_and_no_other_can_prove_anything():
     bench, h1 = pool()
     bench.voices.remove(h1)
-    bench.run(6)
+    bench.run(31)
     claim(bench, "c1")
     claim(bench, "c2")
     bench.turn(FenceReported(host="h1", claim="c2", off=True, message="", **SWITCHED))

@@ -6,7 +6,7 @@ from reberth.services.controller.resources.restart_policy import back_off, rung
 
 def ladder(op, count=6, ha="restart", **policy):
     spec = ResourceSpec(ha=ha, ops={op: OpSpec(**policy)})
-    return [rung(spec, op, number).action for number in range(1, count + 1)]
+    return [rung(spec, op, number, streak=number).action for number in range(1, count + 1)]
 
 
 def test_it_ignores_then_restarts_then_escalates():
@@ -15,7 +15,7 @@ def test_it_ignores_then_restarts_then_escalates():
 
 
 @pytest.mark.parametrize(
-    ("op", "first"), [("start", "ban"), ("stop", "fence"), ("monitor", "restart")]
+    ("op", "first"), [("start", "ban"), ("stop", "restart"), ("monitor", "restart")]
 )
 def test_defaults(op, first):
     assert ladder(op) == [first] * 6
@@ -35,8 +35,19 @@ def test_hard_and_fatal_failures_skip_the_ladder_unless_a_stop_failed(severity, 
     lenient = OpSpec(max_fail_ignore=5)
     spec = ResourceSpec(ops={"start": lenient})
     assert rung(spec, "start", 1, severity).action == action
-    assert rung(spec, "stop", 1, severity).action == "fence"
+    assert rung(spec, "stop", 1, severity).action == "restart"
 
 
-def test_back_off_doubles_up_to_a_minute():
-    assert [back_off(streak) for streak in (1, 2, 3, 4, 8, 9999)] == [0, 1, 2, 4, 60, 60]
+def test_a_failed_stop_is_retried_for_about_five_minutes_unless_a_policy_is_written():
+    assert ladder("stop", 12) == ["restart"] * 11 + ["fence"]
+    assert 270 < sum(back_off("stop", streak) for streak in range(1, 12)) < 330
+    assert ladder("stop", 1, fail_escalation="fence") == ["fence"]
+
+
+def test_failed_stops_long_ago_do_not_hasten_a_fence():
+    assert rung(ResourceSpec(), "stop", 50, streak=1).action == "restart"
+
+
+@pytest.mark.parametrize(("op", "longest"), [("stop", 60), ("start", 300), ("monitor", 900)])
+def test_back_off_doubles_up_to_a_limit(op, longest):
+    assert [back_off(op, streak) for streak in (1, 2, 3, 4, 9999)] == [0, 1, 2, 4, longest]
