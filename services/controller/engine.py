@@ -31,7 +31,7 @@ from reberth.services.controller.turn import (
     ServerChecked,
     Turn,
 )
-from reberth.services.controller.wall_clock import WallClock
+from reberth.services.controller.wall_clock import WallClock, has_jumped
 from reberth.services.projector.state import State
 
 MOST_PASSES = 40  # What is left waits for the next turn, so that heartbeats are read meanwhile.
@@ -50,7 +50,8 @@ class Engine:
 
     def turn(self, now: Now, inputs: Iterable[Input], caught_up: bool = True) -> Turn:
         ctx = self._ctx
-        ctx.now, ctx.turn = self._wall_clock.steady(now), Turn()
+        before, ctx.now, ctx.turn = ctx.now, self._wall_clock.steady(now), Turn()
+        ctx.dirty |= has_jumped(before, ctx.now)
         ctx.dirty |= caught_up and not ctx.liveness.caught_up
         ctx.liveness.caught_up = caught_up
         self._wake()

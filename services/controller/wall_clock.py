@@ -24,6 +24,10 @@ class WallClock:
         return now
 
 
+def has_jumped(before: Now, now: Now) -> bool:
+    return abs((now.wall - before.wall) - (now.monotonic - before.monotonic)) > JUMP
+
+
 def stamp(wall: float, previous: float) -> float:
     """Controllers' clocks differ a little, and that must not make the log run backwards."""
     return previous if wall < previous <= wall + FAR_AHEAD else round(wall, 3)

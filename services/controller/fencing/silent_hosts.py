@@ -160,7 +160,7 @@ def welcome_back(ctx: Context, name: str, host: Host) -> None:
     if host.state == "lost" and heard and not host.claims and not host.revoked:
         ctx.record(facts.HostReturned(host=name), host.cause)
     if heard and (host.silent_for or host.booting):
-        ctx.record(facts.HostSilent(host=name, seconds=0))
+        ctx.record(facts.HostSilent(host=name, seconds=0.0))
     if host.state != "lost":
         ctx.alert(Alert.HOST_HELD, name, None)
         if host.withheld:

@@ -86,7 +86,7 @@ def _log_silence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> No
         return
     step, silence = allowed / MARKS, ctx.now.monotonic - signs.silent_since
     if silence >= host.silent_for + step:
-        ctx.record(facts.HostSilent(host=name, seconds=math.floor(silence)))
+        ctx.record(facts.HostSilent(host=name, seconds=silence // 1))
     wait = host.silent_for + step - silence
     ctx.leader.heartbeats.next_mark.start(name, wait, background=True)
 

@@ -4,6 +4,7 @@ That nothing runs twice is checked by the hosts themselves, in every simulation.
 """
 
 import math
+from collections.abc import Container
 from itertools import count
 from typing import NamedTuple
 
@@ -30,8 +31,10 @@ class _Intent(NamedTuple):
 
 
 class Checker:
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, world: World, troubled: Container[str] | None = None) -> None:
+        """`troubled` holds the resources that have been given cause to fail, if that is known."""
+        self._world, self._troubled = world, troubled
+        self._stop_failures: list[tuple[float, facts.OpFailed]] = []
         self._serials = count(1)
         self._intents: dict[tuple[str, str], _Intent] = {}  # By resource and destination.
         self._claims: dict[str, tuple[int, str]] = {}  # Their serials, and the server's run id.
@@ -56,6 +59,12 @@ class Checker:
             case facts.PoolChanged():
                 for name in (name for name, spec in event.resources.items() if spec is None):
                     self._guests.forgive(name)
+            case facts.OpFailed(op="stop"):
+                self._stop_failures.append((self._world.clock.now, event))
+                if event.action == "fence":
+                    self._check_escalation(event)
+            case facts.OpFailed(op="monitor", posted=False):
+                self._check_failure(event)
             case facts.FenceClaimed():
                 self._claims[event.claim] = (next(self._serials), self._world.server.run_id)
             case facts.FenceOrdered(kind="operator"):
@@ -92,6 +101,23 @@ class Checker:
         rebooted = world.site.hosts[host].boot_id != world.recorder.state.hosts[host].boot_id
         if host not in self._failed_at and not rebooted:
             raise Violation("healthy-host-fenced", f"{host} is to be fenced, yet it did not fail")
+
+    def _check_escalation(self, event: facts.OpFailed) -> None:
+        """By default a host pays for a failed stop only if that has lasted, and is its own."""
+        if self._world.recorder.state.spec.resources[event.resource].op("stop").is_written:
+            return
+        now, own = self._world.clock.now, (event.resource, event.host)
+        began = min(at for at, each in self._stop_failures if (each.resource, each.host) == own)
+        shared = any(each.host != event.host and now - at < 60 for at, each in self._stop_failures)
+        if shared or now - began < self._world.recorder.state.spec.settings.host_timeout:
+            why = "other hosts share" if shared else "may yet pass"
+            raise Violation("needless-harm", f"{event.host} is to be fenced for a fault that {why}")
+
+    def _check_failure(self, event: facts.OpFailed) -> None:
+        guest = self._world.site.hosts[event.host].guests.get(event.resource)
+        healthy = self._troubled is not None and event.resource not in self._troubled
+        if healthy and guest and not guest.by_hand and not guest.incoming:
+            raise Violation("needless-harm", f"{event.resource} is well, yet: {event.rung}")
 
     def _check_brake(self, host: str) -> None:
         """Hosts that have run on unheard for as long as this one has."""

@@ -33,6 +33,7 @@ class Faults:
     ) -> None:
         """Unless `kinds` is given, each seed draws its own."""
         self.count = 0
+        self.troubled: set[str] = set()  # The resources that have been given cause to fail.
         self._world, self._storm, self._dice = world, storm, dice
         share = dice.choice((0.2, 0.5, 0.8))
         drawn = [fault for fault in _FAULTS if dice.random() < share]
@@ -43,7 +44,9 @@ class Faults:
         self._cures: list[Effect] = []
         self._confirmed_off: list[Host] = []  # Confirmed off, so nobody switches them on.
 
-    def begin(self) -> None:
+    def begin(self, stretch: float = 1.0) -> None:
+        """A longer storm has as many faults, further apart."""
+        self._gap *= stretch
         self._storm.active = True
         self._resources = list(self._world.recorder.state.resources)
         self._strike_again()
@@ -144,6 +147,24 @@ class Faults:
             cure = partial(fault_steps.rejoin, self._world, each)
             self._until_cured(f"{each.name} is behind a dead switch", cure, seconds)
 
+    def blips(self, host: Host) -> None:
+        """Its network drops again and again, each time for less than the host timeout."""
+        timeout = self._world.recorder.state.spec.settings.host_timeout
+        seconds = self._dice.uniform(0.2, 0.7) * timeout
+
+        def blip() -> None:
+            fault_steps.isolate(self._world, host)
+            cure = partial(fault_steps.rejoin, self._world, host)
+            self._until_cured(f"the network of {host.name} drops", cure, seconds)
+
+        self._again_and_again(blip, seconds + self._dice.uniform(2, 10))
+
+    def _again_and_again(self, fault: Effect, every: float, times: int = 4) -> None:
+        if self._storm.active and times:
+            fault()
+            again = partial(self._again_and_again, fault, every, times - 1)
+            self._world.clock.after(every, again, routine=True)
+
     def fence_trouble(self, host: Host) -> None:
         devices = self._world.devices[host.name]
         devices.broken = self._dice.choice(({1}, {1, 2}, set(), set()))
@@ -196,13 +217,28 @@ class Faults:
 
     def guest_ends(self, host: Host) -> None:
         ends = (fault_steps.crash, fault_steps.guest_shutdown, fault_steps.destroy_by_hand)
-        self._dice.choices(ends, (3, 1, 1))[0](self._world, self._resource_on(host))
+        self.troubled.add(name := self._resource_on(host))
+        self._dice.choices(ends, (3, 1, 1))[0](self._world, name)
 
     def op_fails(self, host: Host) -> None:
         op, where = self._dice.choice(get_args(Op)), self._dice.choice((host.name, None))
         trouble = Trouble(self._resource_on(host), op, where, self._dice.randint(1, 3))
         self._world.recorder.saw(f"FAULT: {trouble}")
         self._world.site.troubles.append(trouble)
+        self.troubled.add(trouble.resource)
+
+    def storage_outage(self, host: Host) -> None:
+        """On every host, monitors fail and nothing stops or starts."""
+        troubles = self._world.site.troubles
+        ops: tuple[Op, ...] = ("monitor", "stop", "start")
+        outage = [Trouble(name, op, None) for name in self._resources for op in ops]
+        troubles += outage
+        self.troubled.update(self._resources)
+
+        def cure() -> None:
+            troubles[:] = [each for each in troubles if not any(each is own for own in outage)]
+
+        self._until_cured("the storage is away", cure, self._dice.choice((10.0, 60.0, 400.0)))
 
     def moved_by_hand(self, host: Host) -> None:
         """By somebody who looks first, and leaves alone what the pool is busy with."""
@@ -268,7 +304,7 @@ class Faults:
 
     def clock_jump(self, host: Host) -> None:
         process = self._dice.choice(self._world.controllers)
-        process.skew = self._dice.choice((-86400, -60, 60, 3600))
+        process.skew = self._dice.choice((-86400, -60, 60, 3600, 365 * 86400))
         cure = partial(setattr, process, "skew", 0.0)
         self._until_cured(f"{process.name}'s clock is off by {process.skew} s", cure)
 
@@ -287,6 +323,16 @@ class Faults:
         server.stop()
         fault = "Redis restarts" if restarted else "Redis is frozen"
         self._until_cured(fault, partial(server.start, restarted))
+
+    def redis_stalls(self, host: Host) -> None:
+        server, seconds = self._world.server, self._dice.uniform(1, 5)
+
+        def stall() -> None:
+            if server.up:
+                server.stop()
+                self._until_cured("Redis stalls", partial(server.start, False), seconds)
+
+        self._again_and_again(stall, self._dice.uniform(8, 25))
 
     def redis_fails_over(self, host: Host) -> None:
         server = self._world.server
@@ -346,5 +392,8 @@ _FAULTS: list[Fault] = [
     Faults.clock_jump,
     Faults.worker_trouble,
     Faults.redis_down,
+    Faults.redis_stalls,
+    Faults.blips,
+    Faults.storage_outage,
     Faults.redis_fails_over,
 ]

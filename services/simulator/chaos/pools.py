@@ -12,7 +12,8 @@ from reberth.services.simulator.world.clock import EPOCH
 
 TENANT = "acme"
 
-_SHORT_WAITS = {"watchdog-lease": "15s", "agent-grace": "60s"}
+# Half the pools have the default timing. These fit more verdicts into a storm.
+_SHORT_WAITS = {"host-timeout": "5s", "watchdog-lease": "15s", "agent-grace": "60s"}
 _BMC = {"agent": "fence_ipmilan"}
 _FEEDS = {"all": [{"agent": "fence_apc", "params": {"plug": plug}} for plug in "12"]}
 _WATCHDOG = {"watchdog": "/dev/watchdog"}
@@ -39,8 +40,9 @@ def random_pool(dice: Random) -> PoolSpec:
     hosts = [f"h{number + 1}" for number in range(dice.choice((2, 3, 3, 3, 4, 4, 5)))]
     names = [f"vm{number + 1}" for number in range(dice.randint(len(hosts), 2 * len(hosts)))]
     reachable = dice.random() < 0.4
+    waits = dice.choice(({}, _SHORT_WAITS))
     document = {
-        "pool": {"tolerate": int(dice.random() < 0.15), **_SHORT_WAITS},
+        "pool": {"tolerate": int(dice.random() < 0.15), **waits},
         "hosts": {name: _host(dice, name, reachable) for name in hosts},
         "resources": {name: _resource(dice, names[:index]) for index, name in enumerate(names)},
     }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
 from reberth.services.controller.runtime.store import LEASE
-from reberth.services.simulator.chaos import final_checks, operator
+from reberth.services.simulator.chaos import final_checks, operator, unaided
 from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.chaos.faults import Fault, Faults
 from reberth.services.simulator.chaos.pools import random_pool
@@ -18,6 +18,7 @@ from reberth.services.simulator.world.recorder import Line, Violation
 from reberth.services.simulator.world.simulation import World, muted
 
 STORM = 90.0
+LONG_STORM = 420.0  # Longer than a failed stop is retried.
 _ROUNDS_OF_REMEDIES = 4
 
 
@@ -50,18 +51,20 @@ def run(seed: int, kinds: Sequence[Fault] = ()) -> Trial:
 
 def _run_stages(world: World, pool: PoolSpec, faults: Faults, dice: Random) -> None:
     applied = world.boot(pool)
-    checker = Checker(world)
+    checker = Checker(world, faults.troubled)
     world.recorder.followers += [checker.saw, faults.saw]
     if dice.random() < 0.6:
         world.start_controller()
     world.clock.run(dice.choice((0.1, 3.0, 3.0, 3.0)))
     if (outcome := world.outcome(applied)) is None or outcome.refused:
         raise Violation("not-applied", f"the pool was not accepted: {outcome}")
-    faults.begin()
-    world.clock.run(STORM)
+    seconds = LONG_STORM if dice.random() < 0.08 else STORM
+    faults.begin(seconds / STORM)
+    world.clock.run(seconds)
     faults.end()
     if any(host.watchdog for host in pool.hosts.values()):  # One may be about to fire.
         world.clock.run(pool.settings.watchdog_lease + watchdog.TIMEOUT)
+    unaided.check(world)
     _recover(world)
     checker.compare_with_replay()
     final_checks.check(world)
