@@ -6,7 +6,7 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from types import TracebackType
 from typing import Any, get_args
 
@@ -19,6 +19,7 @@ from rq.timeouts import TimerDeathPenalty
 
 from reberth.events.errors import ReberthError
 from reberth.events.jobs import Job, JobKind
+from reberth.events.redis.keys import Keys
 from reberth.workers.rq_keys import PoolsRedis
 
 _LISTEN = 1  # Seconds, and less than the client's socket timeout.
@@ -51,9 +52,22 @@ class ListedJob(rq.job.Job):
         self.webhooks = []
 
 
+@cache
+def _queue_class(prefix: str) -> type[rq.Queue]:
+    class PoolsQueue(rq.Queue):
+        """Its `key` is the real one, so that any connection finds what is kept beside it."""
+
+        redis_queue_namespace_prefix = f"{Keys(prefix).queues}queue:"
+
+    return PoolsQueue
+
+
 def open_queue(redis: Redis, prefix: str, name: str) -> rq.Queue:
-    return rq.Queue(
-        name, connection=PoolsRedis(redis, prefix), job_class=ListedJob, serializer=JSONSerializer
+    return _queue_class(prefix)(
+        f"{prefix}:{name}",
+        connection=PoolsRedis(redis, prefix),
+        job_class=ListedJob,
+        serializer=JSONSerializer,
     )
 
 
@@ -69,6 +83,7 @@ class Listener(rq.SimpleWorker):
             [queue],
             connection=queue.connection,
             job_class=ListedJob,
+            queue_class=type(queue),
             serializer=queue.serializer,
             maintenance_interval=_MAINTENANCE,
             exception_handlers=[_complain],
@@ -96,7 +111,7 @@ class Listener(rq.SimpleWorker):
         filled = False
         try:
             with suppress(DequeueTimeout):
-                if taken := rq.Queue.dequeue_any(
+                if taken := self.queue_class.dequeue_any(
                     self.queues, _LISTEN, self.connection, ListedJob, self.serializer
                 ):
                     threading.Thread(target=self._perform, args=taken, daemon=True).start()

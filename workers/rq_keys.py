@@ -24,8 +24,8 @@ def _renamed(request: tuple[Any, ...], start: str) -> tuple[Any, ...]:
 
 def _key(part: object, start: str) -> object:
     if isinstance(part, bytes) and part.startswith(_RQS.encode()):
-        return start.encode() + part[len(_RQS) :]
-    if isinstance(part, str) and part.startswith(_RQS):
+        return _key(part.decode(), start)
+    if isinstance(part, str) and part.startswith(_RQS) and not part.startswith(start):
         return start + part[len(_RQS) :]
     return part
 

@@ -61,7 +61,7 @@ def test_each_user_is_denied_what_its_role_does_not_need(users):
         return ("XADD", key, "*", "e", "{}")
 
     inbox, orders, commands = map(adding, (keys.inbox("h2"), keys.orders("h1"), keys.commands))
-    queue = ("RPUSH", f"{keys.queues}queue:fencing", "job")
+    queue = ("RPUSH", f"{keys.queues}queue:reberth:fencing", "job")
     token = ("HSET", keys.tokens, "name", "hash")
     controllers_own = [
         adding(keys.log),
