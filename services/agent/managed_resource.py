@@ -37,6 +37,7 @@ class ManagedResource:
         self.busy: Work | None = None
         self.wanted: WorkOp | None = None  # A look to take as soon as it is free.
         self.due = inf
+        self.start_cut_short = False  # By the last agent's end, so its start period is still owed.
         self.healthy_by = 0.0  # When its start period ends.
         self.looked = 0  # The serial of the latest finished work.
         self.changed = 0  # What began at or before this serial is out of date.
@@ -52,6 +53,7 @@ class ManagedResource:
             entry.forget()
         elif entry.open:
             entry.seen = replace(entry.seen, result="interrupted")
+            entry.start_cut_short = entry.seen.op == "start"
             entry.monitored &= entry.seen.op != "stop"  # If it is gone, that is no failure.
         if entry.managed and entry.seen.result == "interrupted":
             entry.wanted = "watch"  # What the last agent began may still be going on.
@@ -150,6 +152,7 @@ class ManagedResource:
             self.seen = replace(self.seen, result=result, severity=found.severity, message=message)
 
     def begin_start_period(self, now: float) -> None:
+        self.start_cut_short = False
         if self.spec.health and self.spec.start_period:
             self.healthy_by = now + self.spec.start_period
             self.seen = replace(self.seen, awaiting_health=self.seen.state == "running")

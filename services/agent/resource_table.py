@@ -254,7 +254,7 @@ class ResourceTable:
         if entry.ordered:
             order, entry.ordered = entry.ordered, None
             entry.conclude(order, found)
-            if order.op == "start" and found.result == "ok":
+            if (order.op == "start" or entry.start_cut_short) and found.result == "ok":
                 entry.begin_start_period(now)
             self._changed(entry)
         elif found.no_secret:
@@ -264,7 +264,10 @@ class ResourceTable:
         elif work.serial > entry.changed:
             monitor = work.op == "monitor"
             early = monitor and entry.seen.awaiting_health
-            if entry.observe_health(found, now) if early else entry.observe(found, monitor):
+            news = entry.observe_health(found, now) if early else entry.observe(found, monitor)
+            if entry.start_cut_short:
+                entry.begin_start_period(now)
+            if news or (entry.seen.awaiting_health and work.op == "watch"):
                 self._changed(entry)
         if entry.waiting or entry.wanted:
             self.dirty[entry.name] = entry

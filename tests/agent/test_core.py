@@ -225,6 +225,19 @@ def test_a_handover_that_gets_nowhere_ends(running, migrating, lasts):
     assert running.core.handed_over
 
 
+@pytest.mark.parametrize("cut_short", [True, False])
+def test_a_start_period_outlasts_its_agent(rig, cut_short):
+    rig.hold = works("start") if cut_short else rig.hold
+    rig.order("start", 1, "ip", replace(SERVICE, health=("ready",)))
+    rig.here["ip"] = RUNNING
+    rig.restart()
+    rig.here["ip"] = Finding("failed", unhealthy=True)
+    rig.wait(299)
+    assert (rig.seen("ip").awaiting_health, rig.seen("ip").failures) == (True, 0)
+    rig.wait(3)
+    assert (rig.seen("ip").awaiting_health, rig.seen("ip").failures) == (False, 1)
+
+
 def test_domains_that_come_and_go_by_hand(rig):
     rig.order("watch", 1)
     rig.by_hand("stranger", RUNNING)

@@ -137,7 +137,8 @@ def test_health_may_fail_in_the_start_period_until_it_has_passed_once(agent):
     health = ("sh", "-c", f"echo >>{asked}; test -e {well}")
     spec = agent.shell(health=health, ops={"monitor": OpSpec(interval=0.05, timeout=120)})
     assert agent.do("start", "job", spec).awaiting_health
-    assert agent.restart().resources["job"].awaiting_health
+    agent.restart()
+    agent.await_seen("job", awaiting_health=True)
     until(lambda: asked.exists() and asked.stat().st_size > 5)
     well.touch()
     agent.await_seen("job", state="running", awaiting_health=False, failures=0)
