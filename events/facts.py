@@ -56,6 +56,7 @@ class LeaderElected(Fact, kw_only=True, tag="leader.elected"):
 
 class HistoryDoubted(Fact, kw_only=True, tag="history.doubted"):
     reason: str
+    kept: int = 0  # If it is known, the last position from before the loss.
 
 
 class HistoryTrusted(Fact, kw_only=True, tag="history.trusted"):
@@ -138,6 +139,12 @@ class HostJoined(Fact, kw_only=True, tag="host.joined"):
     incarnation: int = 0
     boot_id: str = ""
     identity: str = ""
+    was_away: bool = False  # The log had it as off, so it gets no work until that is witnessed.
+
+
+class ReturnWitnessed(Fact, kw_only=True, tag="host.witnessed"):
+    host: str
+    by: str | None  # None: every other host is off.
 
 
 class AgentRestarted(Fact, kw_only=True, tag="agent.restarted"):
@@ -530,6 +537,7 @@ Event = (
     | AlertCleared
     | AlertDelivered
     | HostJoined
+    | ReturnWitnessed
     | AgentRestarted
     | AgentLeft
     | HostInventoried

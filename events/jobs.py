@@ -22,6 +22,7 @@ class Job(NamedTuple):
     `advance`: "PLAN/POSITION", the plan's open orders logged at or after that position. Plan 0
     holds the orders that are no step of any plan.
     `read-power`, `ask-libvirt`, `check-fence`: "HOST/TOKEN"; the note repeats the token.
+    A `check-fence` token "doctor/ID" is answered to `doctor`, with no note.
     `notify`: the position of the alert's event. The others: "HOST".
     """
 

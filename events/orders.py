@@ -46,6 +46,14 @@ class Survey(_ToAgent, frozen=True, kw_only=True, tag="survey"):
     close_gate: tuple[str, ...] = ()  # Resources that may no longer be started here by hand.
 
 
+class Witness(_ToAgent, frozen=True, kw_only=True, tag="witness"):
+    """Repeat this position of the log in every heartbeat, until a later one comes."""
+
+    boot: int
+    incarnation: int
+    position: int
+
+
 class Renewal(_ToAgent, frozen=True, kw_only=True, tag="renewal"):
     """Feed the watchdog for `seconds` from the moment heartbeat `seq` was sent."""
 
@@ -142,6 +150,7 @@ class Undefine(_AboutDomain, frozen=True, kw_only=True, tag="undefine"):
 
 Notice = (
     Survey
+    | Witness
     | Renewal
     | Inspection
     | DisableAutostart

@@ -77,6 +77,7 @@ class _Stamped(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field=
 
 class Heartbeat(_Stamped, frozen=True, kw_only=True, tag="heartbeat"):
     surveyed: str | None = None
+    witnessed: int | None = None  # The latest `Witness` position since the agent started, or 0.
     progress: dict[str, float] = {}  # Migrations under way, from 0 to 1.
 
 
@@ -120,7 +121,9 @@ class Inspected(_Stamped, frozen=True, kw_only=True, tag="inspected"):
     id: str
     domains: dict[str, str] = {}  # Domain to XML.
     local: dict[str, tuple[str, ...]] = {}  # Domain to what ties it to this host.
-    lacks: dict[str, tuple[str, ...]] = {}  # Resource to the disks, networks or CPU it would miss.
+    lacks: dict[
+        str, tuple[str, ...]
+    ] = {}  # By each need's key: what is missing, or the host's CPU.
     unshared_state: dict[str, str] = {}  # Domain to why a failover may lack NVRAM or TPM state.
     machine: Machine | None = None
     error: str | None = None

@@ -75,6 +75,10 @@ def _wording(e: facts.Event) -> str:
             return f"{e.host} is sending heartbeats again"
         case facts.HostSilent():
             return f"{e.host} has been silent for {duration(e.seconds)}"
+        case facts.ReturnWitnessed():
+            return _because(
+                f"{e.host} may take work", f"{e.by} knows of its return" if e.by else ""
+            )
         case facts.HostBooting():
             return f"{e.host} may still be booting, as the other hosts have just done"
         case facts.HostShuttingDown():

@@ -22,22 +22,23 @@ class User(NamedTuple):
 
 def users(prefix: str, hosts: Iterable[str]) -> list[User]:
     keys = Keys(prefix)
-    everything = f"{prefix}:*"
+    everything, queues = f"{prefix}:*", f"{keys.queues}*"
     # What is in parentheses is a further set of rights, on other keys.
     looking = f"%R~{keys.log}* %R~{keys.board('*')} %R~{keys.halted} {_READING} {_GREETING}"
     posting = f"(~{keys.commands}* ~{keys.outcome('*')} +eval +xlen +incr +set +xadd +mget) +wait"
     answering = f"%R~{keys.outcome('*')} %R~{keys.tokens}"
     roles = {
-        "controller": f"~{everything} ~rq:* {_DATA} +wait {_GREETING}",
+        "controller": f"~{everything} ~{queues} {_DATA} +wait {_GREETING}",
         "worker": (
-            f"~rq:* {_DATA} {_GREETING} (%R~{keys.board('*')} {_READING}) "
+            f"~{queues} {_DATA} {_GREETING} (%R~{keys.board('*')} {_READING}) "
             f"(%W~{keys.orders('*')} %W~{keys.notes} +xadd)"
         ),
         "operator": (
-            f"{looking} {answering} %R~{keys.inbox('*')} %R~rq:* +scan +smembers +llen {posting}"
+            f"{looking} {answering} %R~{keys.inbox('*')} %R~{queues} "
+            f"+scan +smembers +llen {posting}"
         ),
         "viewer": looking,
-        "admin": f"~{everything} %R~rq:* {_DATA} +wait {_GREETING}",
+        "admin": f"~{everything} %R~{queues} {_DATA} +wait {_GREETING}",
     }
     for host in hosts:
         roles[f"agent-{host}"] = (

@@ -23,6 +23,7 @@ from reberth.events.orders import (
     Survey,
     ToAgent,
     Undefine,
+    Witness,
 )
 from reberth.events.reports import (
     Described,
@@ -98,6 +99,7 @@ class Core:
         self._remarks: list[tuple[Callable[..., Report], dict[str, Any]]] = []
         self._progress: dict[str, float] = {}
         self._surveyed: str | None = None
+        self._witnessed = 0
         self._beat_at = self._give_up_at = inf
         self._eventful = True  # False while there are only heartbeats and good monitors.
         self._introduce(now)
@@ -135,6 +137,9 @@ class Core:
             case Survey():
                 self._interval = message.heartbeat or self._interval
                 self._survey(message, now)
+            case Witness():
+                if (message.boot, message.incarnation) == (self._orders_in.boot, self.incarnation):
+                    self._witnessed, self._beat_at = max(self._witnessed, message.position), now
             case Renewal():
                 if not self._lease or self._lease.device != message.device:
                     return f"the agent was not started with --watchdog {message.device}"
@@ -165,7 +170,8 @@ class Core:
         if self._table.close_gate(survey.close_gate) or unwritten:
             self._closing.append((self._orders_in.begun + 1, survey))
         elif self._closing and survey.close_gate:
-            self._closing[-1] = (self._closing[-1][0], survey)  # It stands for the earlier one.
+            if survey.nonce:  # It stands for the earlier one.
+                self._closing[-1] = (self._closing[-1][0], survey)
         else:
             self._open_round(survey, now)
 
@@ -415,6 +421,7 @@ class Core:
             seq=self._seq,
             revision=self._revision,
             surveyed=self._surveyed,
+            witnessed=self._witnessed,
             progress=self._progress.copy(),
         )
 

@@ -66,6 +66,13 @@ class Probes:
         self.asked = Timer(clock)  # By host and kind of job.
 
 
+class Witnesses:
+    def __init__(self, clock: Clock) -> None:
+        self.returned: dict[str, None] = {}  # The hosts whose return has no witness yet.
+        self.none_heard = False  # Of the hosts that could be one.
+        self.told = Timer(clock)
+
+
 class LogLoss:
     def __init__(self, clock: Clock) -> None:
         self.doubt: int | None = None
@@ -294,6 +301,7 @@ class LeaderState:
         self.agent_reports = AgentReports(clock)
         self.heartbeats = Heartbeats(clock)
         self.probes = Probes(clock)
+        self.witnesses = Witnesses(clock)
         self.log_loss = LogLoss(clock)
         self.silent_hosts = SilentHosts(clock)
         self.attempts = Attempts(clock)

@@ -15,7 +15,13 @@ from reberth.services.controller.fencing import (
     silent_hosts,
 )
 from reberth.services.controller.guests import definitions, start_gate
-from reberth.services.controller.hosts import agent_reports, heartbeats, log_loss, membership
+from reberth.services.controller.hosts import (
+    agent_reports,
+    heartbeats,
+    log_loss,
+    membership,
+    witnesses,
+)
 from reberth.services.controller.resources import locate, reconcile
 from reberth.services.controller.scheduling import drain, leasing, recovery, repair, reserve
 
@@ -48,6 +54,7 @@ def _decide_hosts(ctx: Context) -> None:
         if host := ctx.state.hosts.get(name):
             agent_reports.review_contest(ctx, name, host)
             silent_hosts.welcome_back(ctx, name, host)
+            witnesses.note_host(ctx, name, host)
             device_checks.decide(ctx, name, host)
             escalation.decide(ctx, name, host)
             attempts.decide(ctx, name, host)
@@ -60,7 +67,7 @@ def _decide_hosts(ctx: Context) -> None:
 
 # Each `skipped_while` states a dependency between stages. The rest of the order is urgency.
 STAGES = (
-    Stage("hosts", (membership.follow, _decide_hosts, heartbeats.judge)),
+    Stage("hosts", (membership.follow, _decide_hosts, witnesses.decide, heartbeats.judge)),
     Stage("fencing", (silent_hosts.decide,)),
     # A claim lets a worker cut power, so a host that was just heard must first call off its fence.
     Stage("claims", (attempts.grant_claims,), (_hosts_changed,)),

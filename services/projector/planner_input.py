@@ -51,6 +51,8 @@ def why_closed(state: State, name: str, silent: bool = False) -> str | None:
         return "is held out while a fence job may still switch it off"
     if host.contested:
         return "is claimed by two machines"
+    if host.returned:
+        return "is back, and waits for another host to learn of that"
     if host.shutting_down:
         return "is shutting down"
     if host.service != "open":

@@ -197,6 +197,9 @@ class Host(Stored):
     silent_for: float = 0.0
     booting: bool = False  # It has been silent since a cold start of the pool.
     shutting_down: bool = False
+    returned: int = 0  # The position of its return, until another host has witnessed that.
+    vouches_for: int = 0  # In doubt, if it was alive: the last position that the log kept.
+    away_in_doubt: bool = False  # In doubt: the log had it as off, and still has.
     owed_autostart: dict[str, str] = {}  # The domains of removed guests, by UUID.
     withheld: str | None = None
     cause: int | None = None

@@ -19,8 +19,8 @@ from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, readiness
 from reberth.services.controller.fencing import attempts, policy, watchdog
 from reberth.services.controller.guests import definitions
-from reberth.services.controller.hosts import heartbeats, log_loss
-from reberth.services.controller.resources import locate, migrations
+from reberth.services.controller.hosts import heartbeats, log_loss, witnesses
+from reberth.services.controller.resources import locate, migrations, restart_policy
 from reberth.services.controller.runtime.controller import Controller
 from reberth.services.projector import devices, planner_input, publication
 from reberth.services.simulator.chaos import final_checks, trial
@@ -169,6 +169,44 @@ def rule_7_there_is_no_brake(patch):
 def rule_8_history_is_always_trusted(patch):
     patch(log_loss, "may_be_lost", lambda *_: False)
     patch(log_loss, "check_position", lambda *_: None)
+
+
+@story(
+    "double-run",
+    "start-controller",
+    "power-off h2",
+    "confirm-off h2",
+    "stop db",
+    "stall-replica",
+    "power-on h2",
+    "cordon h1",
+    "start db",
+    "isolate h2 &",
+    "fail-over-redis",
+    "start db",
+)
+def rule_8_a_host_that_was_off_is_never_awaited(patch):
+    patch(witnesses, "all_vouch", lambda *_: True)
+
+
+@storm("given-up", F.storage_outage, F.op_fails)
+def a_default_ban_is_for_ever(patch):
+    patch(restart_policy, "is_forgivable", lambda *_: False)
+
+
+@storm("given-up", F.fence_trouble, F.power_cut)
+def a_fence_that_failed_is_never_tried_again(patch):
+    verdict = policy.verdict
+    patch(
+        policy,
+        "verdict",
+        lambda host, *rest: policy.Wait() if host.retry_at else verdict(host, *rest),
+    )
+
+
+@storm("needless-harm", F.storage_outage)
+def a_failed_stop_fences_at_once(patch):
+    patch(restart_policy, "STOP_RETRIES", 0)
 
 
 @story("double-run", "migrate db h2 &", "wait 4700ms &", "isolate h2")

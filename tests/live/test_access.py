@@ -70,6 +70,7 @@ def test_each_user_is_denied_what_its_role_does_not_need(users):
         ("EVAL", f"return redis.call('DEL', '{keys.log}')", 0),
     ]
     nobodys = [("FLUSHALL",), ("CONFIG", "GET", "dir"), ("SET", "another:log:head", "1")]
+    nobodys.append(("RPUSH", "rq:pool:another:queue:another:fencing", "job"))
     reading = [("XRANGE", key, "-", "+") for key in (keys.log, keys.orders("h2"))]
     denied = {
         "h1": [

@@ -113,4 +113,5 @@ def gone(ctx: Context, host: str, name: str, seen: Seen, cause: int | None = Non
     stays_off = seen.cause == "guest-shutdown" and spec.on_guest_shutdown == "stay-stopped"
     if stays_off and resource.wanted == "started":
         why = "it was shut down from inside"
-        ctx.record(facts.ResourceWanted(resource=name, state="stopped", why=why), position)
+        stopped = facts.ResourceWanted(resource=name, state="stopped", why=why, from_inside=True)
+        ctx.record(stopped, position)

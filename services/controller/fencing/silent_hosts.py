@@ -59,7 +59,7 @@ def _evidence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> Evide
         can_be_fenced=can_fence(ctx.state, name),
         retry_at=attempts.retry_at(ctx, name) if host.fence_failed else None,
         booting=host.booting,
-        in_maintenance=host.drained and not (signs.looks_off and log_loss.awaits(ctx, name)),
+        in_maintenance=host.drained and not (signs.looks_off and heartbeats.is_awaited(ctx, name)),
         contested=host.contested,
         agent_left=host.agent_left,
         mass_failure=brake.braked,

@@ -7,7 +7,7 @@ from reberth.events.reports import Report
 from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import watchdog
 from reberth.services.controller.guests import definitions, start_gate
-from reberth.services.controller.hosts import heartbeats, inventory, log_loss, shutdown
+from reberth.services.controller.hosts import heartbeats, inventory, log_loss, shutdown, witnesses
 from reberth.services.controller.hosts.liveness import HostLiveness
 from reberth.services.controller.resources import locate
 from reberth.services.projector.state import Host
@@ -72,6 +72,7 @@ def sign_of_life(ctx: Context, name: str) -> None:
 
 def _heartbeat(ctx: Context, name: str, signs: HostLiveness, beat: reports.Heartbeat) -> None:
     signs.progress = beat.progress
+    witnesses.heard(ctx, name, beat.witnessed)
     if beat.revision != signs.revision:
         signs.revision = None
         ask_inventory(ctx, name)
@@ -132,6 +133,7 @@ def is_retired(host: Host, report: Report) -> bool:
 
 
 def _join(ctx: Context, name: str, host: Host, report: reports.Inventory) -> None:
+    was_away = host.state == "fenced"
     if host.alive and host.boot:
         evidence = f"boot {report.boot} of the same machine has sent its inventory"
         proof = facts.HostFenced(host=name, boot=host.boot, proof="later-boot", evidence=evidence)
@@ -145,6 +147,7 @@ def _join(ctx: Context, name: str, host: Host, report: reports.Inventory) -> Non
         incarnation=report.incarnation,
         boot_id=report.boot_id,
         identity=report.identity,
+        was_away=was_away,
     )
     ctx.record(joined)
     ctx.alert(Alert.RETIRED_BOOT, name, None)

@@ -5,7 +5,7 @@ import math
 from reberth.events import facts
 from reberth.events.drivers import hypervisor_among
 from reberth.services.controller.context import Context
-from reberth.services.controller.hosts import log_loss, probes
+from reberth.services.controller.hosts import log_loss, probes, witnesses
 from reberth.services.controller.hosts.liveness import HostLiveness
 from reberth.services.projector.state import Host
 
@@ -47,11 +47,16 @@ def judge(ctx: Context) -> None:
 
 def _investigate(ctx: Context, name: str, host: Host, signs: HostLiveness) -> None:
     suspect = host.alive and not host.drained
-    awaited = log_loss.awaits(ctx, name)
+    awaited = is_awaited(ctx, name)
     if host.boot and not host.fencing and (suspect or awaited or is_proof_too_old(host, signs)):
         probes.read_power(ctx, name)
     if awaited or (suspect and hypervisor_among(host.machine.drivers)):
         probes.ask_hypervisor(ctx, name)
+
+
+def is_awaited(ctx: Context, name: str) -> bool:
+    """Something waits for it to report or be proven off, even if it holds nothing."""
+    return log_loss.awaits(ctx, name) or witnesses.is_awaited(ctx, name)
 
 
 def is_proof_too_old(host: Host, signs: HostLiveness) -> bool:

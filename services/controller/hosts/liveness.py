@@ -20,6 +20,7 @@ class HostLiveness:
     revision: int | None = None  # None until a whole inventory has come, and after a gap.
     echo: str | None = None
     surveyed: int = 0  # The latest of this leader's surveys that it has answered.
+    witnessed: int | None = 0  # As in its latest heartbeat.
     progress: dict[str, float] = field(default_factory=dict)
     forget_pending: bool = False  # It still monitors a resource that was removed from the pool.
     acted_on: int = 0  # The log position in its latest inventory.

@@ -4,6 +4,7 @@ from reberth.events import facts
 from reberth.events.alerts import Alert
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
+from reberth.services.controller.hosts import witnesses
 from reberth.services.controller.leader_state import LogLoss
 from reberth.services.controller.resources import locate
 from reberth.services.controller.timers import POOL
@@ -11,10 +12,11 @@ from reberth.services.controller.turn import Elected
 
 
 def take_over(ctx: Context, elected: Elected) -> None:
-    doubtful = may_be_lost(ctx.state.server, elected)
+    doubtful, kept = may_be_lost(ctx.state.server, elected), ctx.state.position
     position = ctx.record(facts.LeaderElected(leader=elected.leader, server=elected.server))
     if doubtful:
-        ctx.record(facts.HistoryDoubted(reason="Redis has restarted or changed primary"), position)
+        reason = "Redis has restarted or changed primary"
+        ctx.record(facts.HistoryDoubted(reason=reason, kept=kept), position)
 
 
 def may_be_lost(server: str, elected: Elected) -> bool:
@@ -47,6 +49,8 @@ def allows_start(ctx: Context, name: str, host: str) -> bool:
 def awaits(ctx: Context, name: str) -> bool:
     doubt, host, signs = ctx.state.doubt, ctx.state.hosts[name], ctx.liveness.by_host[name]
     if not doubt or (host.state == "fenced" and host.off_since > doubt):
+        return False
+    if host.away_in_doubt and not signs.trusted and witnesses.all_vouch(ctx, _inquiry(ctx).survey):
         return False
     if host.alive and signs.surveyed >= _inquiry(ctx).survey and not host.machine.unseen:
         return False

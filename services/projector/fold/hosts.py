@@ -36,8 +36,14 @@ def _joined(state: State, event: facts.HostJoined) -> None:
     host.boot_id, host.identity = event.boot_id, event.identity
     host.longest_lease = state.spec.settings.watchdog_lease
     host.agent_left = host.power_on = host.watchdog_armed = host.shutting_down = False
-    host.silent_for, host.booting = 0.0, False
+    host.silent_for, host.booting, host.away_in_doubt = 0.0, False, False
+    host.returned = event.position if event.was_away else host.returned
     host.fencing = host.fence_failed = host.condemned = host.revoked = None
+
+
+@folds.on
+def _witnessed(state: State, event: facts.ReturnWitnessed) -> None:
+    state.host(event.host).returned = 0
 
 
 @folds.on

@@ -59,7 +59,8 @@ def _pool_changed(state: State, event: facts.PoolChanged) -> None:
     for name, declared in event.hosts.items():
         state.touched.hosts[name] = None
         if declared is None:
-            state.hosts.pop(name, None)
+            if state.hosts.pop(name, Host()).vouches_for:
+                _name_witnesses(state, 0)
         else:
             host = state.hosts.setdefault(name, Host())
             keys = {key_of(device) for level in declared.fence for device in level.devices}
@@ -159,14 +160,24 @@ def _leader_elected(state: State, event: facts.LeaderElected) -> None:
 
 @folds.on
 def _history_doubted(state: State, event: facts.HistoryDoubted | facts.PoolRestored) -> None:
+    kept = event.kept if isinstance(event, facts.HistoryDoubted) else 0
+    if state.doubt is None or not kept:  # A second loss does not excuse the first.
+        _name_witnesses(state, kept)
     state.doubt = event.position
     state.restored |= isinstance(event, facts.PoolRestored)
     for resource in state.resources.values():
         resource.restart_on = None
 
 
+def _name_witnesses(state: State, kept: int) -> None:
+    for host in state.hosts.values():
+        host.vouches_for = kept if host.alive else 0
+        host.away_in_doubt = bool(kept) and host.state == "fenced"
+
+
 @folds.on
 def _history_trusted(state: State, event: facts.HistoryTrusted) -> None:
+    _name_witnesses(state, 0)
     state.doubt, state.restored = None, False
     # A forgotten migration may have landed on a host just after that host had reported.
     for resource in state.resources.values():

@@ -133,6 +133,10 @@ class Faults:
         host.power_off()
         self._power_on(host)
 
+    def clean_shutdown(self, host: Host) -> None:
+        self._world.recorder.saw(f"FAULT: {host.name} is shut down")
+        fault_steps.shut_down(self._world, host)
+
     def partition(self, host: Host) -> None:
         host.sends, host.receives = self._dice.choice(
             ((False, False), (False, True), (True, False))
@@ -372,6 +376,7 @@ _FAULTS: list[Fault] = [
     *[Faults.power_cut, Faults.partition, Faults.migrate] * 2,
     Faults.remove_and_apply,
     Faults.fast_reboot,
+    Faults.clean_shutdown,
     Faults.switch_failure,
     Faults.fence_trouble,
     Faults.misread_fence,

@@ -43,11 +43,11 @@ def _untold(world: World) -> Iterator[str]:
 
 
 def _has_unprovable_host(world: World) -> bool:
-    """It is off, its last proof does not settle that, and it has no device to say so."""
+    """It is off, its last proof does not settle that, and no device's "off" counts."""
     state = world.recorder.state
     return any(
         not world.site.hosts[name].powered
-        and not state.spec.hosts[name].has_power_control
+        and "trusted" not in host.devices.values()
         and (host.state != "fenced" or host.expects or state.doubt)
         for name, host in state.hosts.items()
     )

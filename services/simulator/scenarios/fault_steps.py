@@ -52,6 +52,14 @@ def power_on(world: World, host: Host) -> None:
     world.devices[host.name].restore_power()
 
 
+@for_hosts("shut-down")
+def shut_down(world: World, host: Host) -> None:
+    if host.agent:
+        world.agents[host.name].shut_down()
+    else:
+        host.power_off()
+
+
 @for_hosts("reboot")
 def reboot(world: World, host: Host) -> None:
     host.power_off()
