@@ -269,10 +269,6 @@ class RedisConnection:
             found.append("over 80% of maxmemory is in use; raise it or run `reberth log archive`")
         lags = _lags(info)
         connected, known = sum(lag < _DEAD_AFTER for lag in lags), self._replicas(len(lags))
-        if known == 1 and self._may_fail_over():
-            found.append(
-                "with two servers under Sentinel, losing one stops all writes; add a third"
-            )
         if connected < known:
             found.append(f"only {connected} of {counted(known, 'replica')} can be reached")
         if known and "min_slaves_good_slaves" not in info:

@@ -105,7 +105,7 @@ class Index:
         _put(self.pinned, name, home and _why_pinned(resource, home))
         _put(self.unprotected, name, bool(home) and not resource.should_run)
         _put(self.barred, name, _barred(resource))
-        _put(self.missed, name, list(resource.missed))
+        _put(self.missed, name, list(resource.missed) if home else None)  # They bar no start.
         orders = [hold.order for hold in resource.holds.values() if hold.order]
         if orders or name in self._orders_of:
             self._read_orders(name, orders)

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from reberth.events.definitions import Launch
+from reberth.services.agent.drivers.libvirt import firmware
 from reberth.services.agent.drivers.libvirt.firmware import Copier, GuestState, Unsafe
 from reberth.services.agent.drivers.libvirt.images import why_outdated
 from reberth.services.agent.drivers.libvirt.records import GuestRecord, Records
@@ -99,3 +100,30 @@ def test_the_record_of_a_guest_that_left_by_hand_goes_too(tmp_path):
     assert Records(tmp_path).get("uuid").basis == "basis"
     Records(tmp_path).drop_absent(set(), as_of=1)
     assert Records(tmp_path).get("uuid") == GuestRecord()
+
+
+def test_a_guest_that_ran_while_no_copy_could_be_written_gets_one_afterwards(hosts, monkeypatch):
+    monkeypatch.setattr(firmware, "_RETRY", 0.0)
+    (h1, h2), shared = hosts, hosts[0].copy.parent.parent
+    h1.parts["NVRAM"].write_text("old")
+    h1.save("h1")
+    h2.parts["NVRAM"].write_text("new")
+    away = shared.rename(shared.with_name("away"))
+    shared.touch()
+    copier = Copier("h2", lambda: None)
+    copier.follow({"uuid": h2}, {}, 0)
+    until(lambda: copier.problems)
+    copier.follow({}, {"uuid": h2}, 0)
+    link = shared.with_name("link")
+    link.symlink_to(away)
+    link.replace(shared)
+    until(lambda: h2.was_copied_by("h2"))
+    copier.close()
+
+
+def test_an_overlay_with_a_damaged_table_leaves_doubt(tmp_path):
+    base = image(tmp_path / "base.qcow2", 1000)
+    overlay = image(tmp_path / "overlay.qcow2", 2000, on=base)
+    with overlay.open("r+b") as file:
+        os.pwrite(file.fileno(), (2**63 + 8).to_bytes(8), 40)
+    assert overlay.name in doubt(base)

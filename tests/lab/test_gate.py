@@ -67,8 +67,11 @@ def test_a_stopped_guest_may_be_started_where_it_last_ran_in_this_boot(pool):
     pool.protect(guest, h1)
     pool.do("stop", guest.name, "--yes")
     assert_refused(h2, guest, f"create {guest.file}")
-    h1.virsh("start", guest.uuid)
+    pool.do("start", guest.name)
     pool.await_running(guest, on=h1, boots=2)
+    pool.shut_down(guest, h1)
+    h1.virsh("start", guest.uuid)
+    pool.await_running(guest, on=h1, boots=3)
 
     pool.shut_down(guest, h1)
     h1.disable_agent()
@@ -117,6 +120,8 @@ def test_an_open_gate_lets_a_second_copy_through_and_the_alert_names_the_first(p
 
     h1.virsh("destroy", guest.uuid)
     pool.until(lambda: not pool.alerts("duplicate"), "the alert to end")
+    permits = ("cat", "/var/lib/reberth/permits")
+    pool.until(lambda: guest.uuid not in h1.run(*permits).stdout, "the gate to close")
     assert_refused(h1, guest, f"create {guest.file}")
     assert h2.runs(guest)
 

@@ -38,11 +38,10 @@ def test_a_host_that_is_cut_off_is_fenced_and_its_guests_run_elsewhere(pool):
     h1.cable("down")
     for guest in (db, web):
         assert pool.await_running(guest, boots=2) is not h1
-    assert not h1.powered
     assert [(e.host, e.proof) for e in pool.events(facts.HostFenced)] == [("h1", "power-off")]
 
-    h1.power("on")
-    pool.await_host(h1, "up")
+    pool.await_host(h1, "up")  # Switched on again, through its BMC.
+    assert [(e.off, e.on) for e in pool.events(facts.ClaimEnded)] == [(True, False), (False, True)]
     assert h1.domains == []
     dns.await_ticks()
 

@@ -87,7 +87,9 @@ def test_a_pool_stored_with_an_unfit_device_goes_on_without_it(device):
     bench.turn(Elected("next", "server"))
     assert "fence-unfit" in bench.alerts
     assert target(bench).fence == ()
-    assert ("fence-unfit", "h1") in {(each.code, each.subject) for each in fences.examine(state)}
+    assert ("fence-unfit", "h1") in {
+        (each.code, each.subject) for each in fences.examine(state, {})
+    }
     bench.turn(Cordon(id="cordon", host="h3"))
     bench.declare(["h3"], ["db"])
     assert not any(outcome.refused for outcome in bench.outcomes.values())

@@ -90,6 +90,12 @@ class GuestState(NamedTuple):
             return bool((copy := self._load()) and copy.host == host)
         return False
 
+    def is_older(self, moment: float | None) -> bool:
+        """The copy has not been written since then, as when its storage was away."""
+        if moment is None or self.copy is None:
+            return False
+        return not self.copy.exists() or self.copy.stat().st_mtime < moment
+
     def _load(self) -> _Copy | None:
         if not (self.parts and self.copy and self.copy.exists()):
             return None
@@ -117,6 +123,7 @@ class Copier:
         self._checked: set[str] = set()  # Those of them that need no further copy.
         self._stamps: dict[str, object] = {}
         self._retry_at: dict[str, float] = {}
+        self._ran_at: dict[str, float] = {}  # When each was last seen running here.
         self._work = threading.Condition()
         self._closed = False
         threading.Thread(target=self._serve, daemon=True).start()
@@ -132,6 +139,8 @@ class Copier:
         """A guest that is shut off gets a last copy, before anyone may start it elsewhere."""
         with self._work:
             new = shut_off.keys() - self._shut_off.keys()
+            self._ran_at = {u: at for u, at in self._ran_at.items() if u in shut_off}
+            self._ran_at |= dict.fromkeys(running, time.time())
             self._running, self._shut_off = running, shut_off
             self._checked = self._checked & shut_off.keys() - new
             self._work.notify_all()
@@ -159,7 +168,10 @@ class Copier:
         what = listing(state.parts)
         try:
             stamp, now = state.stamp(), time.time()
-            if last and not (stamp and state.was_copied_by(self._host)):
+            ours = last and (
+                state.was_copied_by(self._host) or state.is_older(self._ran_at.get(uuid))
+            )
+            if last and not (stamp and ours):
                 return None  # It has run elsewhere since, so these are leftovers.
             if self._stamps.get(uuid) != (state, stamp):
                 state.save(self._host)

@@ -94,4 +94,6 @@ def _read(path: Path) -> _Image | None:
 def _has_data(overlay: _Image) -> bool:
     """An empty overlay shows what lies under it, so it cannot matter which of them boots."""
     with overlay.path.open("rb") as file:
-        return bool(os.pread(file.fileno(), *overlay.table).strip(b"\0"))
+        length, offset = overlay.table
+        within = offset < os.fstat(file.fileno()).st_size  # Or its header is damaged.
+        return not within or bool(os.pread(file.fileno(), length, offset).strip(b"\0"))

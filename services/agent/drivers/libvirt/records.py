@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Container
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -48,7 +49,9 @@ class Records:
         """A guest that left by hand must not find its old record when it comes back."""
         for uuid, record in self._records.copy().items():
             if uuid not in present and not record.leaving and self._put_at.get(uuid, 0) < as_of:
-                self.drop(uuid)
+                with suppress(OSError):  # A disk that takes no writes must not stop the look.
+                    self.drop(uuid)
+                self._records.pop(uuid, None)
 
     def keep_replaced(self, uuid: str, xml: str) -> None:
         """The last definition that the pool overwrote or removed, for an operator to look at."""
