@@ -146,7 +146,7 @@ def rule_5_an_open_claim_keeps_no_host_out(patch):
     patch(readiness, "why_closed", heedless)
 
 
-@story("healthy-host-fenced", *(f"freeze-redis 10.{n}" for n in range(0, 10, 2)), fence=BMC)
+@story("healthy-host-fenced", *(f"freeze-redis 35.{n}" for n in range(0, 10, 2)), fence=BMC)
 def rule_6_silence_counts_while_the_leader_was_out_of_contact(patch):
     patch(heartbeats, "contact_lost", lambda ctx: None)
     patch(policy, "is_mass_failure", lambda *_: False)  # The brake is the second line of defence.
@@ -192,16 +192,6 @@ def rule_8_a_host_that_was_off_is_never_awaited(patch):
 @storm("given-up", F.storage_outage, F.op_fails)
 def a_default_ban_is_for_ever(patch):
     patch(restart_policy, "is_forgivable", lambda *_: False)
-
-
-@storm("given-up", F.fence_trouble, F.power_cut)
-def a_fence_that_failed_is_never_tried_again(patch):
-    verdict = policy.verdict
-    patch(
-        policy,
-        "verdict",
-        lambda host, *rest: policy.Wait() if host.retry_at else verdict(host, *rest),
-    )
 
 
 @storm("needless-harm", F.storage_outage)

@@ -85,7 +85,7 @@ WRONG = [
     ("[resources.a.ops.moniter]", "resources.a.ops.moniter", "did you mean monitor?"),
     ("[resources.a.ops.start]\ninterval = 1", "resources.a.ops.start.interval", "only monitor"),
     ("[resources.a.ops.stop]\ntimeout = 0", "resources.a.ops.stop.timeout", "too short"),
-    ('[pool]\nheartbeat = "20s"', "pool.host-timeout", "40 s"),
+    ('[pool]\nheartbeat = "3s"\nhost-timeout = "5s"', "pool.host-timeout", "6 s"),
     ("[pool]\nnotify = [{}]", "pool.notify[1]", "either a webhook or a command"),
     ('[pool]\nnotify = [{ webhook = "ftp://x" }]', "pool.notify[1].webhook", "https://"),
     (fenced('Action = "reboot"'), "hosts.h.fence[1].params.Action", "always fenced with off"),
