@@ -382,6 +382,8 @@ class OpFailed(Fact, kw_only=True, tag="op.failed"):
     posted: bool = False  # By somebody's own monitoring, so outside the agent's count.
     unsafe: bool = False  # The start was not tried, as it could have lost data.
     streak: int = 1  # Failures of this op here, each soon after the last.
+    since: float = 0.0  # When the first of those was, if this is not it.
+    fenced: bool = False  # An earlier one had the host fenced, and was not cleaned up.
 
 
 class FailuresCleared(Fact, kw_only=True, tag="failures.cleared"):

@@ -52,7 +52,7 @@ def why_closed(state: State, name: str, silent: bool = False) -> str | None:
     if host.contested:
         return "is claimed by two machines"
     if host.returned:
-        return "is back, and waits for another host to learn of that"
+        return "is back, and waits until another host is heard or all the others are proven off"
     if host.shutting_down:
         return "is shutting down"
     if host.service != "open":

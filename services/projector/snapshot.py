@@ -8,6 +8,8 @@ from reberth.events.support.text import listing
 from reberth.services.projector.state import State
 from reberth.services.projector.upgrades import upgrade_snapshot
 
+_SINCE_FORMAT_2 = ("removed_proven",)
+
 
 class _Envelope(msgspec.Struct):
     v: int
@@ -28,7 +30,9 @@ def decode(data: bytes) -> State:
         state = msgspec.json.decode(envelope.state, type=State)
     except msgspec.DecodeError as error:
         raise ReberthError("bad-snapshot", f"the snapshot cannot be read: {error}") from error
-    if missing := [key for key in State.__struct_fields__ if key not in keys]:
+    if missing := [
+        key for key in State.__struct_fields__ if key not in keys and key not in _SINCE_FORMAT_2
+    ]:
         raise ReberthError("bad-snapshot", f"the snapshot lacks {listing(missing)}")
     if not _is_consistent(state):
         raise ReberthError("bad-snapshot", "the snapshot's hosts and resources do not agree")

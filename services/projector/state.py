@@ -193,6 +193,7 @@ class Host(Stored):
     off_since: int = 0  # It was off at some moment after this position.
     losses: list[float] = []  # When it was last fenced for silence.
     power_on: bool = False  # It is to be switched on again.
+    power_on_cause: int = 0  # The event that asked for that. Format 1 does not say.
     power_ons: list[float] = []  # When that was last ordered, other than after a drill.
     silent_for: float = 0.0
     booting: bool = False  # It has been silent since a cold start of the pool.
@@ -267,6 +268,7 @@ class State(Struct, dict=True, forbid_unknown_fields=True):
     last_plan: int = 0
     alerts: dict[str, AlertRaised] = {}  # By "CODE SUBJECT".
     outbox: dict[int, Unsent] = {}
+    removed_proven: bool = False  # A host that had been proven off has left the pool.
 
     @cached_property
     def touched(self) -> Changes:

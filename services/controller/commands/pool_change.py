@@ -19,6 +19,7 @@ from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.preconditions import movers, plan_command, refused
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
+from reberth.services.controller.hosts import witnesses
 from reberth.services.controller.scheduling import leasing
 from reberth.services.planner.reserve.guard import applies
 from reberth.services.planner.situation import PlannerInput
@@ -51,6 +52,7 @@ def amend(ctx: Context, command: Command, draft: Callable[[], PoolChange]) -> Ta
     found, changes = yield from plan_command(ctx, prepare, lambda *_: True)
     wanted_change, shown = draft(), found.rehearsal or found.proposal
     _require_safe(ctx.state, wanted_change.change)
+    _require_witness(ctx.state, wanted_change.change)
     if shown.refused:
         return refused(shown.refused, shown)
     changes += _live_changes(ctx.state, wanted_change, found)
@@ -132,6 +134,13 @@ def _with_resources(
         pinned=before.pinned | dict.fromkeys(ignored, "is ignored"),
         unprotected=before.unprotected.difference(wanted) | ignored,
     )
+
+
+def _require_witness(state: State, change: facts.PoolChanged) -> None:
+    removed = [name for name, spec in change.hosts.items() if spec is None]
+    if removed and witnesses.removes_the_last(state, removed):
+        message = f"no other host would be left up; first stop the agent of {listing(removed)}"
+        raise Refused("last-host", message)
 
 
 def _require_safe(state: State, change: facts.PoolChanged) -> None:

@@ -27,7 +27,7 @@ def awaits_health(ctx: Context, order: facts.Ordered) -> bool:
     """A start ends once `health` passes, unless the resource has to stop or leave before then."""
     resource, host = ctx.state.resources[order.resource], ctx.state.hosts[order.host]
     hold = resource.holds[order.host]
-    leaving = resource.must_stop(hold) or host.service == "draining"
+    leaving = resource.must_stop(hold) or host.service == "draining" or host.shutting_down
     return order.op == "start" and resource.should_run and not leaving
 
 

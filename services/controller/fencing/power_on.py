@@ -26,7 +26,8 @@ def drop(ctx: Context, name: str) -> None:
 def _is_due(ctx: Context, name: str, host: Host) -> bool:
     """A migration to it may need it proven off once more, so that is settled first."""
     waits = host.claims or host.expects or ctx.leader.power_on.back_off.running(name)
-    return host.power_on and not waits
+    # Format 1 left the flag set for good, and somebody may be working on that host by now.
+    return host.power_on and bool(host.power_on_cause) and not waits
 
 
 def decide(ctx: Context, name: str, host: Host) -> None:
@@ -44,7 +45,7 @@ def grant(ctx: Context, note: ClaimAsked) -> None:
         claim = facts.FenceClaimed(
             host=name, claim=note.claim, claimant=note.claimant, power_on=True
         )
-        ctx.record(claim, host.cause)
+        ctx.record(claim, host.power_on_cause)
         own.back_off.start(
             name, min(FIRST_RETRY * 2 ** min(own.tries[name], 6), LAST_RETRY), background=True
         )

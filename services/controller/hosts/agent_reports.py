@@ -133,7 +133,7 @@ def is_retired(host: Host, report: Report) -> bool:
 
 
 def _join(ctx: Context, name: str, host: Host, report: reports.Inventory) -> None:
-    was_away = host.state == "fenced"
+    was_away = not host.alive and witnesses.are_needed(ctx.state)
     if host.alive and host.boot:
         evidence = f"boot {report.boot} of the same machine has sent its inventory"
         proof = facts.HostFenced(host=name, boot=host.boot, proof="later-boot", evidence=evidence)

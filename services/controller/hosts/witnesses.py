@@ -7,13 +7,31 @@ host that was alive still has a position from before the loss, no host can have 
 An agent keeps that position only in memory. One that has restarted says 0, and cannot vouch.
 """
 
+from collections.abc import Container
+
 from reberth.events import facts
 from reberth.events.orders import Witness
 from reberth.services.controller.context import Context
-from reberth.services.projector.state import Host
+from reberth.services.projector.state import Host, State
 
 SEND_AGAIN = 2.0
 ASKED = 3  # Of the other hosts. One answer is enough.
+
+
+def are_needed(state: State) -> bool:
+    """Some earlier part of the log has a host as off, and a loss could take us back to it."""
+    return state.removed_proven or any(host.proof for host in state.hosts.values())
+
+
+def _can_witness(host: Host) -> bool:
+    """An agent that has said goodbye cannot vouch later, so it need not know."""
+    return host.alive and not (host.returned or host.agent_left)
+
+
+def removes_the_last(state: State, removed: Container[str]) -> bool:
+    """Its agent would live on and vouch, while a return found nobody to tell."""
+    able = [name for name, host in state.hosts.items() if _can_witness(host)]
+    return bool(able) and all(name in removed for name in able) and are_needed(state)
 
 
 def heard(ctx: Context, name: str, witnessed: int | None) -> None:
@@ -50,7 +68,7 @@ def decide(ctx: Context) -> None:
 
 
 def _seek_witness(ctx: Context, name: str, returned: int) -> None:
-    others = [each for each, host in ctx.state.hosts.items() if host.alive and not host.returned]
+    others = [each for each, host in ctx.state.hosts.items() if _can_witness(host)]
     heard = [each for each in others if ctx.liveness.hears(each)]
     witness = next((each for each in heard if _cannot_deny(ctx, each, returned)), None)
     if witness or not others:
@@ -72,10 +90,16 @@ def _cannot_deny(ctx: Context, name: str, position: int) -> bool:
     return witnessed is None or not ctx.state.hosts[name].boot or witnessed >= position
 
 
+def under_way(ctx: Context) -> bool:
+    """A host is about to take work again."""
+    own = ctx.leader.witnesses
+    return bool(own.returned) and not (own.none_heard or ctx.state.doubt)
+
+
 def is_awaited(ctx: Context, name: str) -> bool:
     """A return waits for this host to be heard or proven off."""
     host = ctx.state.hosts[name]
-    return ctx.leader.witnesses.none_heard and host.state == "lost" and not host.returned
+    return ctx.leader.witnesses.none_heard and host.state == "lost" and _can_witness(host)
 
 
 def all_vouch(ctx: Context, survey: int) -> bool:

@@ -11,6 +11,7 @@ from reberth.services.projector import devices
 from reberth.services.projector.state import Hold, Resource
 
 SHARED_WITHIN = 360.0  # Longer than any wait between tries of a stop or a start.
+BEGAN_TOGETHER = 300.0  # A stop takes longer to fail than a start does.
 LONGEST_MESSAGE = 1000
 
 
@@ -31,6 +32,7 @@ def fail(
     posted: bool = False,
 ) -> facts.OpFailed:
     count, rung = next_rung(ctx, name, host, op, severity)
+    earlier = ctx.state.resources[name].failures.get(host, {}).get(op)
     event = facts.OpFailed(
         resource=name,
         host=host,
@@ -41,7 +43,9 @@ def fail(
         rung=f"{op} failure {count} on {host}: {rung.words}",
         posted=posted,
         unsafe=severity == "unsafe",
-        streak=_streak(ctx, name, host, op),
+        streak=(streak := _streak(ctx, name, host, op)),
+        since=(earlier.since or earlier.at) if earlier and streak > 1 else 0.0,
+        fenced=bool(earlier and (earlier.fenced or earlier.action == "fence")),
     )
     position = ctx.record(event, cause)
     target = ctx.state.hosts[host]
@@ -72,7 +76,9 @@ def next_rung(
     why = why_not_fence(ctx, name, host)
     if spec.op(op).is_written:
         return count, Rung("block", f"block rather than fence, as {why}") if why else rung
-    if why := why or _why_shared(ctx, host, streak):
+    if why := why or _why_shared(
+        ctx, host, (earlier.since or earlier.at) if earlier else ctx.now.wall
+    ):
         return count, Rung("restart", f"retry rather than fence, as {why}")
     return count, rung
 
@@ -85,7 +91,7 @@ def why_not_fence(ctx: Context, name: str, host: str) -> str | None:
     if hosts[host].condemned:
         return None
     for failure in ctx.state.resources[name].all_failures():
-        if failure.action == "fence":
+        if failure.action == "fence" or failure.fenced:
             return f"it has already had {failure.host} fenced"
     if not any(each.state == "up" for other, each in hosts.items() if other != host):
         return "no other host is up"
@@ -116,11 +122,12 @@ def is_recent(ctx: Context, failure: facts.OpFailed) -> bool:
     return ctx.age(failure.at) < restart_policy.recent_for(failure)
 
 
-def _why_shared(ctx: Context, host: str, streak: int) -> str | None:
-    """Stops or starts fail elsewhere too, and have not for longer, as when storage is away."""
+def _why_shared(ctx: Context, host: str, since: float) -> str | None:
+    """Stops fail elsewhere too, or starts have begun to fail, as when storage is away."""
     for resource in ctx.state.resources.values():
         for each in resource.all_failures() if resource.failures else ():
-            alike = each.op == "stop" or (each.op == "start" and each.streak <= streak)
+            began_too = (each.since or each.at) > since - BEGAN_TOGETHER
+            alike = each.op == "stop" or (each.op == "start" and began_too)
             if alike and each.host != host and ctx.age(each.at) < SHARED_WITHIN:
                 return f"{each.host} has failures too"
     return None

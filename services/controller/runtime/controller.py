@@ -152,7 +152,8 @@ class Controller:
     def _longest_pause(self) -> float:
         """Time that was neither worked nor slept may have stood still for the agents too."""
         settings = self._settings()
-        return max(settings.host_timeout - settings.heartbeat, settings.heartbeat) / 2
+        half = max(settings.host_timeout - settings.heartbeat, settings.heartbeat) / 2
+        return min(half, max(2.0, settings.host_timeout / 10))
 
     def _note(self, trouble: ReberthError | None) -> None:
         if trouble and not (self.trouble and self.trouble.code == trouble.code):

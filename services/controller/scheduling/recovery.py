@@ -9,7 +9,7 @@ from reberth.events.support.text import counted, listing
 from reberth.services.controller.background import Stale, planned, submit
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans, readiness
-from reberth.services.controller.hosts import log_loss
+from reberth.services.controller.hosts import log_loss, witnesses
 from reberth.services.controller.leader_state import Recovery
 from reberth.services.controller.resources import failures, locate
 from reberth.services.controller.timers import POOL
@@ -65,8 +65,10 @@ def _more_to_come(ctx: Context) -> bool:
     """Hosts that fail together are planned for together, or the first would take the best room."""
     hosts = ctx.state.hosts
     failing = (hosts[name] for name in ctx.liveness.silent)
-    return locate.under_way(ctx) or any(
-        host.holds and (host.state == "up" or host.fencing) for host in failing
+    return (
+        locate.under_way(ctx)
+        or witnesses.under_way(ctx)
+        or any(host.holds and (host.state == "up" or host.fencing) for host in failing)
     )
 
 

@@ -171,12 +171,13 @@ def _watchdog_revoked(state: State, event: facts.WatchdogRevoked) -> None:
 def _drill_ended(state: State, event: facts.DrillEnded) -> None:
     host = state.host(event.host)
     host.fencing, host.power_on = None, True
+    host.power_on_cause = event.position if event.v >= 2 else 0
 
 
 @folds.on
 def _power_on_ordered(state: State, event: facts.PowerOnOrdered) -> None:
     host = state.host(event.host)
-    host.power_on = True
+    host.power_on, host.power_on_cause = True, event.position
     host.power_ons = [*host.power_ons, event.at][-REMEMBERED:]
 
 

@@ -59,7 +59,9 @@ def _pool_changed(state: State, event: facts.PoolChanged) -> None:
     for name, declared in event.hosts.items():
         state.touched.hosts[name] = None
         if declared is None:
-            if state.hosts.pop(name, Host()).vouches_for:
+            removed = state.hosts.pop(name, Host())
+            state.removed_proven |= event.v >= 2 and removed.proof is not None
+            if removed.vouches_for:
                 _name_witnesses(state, 0)
         else:
             host = state.hosts.setdefault(name, Host())

@@ -185,7 +185,9 @@ def _failures_forgiven(state: State, event: facts.FailuresForgiven) -> None:
     resource = state.resource(event.resource)
     resource.cause, resource.pending = event.position, None
     for host, op in event.failures:
-        resource.failures[host][op] = replace(resource.failures[host][op], action="retry")
+        failure = resource.failures[host][op]
+        fenced = failure.fenced or failure.action == "fence"
+        resource.failures[host][op] = replace(failure, action="retry", fenced=fenced)
     _look_first(state, event.resource, "it is to be tried again")
 
 
