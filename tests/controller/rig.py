@@ -43,6 +43,7 @@ class Rig:
     def __init__(self, *voices, resources=("db",)):
         self.engine = Engine(State(), "term")
         self.now, self.events, self.voices, self.outcomes = 0.0, [], list(voices), {}
+        self.jobs = []
         self.turn(Elected("leader", "server"))
         self.declare([voice.host for voice in voices], resources)
         self.turn(*(voice.inventory() for voice in voices))
@@ -58,6 +59,7 @@ class Rig:
     def turn(self, *inputs, caught_up=True):
         turn = self.engine.turn(Now(self.now, 1e9 + self.now), inputs, caught_up)
         self.events += turn.events
+        self.jobs += turn.jobs
         self.outcomes |= {outcome.id: outcome for outcome in turn.outcomes}
         for host, notice in turn.notices:
             for voice in self.voices:
