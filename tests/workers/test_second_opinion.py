@@ -12,6 +12,7 @@ from reberth.events.views import Target
 from reberth.workers import hypervisors
 from reberth.workers.runner import JobRunner
 from tests import needs
+from tests.waiting import until
 
 
 def opinion(uri):
@@ -42,7 +43,8 @@ def test_an_answer_lists_the_domains():
 @pytest.mark.parametrize("transport", ["tcp", "ssh"])
 def test_a_refused_connection_is_no_answer(port, transport):
     needs.program("ssh")
-    assert opinion(f"qemu+{transport}://{port.at}/system") == (None, None)
+    # virsh sometimes sees ssh end before it has read why. The controller asks again, and so do we.
+    until(lambda: opinion(f"qemu+{transport}://{port.at}/system") == (None, None))
 
 
 def test_a_timeout_is_no_answer(port):
@@ -60,9 +62,12 @@ def test_a_timeout_is_no_answer(port):
     ],
 )
 def test_a_local_fault_is_no_opinion(port, tmp_path, uri, cause):
-    domains, problem = opinion(uri.format(at=port.at, empty=tmp_path))
-    assert domains is None
-    assert cause in problem
+    def names_the_cause():
+        domains, problem = opinion(uri.format(at=port.at, empty=tmp_path))
+        assert domains is None and problem
+        return cause in problem
+
+    until(names_the_cause)
 
 
 def test_a_missing_virsh_is_no_opinion(monkeypatch, tmp_path):

@@ -58,7 +58,8 @@ def _evidence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> Evide
         reads_off=signs.reads_off,
         can_be_fenced=can_fence(ctx.state, name),
         retry_at=attempts.retry_at(ctx, name) if host.fence_failed else None,
-        booting=host.booting,
+        # To wait out a watchdog harms no host that is booting.
+        booting=host.booting and attempts.can_switch(ctx, name, drill=False),
         in_maintenance=host.drained and not (signs.looks_off and heartbeats.is_awaited(ctx, name)),
         contested=host.contested,
         agent_left=host.agent_left,

@@ -69,11 +69,11 @@ def patience(ctx: Context, signs: HostLiveness) -> float:
 
 
 def _notice_cold_start(ctx: Context, name: str, host: Host, signs: HostLiveness) -> None:
-    """Half of the hosts that are heard have booted since this one fell silent."""
+    """Most of the hosts that are heard have booted since this one fell silent."""
     if host.booting or host.fencing or ctx.leader.heartbeats.last_boot < signs.since:
         return
     heard = [each for each in ctx.liveness.beating.values() if each.trusted]
-    if heard and 2 * sum(each.booted_at >= signs.since for each in heard) >= len(heard):
+    if heard and 2 * sum(each.booted_at >= signs.since for each in heard) > len(heard):
         ctx.record(facts.HostBooting(host=name))
         signs.earlier = signs.since - ctx.now.monotonic  # Its silence counts from now.
 

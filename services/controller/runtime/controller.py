@@ -153,7 +153,7 @@ class Controller:
         """Time that was neither worked nor slept may have stood still for the agents too."""
         settings = self._settings()
         half = max(settings.host_timeout - settings.heartbeat, settings.heartbeat) / 2
-        return min(half, max(2.0, settings.host_timeout / 10))
+        return min(half, max(2.0, settings.host_timeout / 15))
 
     def _note(self, trouble: ReberthError | None) -> None:
         if trouble and not (self.trouble and self.trouble.code == trouble.code):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
+from reberth.services.controller.hosts.heartbeats import GRACE
 from reberth.services.controller.runtime.store import LEASE
 from reberth.services.simulator.chaos import final_checks, operator, unaided
 from reberth.services.simulator.chaos.checker import Checker
@@ -70,10 +71,20 @@ def _run_stages(world: World, pool: PoolSpec, faults: Faults, dice: Random) -> N
     final_checks.check(world)
 
 
+def _is_booting(world: World) -> bool:
+    state = world.recorder.state
+    return any(
+        host.booting and state.spec.hosts[name].has_power_control
+        for name, host in state.hosts.items()
+    )
+
+
 def _recover(world: World) -> None:
+    settings = world.recorder.state.spec.settings
     for _ in range(_ROUNDS_OF_REMEDIES):
         if any(host.agent_left and host.alive for host in world.recorder.state.hosts.values()):
-            world.clock.run(world.recorder.state.spec.settings.agent_grace + LEASE)
+            world.clock.run(settings.agent_grace + LEASE)
+        world.run_until(lambda: not _is_booting(world), settings.boot_grace + GRACE, tick=5.0)
         settled = world.settle()
         remedies = list(operator.remedies(world))
         if settled and not remedies:
