@@ -385,6 +385,14 @@ class OpFailed(Fact, kw_only=True, tag="op.failed"):
     since: float = 0.0  # When the first of those was, if this is not it.
     fenced: bool = False  # An earlier one had the host fenced, and was not cleaned up.
 
+    @property
+    def streak_began(self) -> float:
+        return self.since or self.at
+
+    @property
+    def cost_a_fence(self) -> bool:
+        return self.fenced or self.action == "fence"
+
 
 class FailuresCleared(Fact, kw_only=True, tag="failures.cleared"):
     resource: str

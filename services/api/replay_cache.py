@@ -46,7 +46,7 @@ class ReplayCache:
         return replay.state_at(Stored(self._log, position, start), moment)
 
     def _last_before(self, reached: Callable[[int, float], bool]) -> int:
-        """Times in the log never run backwards, so it can be searched by halves."""
+        """Searched by halves. Times run backwards only after a clock that was far ahead."""
 
         def next_has_reached(after: int) -> bool:
             found = chain.decode_all(self._log.entries(after, 1))

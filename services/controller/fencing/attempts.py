@@ -7,7 +7,13 @@ from reberth.events.jobs import ClaimAsked, FenceReported, Job
 from reberth.events.proofs import Proof
 from reberth.events.support.text import counted
 from reberth.services.controller.context import Context
-from reberth.services.controller.fencing import device_checks, device_proof, power_on, watchdog
+from reberth.services.controller.fencing import (
+    device_checks,
+    device_proof,
+    power_on,
+    waits,
+    watchdog,
+)
 from reberth.services.controller.hosts import shutdown
 from reberth.services.projector import devices
 from reberth.services.projector.state import Fencing, Host
@@ -15,7 +21,6 @@ from reberth.services.projector.state import Fencing, Host
 SEND_AGAIN = 2.0
 UNCLAIMED = 10.0  # Then an alert asks after the workers.
 STALLED = 20.0  # Then the next attempt starts beside the one that has not ended.
-FIRST_RETRY, LAST_RETRY = 15.0, 600.0  # After every attempt of a round has failed.
 LONGEST_MESSAGE = 1000
 
 _FLAWS: dict[device_proof.Flaw, str] = {
@@ -140,7 +145,7 @@ def retry_at(ctx: Context, name: str) -> float:
     """Soon if the device answers when it is read. One that does not is still tried, but rarely."""
     rounds, ended = ctx.leader.attempts.failed_rounds.setdefault(name, (0, ctx.now.monotonic))
     answers = ctx.liveness.by_host[name].power != "unknown"
-    return ended + (min(FIRST_RETRY * 2 ** min(rounds, 6), LAST_RETRY) if answers else LAST_RETRY)
+    return ended + (waits.before_retry(rounds) if answers else waits.LAST_RETRY)
 
 
 def _judge_watchdog(ctx: Context, name: str, host: Host, revocation: int) -> None:

@@ -9,7 +9,7 @@ from reberth.events.devices import Verdict, name_of
 from reberth.events.jobs import FenceChecked, Job
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
-from reberth.services.controller.fencing import device_proof
+from reberth.services.controller.fencing import device_proof, waits
 from reberth.services.controller.leader_state import FIRST_RETRY, DeviceCheck
 from reberth.services.projector import devices
 from reberth.services.projector.state import Host
@@ -78,8 +78,7 @@ def _token(ctx: Context, checks: DeviceCheck) -> str:
 
 
 def _repeat(ctx: Context, name: str, host: Host, checks: DeviceCheck, all_trusted: bool) -> None:
-    # Spread over the second half of the period, so that a thousand BMCs are not asked at once.
-    period = ctx.state.spec.settings.fence_check * (1 - zlib.crc32(name.encode()) % 500 / 1000)
+    period = waits.between_checks(name, ctx.state.spec.settings.fence_check)
     broken = checks.failed or host.fence_failed
     if checks.awaited or broken or (not all_trusted and ctx.liveness.hears(name)):
         wait = min(checks.retry, period or LAST_RETRY)

@@ -3,11 +3,11 @@
 from reberth.events import facts
 from reberth.events.jobs import ClaimAsked, Job
 from reberth.services.controller.context import Context
+from reberth.services.controller.fencing import waits
 from reberth.services.projector.state import Host
 
 MOST, WITHIN = 3, 86400.0
 SEND_AGAIN = 2.0
-FIRST_RETRY, LAST_RETRY = 15.0, 600.0
 
 
 def after_fence(ctx: Context, name: str, host: Host) -> None:
@@ -25,9 +25,9 @@ def drop(ctx: Context, name: str) -> None:
 
 def _is_due(ctx: Context, name: str, host: Host) -> bool:
     """A migration to it may need it proven off once more, so that is settled first."""
-    waits = host.claims or host.expects or ctx.leader.power_on.back_off.running(name)
+    held = host.claims or host.expects or ctx.leader.power_on.back_off.running(name)
     # Format 1 left the flag set for good, and somebody may be working on that host by now.
-    return host.power_on and bool(host.power_on_cause) and not waits
+    return host.power_on and bool(host.power_on_cause) and not held
 
 
 def decide(ctx: Context, name: str, host: Host) -> None:
@@ -46,7 +46,5 @@ def grant(ctx: Context, note: ClaimAsked) -> None:
             host=name, claim=note.claim, claimant=note.claimant, power_on=True
         )
         ctx.record(claim, host.power_on_cause)
-        own.back_off.start(
-            name, min(FIRST_RETRY * 2 ** min(own.tries[name], 6), LAST_RETRY), background=True
-        )
+        own.back_off.start(name, waits.before_retry(own.tries[name]), background=True)
         own.tries[name] += 1

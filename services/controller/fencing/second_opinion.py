@@ -1,11 +1,10 @@
 """Finds out while a host is up whether its hypervisor could be asked (safety rule 11)."""
 
-import zlib
-
 from reberth.events.alerts import Alert
 from reberth.events.drivers import hypervisor_among
 from reberth.events.jobs import ASK_HYPERVISOR, HypervisorAsked, Job
 from reberth.services.controller.context import Context
+from reberth.services.controller.fencing import waits
 from reberth.services.projector.state import Host
 
 RETRY = 30.0
@@ -24,10 +23,7 @@ def decide(ctx: Context, name: str, host: Host) -> None:
     if not is_wanted(ctx, name, host):
         ctx.alert(Alert.NO_SECOND_OPINION, name, None)
     elif ctx.liveness.hears(name) and not host.machine.blind:
-        # Spread out, so that a thousand hosts are not asked at once.
-        period = (ctx.state.spec.settings.fence_check or 3600) * (
-            1 - zlib.crc32(name.encode()) % 500 / 1000
-        )
+        period = waits.between_checks(name, ctx.state.spec.settings.fence_check or 3600)
         good = own.misses.get(name) == 0
         occasion = host.boot, ctx.state.spec.hosts[name].uri, good
         if own.asked.every(name, period if good else RETRY, occasion, background=True):

@@ -33,6 +33,7 @@ def fail(
 ) -> facts.OpFailed:
     count, rung = next_rung(ctx, name, host, op, severity)
     earlier = ctx.state.resources[name].failures.get(host, {}).get(op)
+    streak = _streak(ctx, earlier)
     event = facts.OpFailed(
         resource=name,
         host=host,
@@ -43,9 +44,9 @@ def fail(
         rung=f"{op} failure {count} on {host}: {rung.words}",
         posted=posted,
         unsafe=severity == "unsafe",
-        streak=(streak := _streak(ctx, name, host, op)),
-        since=(earlier.since or earlier.at) if earlier and streak > 1 else 0.0,
-        fenced=bool(earlier and (earlier.fenced or earlier.action == "fence")),
+        streak=streak,
+        since=earlier.streak_began if earlier and streak > 1 else 0.0,
+        fenced=bool(earlier and earlier.cost_a_fence),
     )
     position = ctx.record(event, cause)
     target = ctx.state.hosts[host]
@@ -67,7 +68,7 @@ def next_rung(
 ) -> tuple[int, Rung]:
     earlier = ctx.state.resources[name].failures.get(host, {}).get(op)
     count = earlier.count + 1 if earlier else 1
-    spec, streak = ctx.state.spec.resources[name], _streak(ctx, name, host, op)
+    spec, streak = ctx.state.spec.resources[name], _streak(ctx, earlier)
     rung = restart_policy.rung(spec, op, count, severity, streak)
     if not ctx.state.armed and rung.action not in ("ignore", "retry"):
         return count, Rung("ignore", f"would {rung.words}, but the pool is not armed")
@@ -76,9 +77,8 @@ def next_rung(
     why = why_not_fence(ctx, name, host)
     if spec.op(op).is_written:
         return count, Rung("block", f"block rather than fence, as {why}") if why else rung
-    if why := why or _why_shared(
-        ctx, host, (earlier.since or earlier.at) if earlier else ctx.now.wall
-    ):
+    began = earlier.streak_began if earlier else ctx.now.wall
+    if why := why or _why_shared(ctx, host, began):
         return count, Rung("restart", f"retry rather than fence, as {why}")
     return count, rung
 
@@ -91,7 +91,7 @@ def why_not_fence(ctx: Context, name: str, host: str) -> str | None:
     if hosts[host].condemned:
         return None
     for failure in ctx.state.resources[name].all_failures():
-        if failure.action == "fence" or failure.fenced:
+        if failure.cost_a_fence:
             return f"it has already had {failure.host} fenced"
     if not any(each.state == "up" for other, each in hosts.items() if other != host):
         return "no other host is up"
@@ -113,8 +113,7 @@ def is_backing_off(ctx: Context, name: str) -> bool:
     return ctx.leader.failures.back_off.running(name)
 
 
-def _streak(ctx: Context, name: str, host: str, op: Op) -> int:
-    earlier = ctx.state.resources[name].failures.get(host, {}).get(op)
+def _streak(ctx: Context, earlier: facts.OpFailed | None) -> int:
     return earlier.streak + 1 if earlier and is_recent(ctx, earlier) else 1
 
 
@@ -126,7 +125,7 @@ def _why_shared(ctx: Context, host: str, since: float) -> str | None:
     """Stops fail elsewhere too, or starts have begun to fail, as when storage is away."""
     for resource in ctx.state.resources.values():
         for each in resource.all_failures() if resource.failures else ():
-            began_too = (each.since or each.at) > since - BEGAN_TOGETHER
+            began_too = each.streak_began > since - BEGAN_TOGETHER
             alike = each.op == "stop" or (each.op == "start" and began_too)
             if alike and each.host != host and ctx.age(each.at) < SHARED_WITHIN:
                 return f"{each.host} has failures too"

@@ -186,8 +186,7 @@ def _failures_forgiven(state: State, event: facts.FailuresForgiven) -> None:
     resource.cause, resource.pending = event.position, None
     for host, op in event.failures:
         failure = resource.failures[host][op]
-        fenced = failure.fenced or failure.action == "fence"
-        resource.failures[host][op] = replace(failure, action="retry", fenced=fenced)
+        resource.failures[host][op] = replace(failure, action="retry", fenced=failure.cost_a_fence)
     _look_first(state, event.resource, "it is to be tried again")
 
 

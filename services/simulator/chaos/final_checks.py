@@ -15,7 +15,7 @@ from reberth.services.simulator.world.recorder import Violation
 from reberth.services.simulator.world.server import Data
 from reberth.services.simulator.world.simulation import World
 
-_HELD_BACK = ("would-break-failover", "reserve-unproven")
+HELD_BACK = ("would-break-failover", "reserve-unproven")
 
 
 def check(world: World) -> None:
@@ -83,7 +83,7 @@ def _room_for(world: World, status: Status, name: str, view: ResourceView) -> st
     state = world.recorder.state
     constraints, pending = Constraints(state), state.resources[name].pending
     needed = constraints.spec.resources[name].after
-    if (pending and pending.code in _HELD_BACK) or not all(map(world.site.running, needed)):
+    if (pending and pending.code in HELD_BACK) or not all(map(world.site.running, needed)):
         return None
     mates = constraints.partners("together", name)
     for host in world.site.hosts.values():

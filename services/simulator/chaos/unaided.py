@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from reberth.events.facts import OpFailed
 from reberth.services.projector.state import Resource
 from reberth.services.simulator.chaos.constraints import Constraints
+from reberth.services.simulator.chaos.final_checks import HELD_BACK
 from reberth.services.simulator.chaos.guests import knows_newest_image
 from reberth.services.simulator.world.recorder import Violation
 from reberth.services.simulator.world.simulation import World
 
 _LONGEST_WAIT = 1200.0  # More than any back-off, or `boot-grace`.
-_HELD_BACK = ("would-break-failover", "reserve-unproven")
 
 
 def check(world: World) -> None:
@@ -64,7 +64,7 @@ def _is_excused(world: World, name: str) -> bool:
     resource = state.resources[name]
     if halted := resource.halted:
         return not knows_newest_image(world, name) if halted.unsafe else _is_written(world, halted)
-    if resource.pending and resource.pending.code in _HELD_BACK:
+    if resource.pending and resource.pending.code in HELD_BACK:
         return True
     needs = state.spec.resources[name].after
     return _is_blocked(world, resource) or not all(map(world.site.running, needs))
