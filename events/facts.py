@@ -20,6 +20,7 @@ from reberth.events.spec import (
     ResourceSpec,
     RuleSpec,
     Settings,
+    StorageSpec,
     Wanted,
 )
 from reberth.events.steps import Step, StepOp, Unplaced
@@ -75,6 +76,7 @@ class PoolChanged(Fact, kw_only=True, tag="pool.changed"):
     resources: dict[str, ResourceSpec | None] = {}
     rules: dict[str, RuleSpec | None] = {}
     leases: dict[str, LeaseSpec | None] = {}
+    storage: dict[str, StorageSpec | None] = {}
     redefined: tuple[str, ...] = ()  # The guests whose XML is now that of the file.
 
 

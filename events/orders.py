@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from reberth.events.definitions import GuestSnapshot, Launch
+from reberth.events.slots import Assignment, Watch, WatchdogTerms
 from reberth.events.spec import ResourceSpec
 
 OrderOp = Literal["start", "stop", "migrate", "watch", "forget"]
@@ -62,6 +63,36 @@ class Renewal(_ToAgent, frozen=True, kw_only=True, tag="renewal"):
     seq: int
     seconds: float
     device: str
+    timeout: float | None = None  # To set on the device.
+    terms: WatchdogTerms | None = None  # None: as before.
+    resume: bool = False  # It has not been counted as off, so its quarantine may end.
+
+
+class Reset(_ToAgent, frozen=True, kw_only=True, tag="reset"):
+    """This boot is counted as off, or is about to be: let the watchdog end it."""
+
+    identity: str
+    boot: int
+
+
+class Remember(_ToAgent, frozen=True, kw_only=True, tag="remember"):
+    """Keep this position of the log on disk, through reboots, and repeat it in every heartbeat."""
+
+    boot: int
+    incarnation: int
+    position: int
+
+
+class SlotDuties(_ToAgent, frozen=True, kw_only=True, tag="slot-duties"):
+    """All that the host is to do on shared storage, in place of whatever it was told before."""
+
+    boot: int
+    incarnation: int
+    stamp: tuple[int, int]  # Orders them: a position of the log, and the leader's own count.
+    assignment: Assignment
+    nonce: str = ""  # To write with each beat.
+    format: tuple[str, ...] = ()  # Storage to format, if it is blank.
+    watches: tuple[Watch, ...] = ()
 
 
 NeedKind = Literal[
@@ -152,6 +183,9 @@ Notice = (
     Survey
     | Witness
     | Renewal
+    | Reset
+    | Remember
+    | SlotDuties
     | Inspection
     | DisableAutostart
     | EnableAutostart

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from reberth.events.definitions import Definition, Summary
 from reberth.events.orders import OrderOp
+from reberth.events.slots import SlotFault, SlotReading, WatchdogTerms
 
 # `failed`: unwell, and may still hold its disks. `incoming`: the paused end of a migration.
 # `unknown`: the driver cannot be reached. Only `stopped` says that it is not here.
@@ -60,6 +61,10 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     no_gate: str = ""  # Why the start gate is not in force.
     still_seen: tuple[str, ...] = ()  # Of the `blind`: it cannot act, but can tell what is there.
     unreadable_secrets: dict[str, str] = {}  # The resources that it leaves alone for that, and why.
+    nowayout: bool = False  # Its watchdog cannot be disarmed.
+    terms: tuple[WatchdogTerms, ...] = ()  # All that it may act under: more than one until stored.
+    quarantined: bool = False
+    leaving: bool = False  # The agent is to stop, and waits for its watchdog to be released.
 
     @property
     def unseen(self) -> list[str]:
@@ -79,6 +84,10 @@ class Heartbeat(_Stamped, frozen=True, kw_only=True, tag="heartbeat"):
     surveyed: str | None = None
     witnessed: int | None = None  # The latest `Witness` position since the agent started, or 0.
     progress: dict[str, float] = {}  # Migrations under way, from 0 to 1.
+    remembered: int | None = None  # The latest `Remember` position that is on its disk, or 0.
+    duties: tuple[int, int] | None = None  # The `stamp` of its latest `SlotDuties`.
+    storage: dict[str, SlotFault | None] = {}  # How its last beat went on each. None: well.
+    readings: tuple[SlotReading, ...] = ()
 
 
 class Inventory(_Stamped, frozen=True, kw_only=True, tag="inventory"):

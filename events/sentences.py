@@ -210,6 +210,7 @@ def _changes(event: facts.PoolChanged) -> Iterable[str]:
     if event.settings is not None:
         yield "new settings"
     sections: dict[str, Mapping[str, object]] = {
+        "storage": event.storage,
         "host": event.hosts,
         "resource": event.resources,
         "rule": event.rules,

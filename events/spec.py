@@ -62,6 +62,7 @@ class Settings(Spec, frozen=True):
     guest_state: str | None = None  # For NVRAM and TPM copies. None: beside the first file disk.
     power_on: bool = True  # After Reberth has switched a host off.
     boot_grace: float = 900.0  # After a cold start, for a powered host that has not reported.
+    watchdog_timeout: float = 8.0  # Asked of each device. The wait rests on what it really has.
 
     def chosen(self) -> dict[str, Any]:
         """Those that differ from their defaults."""
@@ -84,6 +85,7 @@ class HostSpec(Spec, frozen=True):
     labels: dict[str, str] = {}
     uri: str | None = None
     fence: tuple[FenceLevel, ...] = ()
+    uplinks: tuple[str, ...] | None = None  # None: the bridges that its guests use.
 
     @property
     def has_power_control(self) -> bool:
@@ -92,6 +94,17 @@ class HostSpec(Spec, frozen=True):
     @property
     def watchdog(self) -> str | None:
         return next((level.watchdog for level in self.fence if level.watchdog), None)
+
+
+class StorageSpec(Spec, frozen=True):
+    """Shared storage with a slot for each host: a directory, a block device or an RBD image."""
+
+    path: str | None = None
+    rbd: str | None = None  # "pool/image".
+    hosts: tuple[str, ...] = ()  # Those that can use it. Left out: all.
+
+    def serves(self, host: str) -> bool:
+        return not self.hosts or host in self.hosts
 
 
 class OpSpec(Spec, frozen=True):
@@ -136,6 +149,8 @@ class ResourceSpec(Spec, frozen=True):
     failure_timeout: float | None = None
     ops: dict[Op, OpSpec] = {}
     start_period: float = 300.0  # For which `health` may fail after a start.
+    storage: tuple[str, ...] | None = None  # What it needs. None: as its disks show.
+    guest_agent: bool = False
 
     def op(self, op: Op) -> OpSpec:
         return self.ops.get(op, _DEFAULT_OP)
@@ -181,3 +196,4 @@ class PoolSpec(Spec, frozen=True):
     resources: dict[str, ResourceSpec] = {}
     rules: dict[str, RuleSpec] = {}
     leases: dict[str, LeaseSpec] = {}
+    storage: dict[str, StorageSpec] = {}

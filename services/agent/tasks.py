@@ -7,7 +7,7 @@ from msgspec import Struct
 from reberth.events.definitions import Definition, Launch, Protection, Summary
 from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Inspection, Undefine
 from reberth.events.reports import Cause, Domain, Presence, Result, Severity
-from reberth.events.spec import ResourceSpec
+from reberth.events.spec import ResourceSpec, StorageSpec
 from reberth.services.agent.ledger import Ledger
 
 # `probe` only looks. `monitor` also runs the health command. `watch` first waits out any migration.
@@ -102,6 +102,22 @@ class Save(Struct, frozen=True):
 
 class Feed(Struct, frozen=True):
     """Feed the watchdog at once, arming it if need be. Answered by its timeout, or by why not."""
+
+
+class Armed(Struct, frozen=True):
+    timeout: float  # The device's real one.
+    nowayout: bool = False
+
+
+class Freeze(Struct, frozen=True):
+    """Freeze every guest, cut its path to storage and check both. Answered by None, or why not."""
+
+    guests: dict[str, ResourceSpec]  # Those that the pool knows of.
+    storage: tuple[StorageSpec, ...]
+
+
+class Thaw(Struct, frozen=True):
+    """Undo `Freeze`. Answered by None, or by why not."""
 
 
 class Inspect(Struct, frozen=True):

@@ -15,7 +15,7 @@ _SIGNS = {"add": "+", "remove": "-", "change": "~"}
 
 class Change(Struct, frozen=True):
     action: Literal["add", "remove", "change"]
-    kind: str  # pool, host, resource, rule or lease.
+    kind: str  # pool, storage, host, resource, rule or lease.
     name: str
     details: tuple[str, ...] = ()  # Such as `memory "8GiB" -> "16GiB"`.
 
@@ -27,6 +27,7 @@ class Change(Struct, frozen=True):
 def diff(old: PoolSpec, new: PoolSpec) -> list[Change]:
     return [
         *_changes("pool", keys.SETTINGS, {"": old.settings}, {"": new.settings}),
+        *_changes("storage", keys.STORAGE, old.storage, new.storage),
         *_changes("host", keys.HOST, old.hosts, new.hosts),
         *_changes("resource", keys.RESOURCE, old.resources, new.resources),
         *_changes("rule", keys.RULE, old.rules, new.rules),

@@ -32,7 +32,7 @@ from reberth.services.poolfile.values import (
     whole,
 )
 
-LIMITS = {"hosts": 5_000, "resources": 100_000, "rules": 100_000, "leases": 10_000}
+LIMITS = {"hosts": 5_000, "resources": 100_000, "rules": 100_000, "leases": 10_000, "storage": 32}
 MOST_OPTION_DEPTH = 8
 WATCHDOG_DEVICE = "/dev/watchdog"
 
@@ -179,6 +179,7 @@ SETTINGS = Record(
     fence_timeout=(DURATION, "Limit on each call of a fence agent."),
     fence_check=(DURATION_OR_ZERO, "Time between checks of each fence device; 0 for none."),
     watchdog_lease=(DURATION, "How long a host with a watchdog runs on without the controller."),
+    watchdog_timeout=(DURATION, "The timeout that agents set on their watchdogs. At least 5s."),
     lease_notice=(DURATION_OR_ZERO, "Notice given before a lease ends."),
     notify=(Many(NOTIFIER, 32), "Where alerts are sent."),
     guest_state=(
@@ -195,6 +196,23 @@ HOST = Record(
     labels=(_LABELS, "Facts such as the rack, for rules and leases."),
     uri=(matching(r"[a-z][a-z0-9+]*://\S*", "a libvirt URI"), "Where other hosts migrate to."),
     fence=(Many(_Level(), 16), "Levels, tried in order."),
+    uplinks=(
+        Many(matching(r"[^/\s]{1,15}", 'an interface such as "br0"'), 64),
+        "Its guests' way to the network. Left out: the bridges that they use.",
+    ),
+)
+
+STORAGE = Record(
+    spec.StorageSpec,
+    path=(
+        matching(r"/.{0,4095}", 'an absolute path such as "/srv/vms/.reberth"'),
+        "A directory or a block device, at the same path on every host.",
+    ),
+    rbd=(
+        matching(r"\w[^/@\s]{0,127}(/[^/@\s]{1,128}){1,2}", 'an image such as "vms/reberth"'),
+        "An RBD image, in place of a path.",
+    ),
+    hosts=(_NAMES, "The hosts that can use it. Left out: all."),
 )
 
 OP = Record(
@@ -232,6 +250,8 @@ RESOURCE = Record(
         "What follows a clean shutdown from inside the guest.",
     ),
     failure_timeout=(_EXPIRY, "Failures expire after this. Left out or 0: never."),
+    storage=(Many(NAME, 32), "The storage that it needs. Left out: as its disks show."),
+    guest_agent=(FLAG, "Restart it when qemu-ga falls silent and its disks are idle."),
     xml=(TEXT, "The domain's XML: a path relative to this file, or the XML itself."),
     ops=(Named(OP, 16, choice(spec.Op)), "Timeouts and the failure ladder, per op."),
 )
@@ -262,6 +282,10 @@ LEASE = Record(
 POOL = Record(
     None,
     pool=(SETTINGS, "Settings of the whole pool."),
+    storage=(
+        Named(STORAGE, LIMITS["storage"], stand_in=spec.StorageSpec),
+        "Shared storage, where each host has a slot.",
+    ),
     hosts=(Named(HOST, LIMITS["hosts"], stand_in=spec.HostSpec), "The machines."),
     resources=(
         Named(RESOURCE, LIMITS["resources"], stand_in=spec.ResourceSpec),

@@ -9,9 +9,10 @@ from typing import Any
 from reberth.events.errors import BadInput
 from reberth.events.spec import Device, HostSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
 from reberth.events.support.text import duration, listing, printable, suggestion
+from reberth.events.watchdog_timing import LEAST_TIMEOUT, MOST_TIMEOUT
 from reberth.services.domains.description import describe
 from reberth.services.planner.rules import registry
-from reberth.services.poolfile import keys, leases, write
+from reberth.services.poolfile import keys, leases, storage, write
 from reberth.services.poolfile.problems import Findings, Place, Problem
 from reberth.services.poolfile.shapes import dashed, within
 from reberth.workers.secrets import is_reference
@@ -70,6 +71,7 @@ def relations(spec: PoolSpec, now: float, found: Findings) -> None:
     for name, rule in spec.rules.items():
         _rule(name, rule, spec, found)
     leases.check(spec, now, found)
+    storage.check(spec, found)
 
 
 def _settings(settings: Settings, found: Findings) -> None:
@@ -82,6 +84,12 @@ def _settings(settings: Settings, found: Findings) -> None:
                 f"give at least two heartbeats, {duration(least)}"
             )
             found.add(("pool", key), "timeout-too-short", message)
+    if not LEAST_TIMEOUT <= settings.watchdog_timeout <= MOST_TIMEOUT:
+        message = (
+            f"give {duration(LEAST_TIMEOUT)} to {duration(MOST_TIMEOUT)}: "
+            "a quarantine, or a restart of the agent, has to fit in it"
+        )
+        found.add(("pool", "watchdog-timeout"), "bad-value", message)
     for number, notifier in enumerate(settings.notify, 1):
         place: Place = ("pool", "notify", number)
         if (notifier.webhook is None) == (not notifier.command) and found.intact(place):

@@ -52,6 +52,7 @@ def _applied(ctx: Context, command: commands.Apply) -> PoolChange:
         redefined=tuple(redefined),
         rules=_differences(old.rules, pool.rules, prune),
         leases=_differences(old.leases, pool.leases, prune) | revived,
+        storage=_differences(old.storage, pool.storage, prune),
     )
     guest_xml.require_own_domains(state, change.resources)
     mode = pool.settings.mode or state.mode
@@ -112,8 +113,16 @@ def _removed(state: State, command: commands.Remove) -> PoolChange:
         for name, each in spec.resources.items()
         if name not in resources
     }
+    storage = {
+        name: replace(each, hosts=tuple(host for host in each.hosts if host not in hosts))
+        for name, each in spec.storage.items()
+    }
+    for name, each in storage.items():
+        if spec.storage[name].hosts and not each.hosts:  # That would read as every host.
+            raise Refused("host-in-use", f"no host would be left to use storage {name}")
     change = facts.PoolChanged(
         hosts=dict.fromkeys(command.hosts),
+        storage=_differences(spec.storage, storage, prune=True),
         resources=_differences(spec.resources, reworded, prune=True),
         rules=_differences(spec.rules, {n: r for n, r in rules.items() if r.resources}, prune=True),
         leases=_differences(spec.leases, leases, prune=True),

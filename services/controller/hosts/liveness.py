@@ -5,6 +5,7 @@ from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
 from reberth.events.jobs import HostPower
+from reberth.events.slots import SlotFault
 
 
 @dataclass(slots=True)
@@ -23,6 +24,7 @@ class HostLiveness:
     witnessed: int | None = 0  # As in its latest heartbeat.
     progress: dict[str, float] = field(default_factory=dict)
     forget_pending: bool = False  # It still monitors a resource that was removed from the pool.
+    storage: dict[str, SlotFault | None] = field(default_factory=dict)  # As in its last heartbeat.
     acted_on: int = 0  # The log position in its latest inventory.
     # What the workers found during this silence.
     power: HostPower = "unknown"

@@ -36,6 +36,7 @@ def changed(spec: PoolSpec, event: facts.PoolChanged) -> PoolSpec:
         merged(spec.resources, event.resources),
         merged(spec.rules, event.rules),
         merged(spec.leases, event.leases),
+        merged(spec.storage, event.storage),
     )
 
 
