@@ -12,6 +12,7 @@ def assert_refused(host, guest, command):
     ran = host.run("virsh", "--connect=qemu:///system", command, check=False)
     assert ran.returncode and "Hook script execution failed" in ran.stderr, ran
     assert not host.runs(guest)
+    return ran.stderr
 
 
 def test_only_the_holder_may_start_create_or_restore_a_protected_guest(pool):
@@ -78,6 +79,19 @@ def test_a_stopped_guest_may_be_started_where_it_last_ran_in_this_boot(pool):
     h1.power("off")
     h1.power("on")
     assert_refused(h1, guest, f"start {guest.name}")
+
+
+def test_not_even_the_holder_may_boot_an_old_image_by_hand(pool):
+    h1, _ = pool.hosts
+    guest = pool.lab.guest("old-xml", qcow2=True)
+    pool.protect(guest, h1)
+    top = guest.snapshot(h1, "s1")
+    pool.shut_down(guest, h1)
+    pool.lab.run("qemu-io", "-c", "write 512k 512", top)  # This guest writes nothing itself.
+
+    assert top.name in assert_refused(h1, guest, f"create {guest.file}")
+    h1.virsh("start", guest.uuid)
+    assert pool.await_running(guest, on=h1, boots=2).disks_of(guest) == {"vda": top}
 
 
 def test_a_guest_that_was_never_protected_or_is_removed_starts_anywhere(pool):

@@ -215,10 +215,13 @@ def start_by_hand(world: World, resource: str, host: str) -> None:
     if machine.gate_refuses(uuid := uuid_in(xml)):
         world.recorder.saw(f"the start gate of {host} refuses {resource}")
         return
-    if uuid:
-        domain = machine.domains.setdefault(uuid, Domain())
-        domain.live = domain.persistent or xml
     gated = uuid in machine.ledger.protection.uuids and not machine.gate_open
+    if uuid:
+        xml = machine.domains.get(uuid, Domain()).persistent or xml
+        if gated and (newer := world.site.newer_image(xml)):
+            world.recorder.saw(f"the start gate of {host} refuses {resource} without {newer}")
+            return
+        machine.domains.setdefault(uuid, Domain()).live = xml
     stray = bool(world.site.running(resource)) and not gated
     guest = Guest(resource, spec, by_hand=True, stray=stray, uuid=uuid)
     machine.admit(guest)

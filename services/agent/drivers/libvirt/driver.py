@@ -4,6 +4,7 @@ import threading
 import time
 import uuid
 from collections import defaultdict
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -56,6 +57,13 @@ _LAST_COPY = 1.0
 
 class _Undefined(Exception):
     pass
+
+
+class _Defined(NamedTuple):
+    name: str
+    uuid: str
+    checked: str  # XML with the disks that it will boot.
+    xml: str = ""  # To boot from, if not from the definition.
 
 
 class Libvirt:
@@ -175,7 +183,9 @@ class Libvirt:
         if found.state != "stopped":
             return Finding(found.state, "failed", found.message or "it is already on its way in")
         try:
-            return self._boot(work, *self._prepare(work, domain, listing))
+            ready = self._prepare(work, domain, listing)
+            with self._gate.admitting(ready.checked):
+                return self._boot(work, ready.name, ready.uuid, ready.xml)
         except BadInput as error:
             return Finding("stopped", "failed", error.message, "fatal")
         except Unsafe as error:
@@ -185,8 +195,7 @@ class Libvirt:
         except (Rejected, OSError) as error:
             return Finding("stopped", "failed", printable(str(error)))
 
-    def _prepare(self, work: Work, domain: str, listing: Listing) -> tuple[str, str, str]:
-        """Define it. Returns its name, its UUID, and XML to boot from if not the definition."""
+    def _prepare(self, work: Work, domain: str, listing: Listing) -> _Defined:
         launch, entry = work.launch, listing.entries.get(domain)
         if entry:
             self._writer.finish_leaving(entry.uuid, migrated=False)
@@ -206,8 +215,9 @@ class Libvirt:
             # Its disks may have moved on since, under a start that nobody lived to report.
             self._virsh.ask([["managedsave-remove", handle]])
         if not boot.live_disks:
-            return name, handle, ""
-        return name, handle, disks.with_disks(self._reader.dump(handle).persistent, boot.live_disks)
+            return _Defined(name, handle, booted)
+        live = disks.with_disks(self._reader.dump(handle).persistent, boot.live_disks)
+        return _Defined(name, handle, booted, live)
 
     def _boot(self, work: Work, domain: str, handle: str, xml: str) -> Finding:
         """Paused at first, so that a request which libvirt carries out late runs no guest code."""

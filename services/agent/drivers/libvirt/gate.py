@@ -3,18 +3,28 @@
 import fcntl
 import os
 import shlex
+import shutil
 import signal
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
 from reberth.events.support.files import replace_file
+from reberth.services.agent.drivers.libvirt import images
 from reberth.services.agent.drivers.libvirt.processes import STARTING
 from reberth.services.agent.options import AgentOptions
+from reberth.services.domains import disks
+from reberth.services.domains.description import parse
+from reberth.services.domains.identity import uuid_in
 
 HOOK = Path("/etc/libvirt/hooks/qemu.d/reberth")
 OPEN = Path("/run/reberth-gate-open")
 _DAEMONS = ("libvirtd", "virtqemud")
+_AS_LIBVIRT_ESCAPES = str.maketrans(
+    {"&": "&amp;", "<": "&lt;", ">": "&gt;", "'": "&apos;", '"': "&quot;"}
+)
 
 
 class Gate:
@@ -29,7 +39,9 @@ class Gate:
         script = files(__package__).joinpath("gate.sh").read_text()
         for mark, place in places.items():
             script = script.replace(mark, shlex.quote(str(place)))
-        self._script = script.encode()
+        self._script = script.replace("@CHECK_IMAGES@", _image_check()).encode()
+        self._checked = options.state_dir / "checked"
+        shutil.rmtree(self._checked, ignore_errors=True)
         self._lock = (options.state_dir / "gate.lock").open("w")
         fcntl.flock(self._lock, fcntl.LOCK_EX)  # Tells the gate that an agent runs.
         self._not_installed = ""
@@ -43,6 +55,19 @@ class Gate:
 
     def close(self) -> None:
         self._lock.close()
+
+    @contextmanager
+    def admitting(self, xml: str) -> Iterator[None]:
+        """Meanwhile the hook does not look at these disks, so no failover depends on its check."""
+        paths = filter(None, map(disks.file_of, disks.writable(parse(xml))))
+        sources = "".join(f" file='{path.translate(_AS_LIBVIRT_ESCAPES)}'\n" for path in paths)
+        note = self._checked / uuid_in(xml)
+        self._checked.mkdir(exist_ok=True)
+        note.write_bytes(sources.encode())
+        try:
+            yield
+        finally:
+            note.unlink(missing_ok=True)
 
     def why_missing(self) -> str:
         if OPEN.exists():
@@ -67,6 +92,14 @@ class Gate:
                 pid = int(Path(f"/run/{daemon}.pid").read_text())
                 if Path(f"/proc/{pid}/comm").read_text().strip() == daemon and _handles_hangup(pid):
                     os.kill(pid, signal.SIGHUP)
+
+
+def _image_check() -> str:
+    """The command that runs `images` as this agent would, in libvirt's bare environment."""
+    folders = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    path = os.pathsep.join(map(os.path.abspath, folders))
+    python = [sys.executable, "-P", "-X", "utf8", "-m", images.__name__]
+    return shlex.join(["env", f"PYTHONPATH={path}", *python])
 
 
 def _handles_hangup(pid: int) -> bool:

@@ -11,7 +11,8 @@ case "$2 $3" in
 *) exit 0 ;;
 esac
 
-uuid=$(sed -n 's|^  <uuid>\([0-9a-f-]*\)</uuid>$|\1|p')
+xml=$(cat)
+uuid=$(printf '%s\n' "$xml" | sed -n 's|^  <uuid>\([0-9a-f-]*\)</uuid>$|\1|p')
 
 # Until QEMU exists, only this note shows the start to an agent that cannot reach libvirt.
 # It is written before the permit is read, so an agent that closes the gate misses neither.
@@ -50,7 +51,19 @@ if [ -e "$arriving" ]; then
 fi
 
 # The first line names the boot that the permits were given in.
-if grep -qsxF "$uuid" "$state/permits" && grep -qF -- "$(head -n 1 "$state/permits")" "$boot_id"; then
-  exit 0
+grep -qsxF "$uuid" "$state/permits" && grep -qF -- "$(head -n 1 "$state/permits")" "$boot_id" ||
+  refuse "this host does not hold $1, which may be running elsewhere; use \`reberth start\`"
+
+# The agent lists the disks that it is about to boot. It has looked at those itself.
+boots_checked_disks() {
+  [ -e "$state/checked/$uuid" ] || return 1
+  while IFS= read -r source; do
+    case $xml in *"$source"*) ;; *) return 1 ;; esac
+  done <"$state/checked/$uuid"
+}
+
+# Any other start may come from an old XML file. libvirt calls `prepare` after `restore` too.
+if [ "$2" = prepare ] && ! boots_checked_disks; then
+  why=$(printf '%s\n' "$xml" | @CHECK_IMAGES@ 2>&1) ||
+    refuse "$1 is not started: $why; use \`reberth start\`, with --as-is to boot an old image"
 fi
-refuse "this host does not hold $1, which may be running elsewhere; use \`reberth start\`"

@@ -1,10 +1,12 @@
 """Looks at a guest's disk images for signs that it has written elsewhere since they were its own.
 
 libvirt announces no snapshot, so a host can die before the pool has heard of one.
+The start gate runs this module on the XML of each start that is not the agent's.
 """
 
 import os
 import struct
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -97,3 +99,7 @@ def _has_data(overlay: _Image) -> bool:
         length, offset = overlay.table
         within = offset < os.fstat(file.fileno()).st_size  # Or its header is damaged.
         return not within or bool(os.pread(file.fileno(), length, offset).strip(b"\0"))
+
+
+if __name__ == "__main__":
+    sys.exit(why_outdated(sys.stdin.read(), live_disks="", has_run=True))
