@@ -131,24 +131,32 @@ def index_of(state: State) -> Index:
 
 
 def home_of(resource: Resource) -> str | None:
-    if resource.migration:
-        source = resource.migration.source
-        return source if source in resource.holds else next(iter(resource.holds), None)
-    if len(resource.holds) > 1 and resource.seen_on:
-        return resource.seen_on[0]
+    if len(resource.holds) > 1 and (occupied := _occupied(resource)):
+        return occupied[0]
     return next(iter(resource.holds), None)
+
+
+def _occupied(resource: Resource) -> list[str]:
+    """The holders that have it or are getting it. Any other has only yet to be released."""
+    migration, holds = resource.migration, resource.holds
+    ends = [end for end in (migration.source, migration.to) if end in holds] if migration else []
+    starting = (host for host, hold in holds.items() if hold.doing == "start")
+    return [*ends, *resource.seen_on, *starting]
 
 
 def destination(state: State, resource: Resource) -> str | None:
     """The other host that keeps room for it."""
+    others = []
     if len(resource.holds) > 1:
         home = home_of(resource)
-        return next(host for host in resource.holds if host != home)
+        others = [host for host in resource.holds if host != home]
+        if occupied := [host for host in _occupied(resource) if host != home]:
+            return occupied[0]
     for plan, index in reversed(resource.steps):
         to = state.plans[plan].steps[index].step.to
         if to and to not in resource.holds and to in state.hosts:
             return to
-    return None
+    return others[0] if others else None
 
 
 def _why_pinned(resource: Resource, home: str) -> str | None:
