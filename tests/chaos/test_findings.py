@@ -2,10 +2,13 @@
 
 from msgspec.structs import replace
 
+from reberth.events import chain
 from reberth.events.commands import Apply, ConfirmOff, Cordon, Remove, Undrain
 from reberth.events.orders import Order
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
+from reberth.services.controller.runtime.store import Batch
 from reberth.services.controller.scheduling import recovery
+from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.world.clock import FaultTiming
 from reberth.services.simulator.world.simulation import World
 
@@ -36,6 +39,29 @@ def test_room_that_appears_while_the_solver_runs_is_used(monkeypatch):
     world.post(Undrain(host="h2"))
     world.settle()
     assert world.site.hosts["h2"].runs("db")
+
+
+def test_a_controller_on_a_lost_history_is_not_compared_with_the_new_one():
+    world = World()
+    world.boot(PoolSpec(hosts={"h1": HostSpec(), "h2": HostSpec()}))
+    world.settle()
+    (old,) = world.controllers
+    before = world.server.data.copy()
+    world.post(Cordon(host="h1"))
+    world.settle()
+    assert old.is_at_head
+
+    # Another history of the same length, with the same times.
+    lost = chain.decode_all(world.server.data.log[len(before.log) :])
+    other = [replace(each, host="h2") if hasattr(each, "host") else each for each in lost]
+    entries, head = chain.seal_all(before.head, other)
+    world.server.data = before
+    world.recorder.rewound(before.log)
+    world.server.commit(Batch(before.head, head, entries))
+    ours, theirs = old.engine.state, world.recorder.state
+    assert (ours.position, ours.at) == (theirs.position, theirs.at)
+    assert ours.hosts != theirs.hosts
+    Checker(world).compare_with_replay()
 
 
 def test_a_process_that_its_agent_was_twice_told_to_forget_is_found_again():

@@ -101,6 +101,11 @@ class Controller:
     def engine(self) -> Engine | None:
         return self._term.engine if self._term else None
 
+    @property
+    def head(self) -> Head | None:
+        """The point in the log that the engine's state stands for."""
+        return self._term.history.head if self._term else None
+
     def step(self) -> float:
         """Do what is due. Returns the monotonic time by which to be called again.
 

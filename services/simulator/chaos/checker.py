@@ -199,6 +199,5 @@ class Checker:
         replayed = self._world.recorder.state
         for process in self._world.controllers:
             live = process.engine.state if process.engine else None
-            same_moment = live and (live.position, live.at) == (replayed.position, replayed.at)
-            if live and same_moment and snapshot.encode(live) != snapshot.encode(replayed):
+            if live and process.is_at_head and snapshot.encode(live) != snapshot.encode(replayed):
                 raise Violation("replay-differs", f"from the state of {process.name}")

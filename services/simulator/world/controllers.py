@@ -40,6 +40,11 @@ class ControllerProcess:
         """While it believes that it leads, and is between two steps."""
         return self._controller.engine if self.alive and not self._stepping else None
 
+    @property
+    def is_at_head(self) -> bool:
+        """A position alone does not say so: a failover may have replaced the events before it."""
+        return self._controller.head == self._server.data.head
+
     def kill(self) -> None:
         if self.alive:
             self.alive = False
