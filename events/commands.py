@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from reberth.events.orders import Need
-from reberth.events.spec import DEFAULTS, LeaseSpec, Op, PoolSpec, RuleSpec, Settings
+from reberth.events.spec import DEFAULTS, LeaseSpec, Op, PoolSpec, RuleSpec, Settings, Tier
 from reberth.events.steps import Proposal, Refusal
 from reberth.events.support.text import suggestion
 
@@ -48,6 +48,20 @@ class Apply(_Command, frozen=True, kw_only=True, tag="apply"):
 class Remove(_Command, frozen=True, kw_only=True, tag="remove"):
     resources: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
+
+
+class Protect(_Command, frozen=True, kw_only=True, tag="protect"):
+    """Take domains into the pool as they are, running or shut off."""
+
+    domains: tuple[str, ...] = ()
+    all: bool = False
+    host: str | None = None  # Only its domains.
+    ha: Tier = "restart"
+    tenant: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.domains) == self.all:
+            raise ValueError("give either domains or all")
 
 
 class Arm(_Command, frozen=True, kw_only=True, tag="arm"):
@@ -157,6 +171,7 @@ class Inspect(_Command, frozen=True, kw_only=True, tag="inspect"):
 
     hosts: tuple[str, ...]
     describe: bool = False
+    shut_off: bool = False
     needs: dict[str, Need] = {}
     by_workers: bool = False  # Instead, have the workers try each host's fence devices and URI.
 
@@ -185,6 +200,7 @@ class ReportAlive(_Command, frozen=True, kw_only=True, tag="heartbeat"):
 Command = (
     Apply
     | Remove
+    | Protect
     | Arm
     | Disarm
     | Start
@@ -228,3 +244,4 @@ class Outcome(Struct, frozen=True, kw_only=True):
     plan: int | None = None
     resources: tuple[str, ...] = ()
     fences: tuple[str, ...] = ()
+    left_out: dict[str, Refusal] = {}  # By name, when the rest of the command was carried out.

@@ -455,6 +455,13 @@ class DefinitionOrdered(Fact, kw_only=True, tag="definition.ordered"):
     action: DefinitionAction
 
 
+class ShutOffListed(Fact, kw_only=True, tag="host.shut-off-domains"):
+    """The host's domains that are shut off and not in the pool. Only what changed; None removes."""
+
+    host: str
+    domains: dict[str, Domain | None]
+
+
 class AutostartRestored(Fact, kw_only=True, tag="autostart.restored"):
     """For a guest that was removed from the pool. Not `done`: there is no need any more."""
 
@@ -589,6 +596,7 @@ Event = (
     | ReachSet
     | DefinitionLearned
     | DefinitionOrdered
+    | ShutOffListed
     | AutostartRestored
     | PlanMade
     | PlanExtended

@@ -119,10 +119,12 @@ class Need(Struct, frozen=True, array_like=True):
 
 
 class Inspection(_ToAgent, frozen=True, kw_only=True, tag="inspection"):
-    """A read-only question for `adopt` and `doctor`, answered by an `Inspected` report."""
+    """A read-only question for `adopt`, `protect` and `doctor`, answered by `Inspected`."""
 
     id: str
     describe: bool = False  # Send the XML of every running domain.
+    shut_off: bool = False  # And of those that are shut off.
+    only: tuple[str, ...] | None = None  # Of these domains alone.
     # Each is answered in `Inspected.lacks` under its key, with nothing if the host has it.
     needs: dict[str, Need] = {}
     guest_state: str | None = None  # The pool's setting.

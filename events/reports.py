@@ -125,10 +125,11 @@ class Described(_Stamped, frozen=True, kw_only=True, tag="described"):
 
 
 class Inspected(_Stamped, frozen=True, kw_only=True, tag="inspected"):
-    """Read from the inbox by whoever asked; the controller passes over it."""
+    """Read from the inbox by whoever asked, who knows it by its `id`."""
 
     id: str
     domains: dict[str, str] = {}  # Domain to XML.
+    shut_off: tuple[str, ...] = ()  # Of those.
     local: dict[str, tuple[str, ...]] = {}  # Domain to what ties it to this host.
     lacks: dict[
         str, tuple[str, ...]

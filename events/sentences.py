@@ -174,6 +174,8 @@ def _wording(e: facts.Event) -> str:
             return _because(f"{e.host} has the definition of {e.resource}", listing(_learned(e)))
         case facts.DefinitionOrdered():
             return f"{e.host} was told to {_DEFINITION_ACTIONS[e.action].format(e.resource)}"
+        case facts.ShutOffListed():
+            return f"Unprotected domains on {e.host}: {'; '.join(_shut_off(e))}"
         case facts.AutostartRestored(done=True):
             return f"{e.domain} has its autostart back on {e.host}"
         case facts.AutostartRestored():
@@ -239,6 +241,12 @@ def _strangers(event: facts.HostInventoried) -> Iterable[str]:
     for state, gone in (("running", False), ("gone", True)):
         if names := [name for name, seen in event.others.items() if (seen is None) == gone]:
             yield f"{counted(len(names), 'unmanaged domain')} {state} ({listing(names, 4)})"
+
+
+def _shut_off(event: facts.ShutOffListed) -> Iterable[str]:
+    for state, gone in (("shut off", False), ("started, protected or undefined", True)):
+        if names := [name for name, seen in event.domains.items() if (seen is None) == gone]:
+            yield f"{listing(names, 4)} {state}"
 
 
 def _order(event: facts.Ordered) -> str:

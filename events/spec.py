@@ -63,6 +63,7 @@ class Settings(Spec, frozen=True):
     power_on: bool = True  # After Reberth has switched a host off.
     boot_grace: float = 900.0  # After a cold start, for a powered host that has not reported.
     watchdog_timeout: float = 8.0  # Asked of each device. The wait rests on what it really has.
+    protect_new: bool = False  # Protect each domain that is found running.
 
     def chosen(self) -> dict[str, Any]:
         """Those that differ from their defaults."""

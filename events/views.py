@@ -1,5 +1,6 @@
 """The state as it is published for workers, `status` and the dashboard."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ ResourceState = Literal[
     "blocked",
     "unknown",
 ]
+DomainState = Literal["running", "shut-off"]
 
 
 class HostView(Struct, frozen=True, gc=False):
@@ -41,6 +43,7 @@ class HostView(Struct, frozen=True, gc=False):
     boot: int
     drivers: tuple[str, ...]
     version: str
+    unprotected: dict[str, DomainState] = {}  # Its domains that are not in the pool.
 
 
 class ResourceView(Struct, frozen=True, gc=False):
@@ -120,6 +123,17 @@ class PoolView(Struct, frozen=True):
     leases: dict[str, LeaseView]
 
 
+class Unprotected(Struct, frozen=True):
+    domain: str
+    host: str
+
+
+def unprotected_on(hosts: Mapping[str, HostView]) -> tuple[Unprotected, ...]:
+    return tuple(
+        Unprotected(domain, name) for name in sorted(hosts) for domain in hosts[name].unprotected
+    )
+
+
 class Status(Struct, frozen=True):
     """`status --json`, and `replay --json` for any moment."""
 
@@ -134,6 +148,7 @@ class Status(Struct, frozen=True):
     rules: dict[str, RuleView]
     leases: dict[str, LeaseView]
     vitals: Vitals | None = None  # None in a replay, and when no controller has led yet.
+    unprotected: tuple[Unprotected, ...] = ()
 
 
 class Target(Struct, frozen=True):

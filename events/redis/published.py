@@ -27,6 +27,7 @@ from reberth.events.views import (
     Status,
     Target,
     Vitals,
+    unprotected_on,
 )
 
 STALE_AFTER = 5.0
@@ -51,9 +52,10 @@ class PublishedState:
         pool = _one(PoolView, stored) or _UNPUBLISHED
         vitals, age = self._vitals()
         unled = () if age <= STALE_AFTER else (*self._causes(), self._no_leader(vitals, age))
+        host_views = _table(HostView, hosts)
         return Status(
             mode=pool.mode,
-            hosts=_table(HostView, hosts),
+            hosts=host_views,
             resources=_table(ResourceView, resources),
             alerts=(*unled, *pool.alerts),
             position=pool.position,
@@ -63,6 +65,7 @@ class PublishedState:
             rules=_one(dict[str, RuleView], rules) or {},
             leases=pool.leases,
             vitals=vitals,
+            unprotected=unprotected_on(host_views),
         )
 
     def pool(self) -> PoolView | None:

@@ -132,6 +132,7 @@ class InspectionResult(Struct, frozen=True):
     lacks: dict[str, tuple[str, ...]] = {}
     unshared_state: dict[str, str] = {}
     error: str | None = None
+    shut_off: tuple[str, ...] = ()
 
 
 Chore = DisableAutostart | EnableAutostart | Define | Undefine  # Answered by None.

@@ -79,6 +79,8 @@ def _of_hosts(hosts: Mapping[str, HostView]) -> Iterator[Metric]:
     yield _gauges("host_cpus_used", "vCPUs given to resources.", "host", cpus)
     held = {name: host.resources for name, host in hosts.items()}
     yield _gauges("host_resources", "Resources that a host holds.", "host", held)
+    left: _Series = {(d, n, how): 1 for n, h in hosts.items() for d, how in h.unprotected.items()}
+    yield _gauges("unprotected_domain", "1 for each outside the pool.", "domain host state", left)
 
 
 def _of_resources(resources: Mapping[str, ResourceView]) -> Iterator[Metric]:

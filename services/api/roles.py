@@ -15,6 +15,7 @@ Role = Literal["viewer", "operator", "admin", "host"]
 # resource, a health check, a notifier or a fence agent.
 _OPERATING = frozenset(
     {
+        commands.Protect,
         commands.Start,
         commands.Stop,
         commands.Restart,

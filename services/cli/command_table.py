@@ -35,6 +35,7 @@ SECTIONS: dict[str, dict[str, Entry]] = {
         "simulate": Entry("simulate:simulate", "Play a scenario on virtual time"),
     },
     "Resources": {
+        "protect": Entry("resources:protect", "Take a domain into the pool, as it runs"),
         "start": Entry("resources:start", "Start a resource and keep it running"),
         "stop": Entry("resources:stop", "Stop a resource and keep it stopped"),
         "restart": Entry("resources:restart", "Stop a resource and start it again"),

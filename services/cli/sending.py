@@ -64,14 +64,14 @@ def send(client: Client, command: Command, options: SendOptions) -> Result:
         if outcome.refused:
             return Result(outcome, error=_refusal(outcome))
         if command.dry_run or options.detach:
-            return Result(outcome, error=_incomplete(command, outcome))
+            return Result(outcome, error=_incomplete(command, outcome) or _left_out(outcome))
         standing = wait(client, command, outcome, deadline)
     except KeyboardInterrupt:
         output.note("Detached. What was sent goes on; see `reberth status`.")
         raise
     if not options.json:
         output.show(standing.lines())
-    return Result(outcome, standing, judge(command, standing))
+    return Result(outcome, standing, judge(command, standing) or _left_out(outcome))
 
 
 def _answer(client: Client, command: Command, options: SendOptions) -> Outcome:
@@ -156,6 +156,12 @@ def _incomplete(command: Command, outcome: Outcome) -> Refused | None:
     return Refused(left[0].code, f"there is no place for {listing(one.resource for one in left)}")
 
 
+def _left_out(outcome: Outcome) -> Refused | None:
+    why = list(outcome.left_out.values())
+    lines = [f"left out: {listing(outcome.left_out)}", *(each.message for each in why)]
+    return Refused(why[0].code, "\n".join(lines)) if why else None
+
+
 def _show_answer(command: Command, outcome: Outcome) -> None:
     styles = {"+": "good", "-": "bad", "~": "warn"}
     output.show(output.styled(line, styles.get(line[:1], "")) for line in outcome.changes)
@@ -171,7 +177,7 @@ def _show_answer(command: Command, outcome: Outcome) -> None:
 
 def _document(result: Result) -> dict[str, Any]:
     outcome = result.outcome
-    shown = ("id", "message", "changes", "warnings", "plan")
+    shown = ("id", "message", "changes", "warnings", "plan", "left_out")
     document = {key: getattr(outcome, key) for key in shown}
     document |= asdict(outcome.proposal or Proposal()) | {"refused": outcome.refused}
     if result.standing:

@@ -12,6 +12,7 @@ from reberth.events.drivers import Driver
 from reberth.events.facts import Reach
 from reberth.events.jobs import ClaimAsked
 from reberth.events.orders import Protect
+from reberth.events.reports import Inspected
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Tolerance
 from reberth.services.controller.fencing.device_proof import OffReading
@@ -203,11 +204,37 @@ class Definitions:
         self.by_host = defaultdict[str, dict[str, Summary]](dict)  # By UUID.
         self.places: dict[str, dict[tuple[str, str], None]] = {}  # Host and UUID, by UUID or name.
         self.unreviewed: dict[str, None] = {}  # Resources.
+        self.changed_hosts: dict[str, None] = {}
         self.first_found_on: dict[str, str] = {}  # For those that have never run.
         self.logged: dict[tuple[str, str], object] = {}  # By resource and host.
         self.blocked_on: dict[str, object] = {}  # What each last failed to boot from.
         self.asked = Timer(clock, "resource")
         self.autostart_asked = Timer(clock, "host")
+
+
+class Unprotected:
+    def __init__(self) -> None:
+        self.basis: object = None  # The declared resources that the lists were made for.
+
+
+class ProtectNew:
+    def __init__(self, clock: Clock) -> None:
+        self.tried = Timer(clock)  # By host and domain.
+
+
+@dataclass
+class InspectionRound:
+    id: str
+    answers: dict[str, Inspected] = field(default_factory=dict)  # By host.
+
+
+class Inspections:
+    def __init__(self, clock: Clock) -> None:
+        self.command: object = None  # The one that the rounds are for.
+        self.rounds: dict[str, InspectionRound] = {}  # By topic.
+        self.number = 0
+        self.asked = Timer(clock)
+        self.patience = Timer(clock)
 
 
 class StartGate:
@@ -316,6 +343,9 @@ class LeaderState:
         self.locate = Locate(clock)
         self.migrations = Migrations(clock)
         self.definitions = Definitions(clock)
+        self.unprotected = Unprotected()
+        self.protect_new = ProtectNew(clock)
+        self.inspections = Inspections(clock)
         self.start_gate = StartGate(clock)
         self.recovery = Recovery(clock)
         self.drain = Drain()

@@ -14,7 +14,7 @@ from reberth.services.controller.fencing import (
     second_opinion,
     silent_hosts,
 )
-from reberth.services.controller.guests import definitions, start_gate
+from reberth.services.controller.guests import definitions, start_gate, unprotected
 from reberth.services.controller.hosts import (
     agent_reports,
     heartbeats,
@@ -87,5 +87,6 @@ STAGES = (
     ),
     # The proof would compete with a recovery for the CPU, and be out of date when it came.
     Stage("reserve", (reserve.decide,), (recovery.busy,)),
+    Stage("unprotected domains", (unprotected.decide,)),
     Stage("alerts", (orders.review, conditions.review_pool, delivery.decide)),
 )

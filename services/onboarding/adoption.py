@@ -1,7 +1,8 @@
 """A pool file from what the agents see."""
 
-import re
-from collections import Counter
+import json
+import stat
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -14,12 +15,12 @@ from reberth.events.errors import BadInput, ReberthError
 from reberth.events.redis import inboxes
 from reberth.events.reports import Inspected, Machine
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
+from reberth.events.support.files import replace_file
 from reberth.events.support.text import listing, printable, unknown
-from reberth.services.domains.description import describe
-from reberth.services.domains.passwords import HIDDEN
-from reberth.services.onboarding import asking
-from reberth.services.onboarding.findings import HAZARDS, SHARE_STATE
-from reberth.services.poolfile import write
+from reberth.services.domains.identity import uuid_in
+from reberth.services.onboarding import asking, candidates
+from reberth.services.onboarding.findings import HAZARDS
+from reberth.services.poolfile import load, source, write
 from reberth.services.projector.state import State
 from reberth.services.projector.views import exported
 
@@ -43,7 +44,7 @@ def adopt(client: Client, state: State, named: tuple[str, ...], uri: str, wait: 
         if host not in reporting:
             raise unknown("agent", host, reporting)
     hosts = named or tuple(reporting)
-    answers = asking.inspect(client, Inspect(hosts=hosts, describe=True), wait)
+    answers = asking.inspect(client, Inspect(hosts=hosts, describe=True, shut_off=True), wait)
     failures = [f"{host} did not answer" for host in hosts if host not in answers]
     failures += [f"{host}: {answer.error}" for host, answer in answers.items() if answer.error]
     if failures:  # A file without that host's guests would look complete.
@@ -53,76 +54,111 @@ def adopt(client: Client, state: State, named: tuple[str, ...], uri: str, wait: 
 
 
 def extended(pool: PoolSpec, answers: Mapping[str, Inspected], uri: str) -> Adopted:
-    """The pool, with the hosts and running domains that it does not have yet."""
+    """The pool, with the hosts and domains that it does not have yet."""
     hosts, resources = dict(pool.hosts), dict(pool.resources)
-    managed = {each.domain or name for name, each in resources.items() if each.driver == "libvirt"}
-    copies = Counter(domain for answer in answers.values() for domain in answer.domains)
-    flags: list[str] = []
+    managed = _identities(pool)
+    places = defaultdict[str, list[str]](list)
     for host, answer in answers.items():
         machine = answer.machine or Machine()
         address = uri.replace("{host}", host) if "libvirt" in machine.drivers else None
         hosts.setdefault(host, HostSpec(machine.memory, machine.cpus, uri=address))
-        for domain in sorted(answer.domains.keys() - managed):
-            try:
-                if copies[domain] > 1:
-                    raise BadInput("repeated-domain", "another host has a domain of that name")
-                name = _free_name(domain, resources)
-                resources[name] = _resource(name, host, answer.domains[domain])
-                flags += _obstacles(domain, host, answer, machine)
-            except BadInput as error:
-                flags.append(f"{domain} on {host} is left out: {error.message}")
+        for domain in sorted(answer.domains):
+            if managed.isdisjoint((domain, uuid_in(answer.domains[domain]))):
+                places[domain].append(host)
+    flags: list[str] = []
+    for domain, found in places.items():
+        running = [host for host in found if domain not in answers[host].shut_off]
+        host, *others = running or found
+        answer, name = answers[host], candidates.free_name(domain, resources)
+        try:
+            # Hosts that ran it before may have kept its definition.
+            if any(running or answers[h].domains[domain] != answer.domains[domain] for h in others):
+                raise BadInput("repeated-domain", "another host has a domain of that name")
+            resource = candidates.resource(name, host, answer.domains[domain])
+        except BadInput as error:
+            flags += [f"{domain} on {h} is left out: {error.message}" for h in (host, *others)]
+            continue
+        resources[name] = resource if running else replace(resource, state="stopped")
+        flags += [*candidates.obstacles(domain, host, answer), *_hazards(domain, host, answer)]
     # A pool that has declared nothing yet starts by observing. Any other keeps its mode.
     is_new = not pool.hosts and not pool.resources
     settings = replace(pool.settings, mode="observe") if is_new else pool.settings
     return Adopted(replace(pool, settings=settings, hosts=hosts, resources=resources), flags)
 
 
-def _resource(name: str, host: str, xml: str) -> ResourceSpec:
-    domain = describe(xml)
-    own_name = None if domain.name == name else domain.name
-    return ResourceSpec(xml=xml, domain=own_name, memory=domain.memory, cpus=domain.cpus, host=host)
+def _identities(pool: PoolSpec) -> set[str]:
+    """The names and UUIDs of its guests' domains."""
+    guests = {name: each for name, each in pool.resources.items() if each.is_guest}
+    found = {
+        key for name, each in guests.items() for key in (each.domain or name, uuid_in(each.xml))
+    }
+    return found - {""}
 
 
-def _free_name(domain: str, taken: Mapping[str, object]) -> str:
-    """libvirt allows more in a name than a pool does."""
-    name = stem = re.sub(r"[^A-Za-z0-9_.:-]+", "-", domain).lstrip("-")[:120] or "domain"
-    number = 1
-    while name in taken:
-        number += 1
-        name = f"{stem}-{number}"
-    return name
-
-
-def _obstacles(domain: str, host: str, answer: Inspected, machine: Machine) -> Iterator[str]:
-    if ties := answer.local.get(domain):
-        remedy = 'make that available on every host, or set ha = "none"'
-        yield f"{domain} is tied to {host} by {listing(ties)}; {remedy}"
-    if why := answer.unshared_state.get(domain):
-        remedy = f"unless every host sees that, {SHARE_STATE}"
-        yield f"{domain} may be unable to fail over: {why}; {remedy}"
-    if HIDDEN in answer.domains[domain]:
-        effect = "after a failover it has a random one"
-        yield f"{domain} has a console password, which the pool does not store; {effect}"
-    for hazard in machine.hazards.get(domain, ()):
+def _hazards(domain: str, host: str, answer: Inspected) -> Iterator[str]:
+    for hazard in (answer.machine or Machine()).hazards.get(domain, ()):
         what, remedy = HAZARDS.get(hazard, (hazard, "remove it"))
         yield f"{domain} has {what} on {host}; {remedy}"
 
 
 def save(adopted: Adopted, file: Path) -> None:
     """Each domain's XML gets a file of its own. Nothing that exists is overwritten."""
-    spec, files = adopted.spec, {}
-    resources = dict(spec.resources)
+    spec, files = _with_xml_in_files(adopted.spec, file.parent)
+    notes = "".join(f"# {printable(flag)}\n" for flag in adopted.flags)
+    _create(files | {file: f"{_HEADER}{notes}\n{write.toml(spec)}"})
+
+
+def add_to(adopted: Adopted, file: Path, dry_run: bool = False) -> PoolSpec:
+    """Add the hosts and guests that a pool file lacks, and return them. What it says stays."""
+    theirs, ours = load.load_change(file).spec, adopted.spec
+    has = _identities(theirs)
+    guests: dict[str, ResourceSpec] = {}
+    for name, each in ours.resources.items():
+        if each.is_guest and has.isdisjoint((each.domain or name, uuid_in(each.xml))):
+            free = candidates.free_name(name, {*theirs.resources, *guests})
+            domain = each.domain or name
+            guests[free] = replace(each, domain=None if domain == free else domain)
+    hosts = {name: each for name, each in ours.hosts.items() if name not in theirs.hosts}
+    added = PoolSpec(hosts=hosts, resources=guests)
+    if not (hosts or guests):
+        return added
+    before = source.read_text(file)
+    try:  # With the XML in place, so that nothing is written unless the result loads.
+        load.parse_change(source.decode(_joined(before, added), str(file)), file.parent)
+    except BadInput as error:
+        message = f"{file} was left as it is, since it would no longer load: {error.message}"
+        raise BadInput("cannot-add", message) from None
+    if not dry_run:
+        spec, files = _with_xml_in_files(added, file.parent)
+        _create(files)
+        mode = stat.S_IMODE(file.stat().st_mode)
+        replace_file(file.resolve(), _joined(before, spec).encode(), mode=mode)
+    return added
+
+
+def _joined(text: str, added: PoolSpec) -> str:
+    if not source.is_json(text):
+        return f"{text.rstrip()}\n\n{write.toml(added)}"
+    document, new = json.loads(text), write.document(added)
+    for section in ("hosts", "resources"):
+        document[section] = (document.get(section) or {}) | new[section]
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _with_xml_in_files(spec: PoolSpec, folder: Path) -> tuple[PoolSpec, dict[Path, str]]:
+    resources, files = dict(spec.resources), {}
     for name, resource in spec.resources.items():
         if resource.xml:
-            files[file.parent / "domains" / f"{name}.xml"] = resource.xml
+            files[folder / "domains" / f"{name}.xml"] = resource.xml
             resources[name] = replace(resource, xml=f"domains/{name}.xml")
-    notes = "".join(f"# {printable(flag)}\n" for flag in adopted.flags)
-    files[file] = f"{_HEADER}{notes}\n{write.toml(replace(spec, resources=resources))}"
+    return replace(spec, resources=resources), files
+
+
+def _create(files: Mapping[Path, str]) -> None:
     there = [p for p, text in files.items() if p.exists() and p.read_bytes() != text.encode()]
     if there:
-        message = (
-            f"{listing(map(str, there[::-1]), most=3)} would be overwritten; choose another folder"
-        )
+        remedy = "move that away, or add to a pool file with --into"
+        message = f"{listing(map(str, there[::-1]), most=3)} would be overwritten; {remedy}"
         raise BadInput("file-exists", message)
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)

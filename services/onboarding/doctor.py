@@ -9,6 +9,7 @@ from reberth.events.support.text import counted, listing
 from reberth.services.onboarding import asking, fences, reach
 from reberth.services.onboarding.findings import HAZARDS, Finding, or_else
 from reberth.services.planner.reserve.tolerance import tolerance
+from reberth.services.projector import unprotected
 from reberth.services.projector.index import index_of
 from reberth.services.projector.planner_input import situation
 from reberth.services.projector.state import Host, State
@@ -35,6 +36,7 @@ def examine(client: Client, state: State, timeout: float) -> Iterator[Finding]:
     )
     if client.board.led():
         yield from reach.examine(client, state, timeout)
+    yield from unprotected_domains(state)
     yield reserve(state)
     for alert in state.alerts.values():
         remedy = "The alert ends by itself once its cause is gone."
@@ -127,6 +129,15 @@ def _hazards(name: str, host: Host, managed: set[str]) -> Iterator[Finding]:
         if domains:
             message = f"{what} on {name} could start a second copy of {listing(domains)}"
             yield Finding("problem", hazard, message, f"{remedy[:1].upper()}{remedy[1:]}.", name)
+
+
+def unprotected_domains(state: State) -> Iterator[Finding]:
+    for host in state.hosts:
+        if found := unprotected.on(state, host):
+            domains = listing(f"{domain} ({how})" for domain, how in found.items())
+            message = f"nothing would restart {domains} if {host} failed"
+            remedy = "Run `reberth protect NAME` for each that matters, or set protect-new = true."
+            yield Finding("warning", "unprotected", message, remedy, host)
 
 
 def reserve(state: State) -> Finding:

@@ -1,13 +1,62 @@
 """What a domain needs of any host that is to run it, as its XML says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, tostring
 
+from reberth.events.errors import BadInput
 from reberth.events.orders import Need
+from reberth.events.reports import Inspected
+from reberth.events.support.text import listing
 from reberth.services.domains.description import parse
 
 _COPIES_THE_HOST = ("host-model", "host-passthrough", "maximum")
 _PCI_PARTS = ("domain", "bus", "slot", "function")
+
+Lacks = dict[str, dict[str, str | None]]  # Resource, then host, then what it would miss there.
+
+
+class Questions(NamedTuple):
+    """Every host is asked about each need once, however many VMs have it."""
+
+    needs: dict[str, Need]
+    keys: dict[str, tuple[str, ...]]  # Each VM's needs.
+    unreadable: dict[str, str]  # The VMs whose needs are not known, and why.
+
+
+def questions(vms: Mapping[str, str | None]) -> Questions:
+    numbered: dict[Need, str] = {}
+    keys, unreadable = {}, {}
+    for vm, xml in vms.items():
+        if not xml:
+            unreadable[vm] = "the pool has no copy of its definition"
+            continue
+        try:
+            keys[vm] = tuple(numbered.setdefault(n, str(len(numbered))) for n in needs_of(xml))
+        except (BadInput, ValueError) as error:
+            unreadable[vm] = error.message if isinstance(error, BadInput) else str(error)
+    return Questions({key: need for need, key in numbered.items()}, keys, unreadable)
+
+
+def complete(asked: Questions, answers: Mapping[str, Inspected]) -> dict[str, Inspected]:
+    """An older agent passes over the needs, which must not read as lacking nothing."""
+    return {
+        host: answer
+        for host, answer in sorted(answers.items())
+        if not answer.error and asked.needs.keys() <= answer.lacks.keys()
+    }
+
+
+def gathered(asked: Questions, answers: Mapping[str, Inspected]) -> Lacks:
+    sound = complete(asked, answers)
+    lacks: Lacks = {}
+    for vm, keys in asked.keys.items():
+        required = [key for key in keys if asked.needs[key].kind != "host-cpu"]
+        lacks[vm] = {
+            host: listing([what for key in required for what in answer.lacks[key]]) or None
+            for host, answer in sound.items()
+        }
+    return lacks
 
 
 def needs_of(xml: str) -> tuple[Need, ...]:

@@ -2,32 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from reberth.events.client import Client
 from reberth.events.commands import Inspect, SetReach
-from reberth.events.errors import BadInput
-from reberth.events.orders import Need
 from reberth.events.redis.log import Log
 from reberth.events.reports import Inspected
 from reberth.events.support.text import counted, listing
 from reberth.services.onboarding import asking
 from reberth.services.onboarding.findings import SHARE_STATE, Finding, or_else
-from reberth.services.onboarding.needs import needs_of
+from reberth.services.onboarding.needs import Lacks, Questions, complete, gathered, questions
 from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.fold import replay
 from reberth.services.projector.index import index_of
 from reberth.services.projector.state import State
-
-Lacks = dict[str, dict[str, str | None]]  # Resource, then host, then what it would miss there.
-
-
-class Questions(NamedTuple):
-    """Every host is asked about each need once, however many VMs have it."""
-
-    needs: dict[str, Need]
-    keys: dict[str, tuple[str, ...]]  # Each VM's needs.
-    unreadable: dict[str, str]  # The VMs whose needs are not known, and why.
 
 
 def examine(client: Client, state: State, timeout: float) -> Iterator[Finding]:
@@ -58,50 +45,15 @@ def examine(client: Client, state: State, timeout: float) -> Iterator[Finding]:
     yield from or_else(findings, "reach", checked)
 
 
-def questions(vms: Mapping[str, str | None]) -> Questions:
-    numbered: dict[Need, str] = {}
-    keys, unreadable = {}, {}
-    for vm, xml in vms.items():
-        if not xml:
-            unreadable[vm] = "the pool has no copy of its definition"
-            continue
-        try:
-            keys[vm] = tuple(numbered.setdefault(n, str(len(numbered))) for n in needs_of(xml))
-        except (BadInput, ValueError) as error:
-            unreadable[vm] = error.message if isinstance(error, BadInput) else str(error)
-    return Questions({key: need for need, key in numbered.items()}, keys, unreadable)
-
-
 def catch_up(client: Client, state: State) -> None:
     replay(Log(client.link).events(after=state.position), state)
-
-
-def _complete(asked: Questions, answers: Mapping[str, Inspected]) -> dict[str, Inspected]:
-    """An older agent passes over the needs, which must not read as lacking nothing."""
-    return {
-        host: answer
-        for host, answer in sorted(answers.items())
-        if not answer.error and asked.needs.keys() <= answer.lacks.keys()
-    }
-
-
-def gathered(asked: Questions, answers: Mapping[str, Inspected]) -> Lacks:
-    sound = _complete(asked, answers)
-    lacks: Lacks = {}
-    for vm, keys in asked.keys.items():
-        required = [key for key in keys if asked.needs[key].kind != "host-cpu"]
-        lacks[vm] = {
-            host: listing([what for key in required for what in answer.lacks[key]]) or None
-            for host, answer in sound.items()
-        }
-    return lacks
 
 
 def unlike_cpus(asked: Questions, answers: Mapping[str, Inspected]) -> Iterator[Finding]:
     """A guest that copies its host's CPU starts anywhere, but keeps that CPU while it runs."""
     for key in (key for key, need in asked.needs.items() if need.kind == "host-cpu"):
         alike = defaultdict(list)
-        for host, answer in _complete(asked, answers).items():
+        for host, answer in complete(asked, answers).items():
             if cpu := answer.lacks[key]:
                 alike[cpu].append(host)
         if len(alike) > 1:
@@ -127,7 +79,7 @@ def changed(state: State, lacks: Lacks) -> Lacks:
 def unchecked(
     asked: Questions, hosts: tuple[str, ...], away: list[str], answers: Mapping[str, Inspected]
 ) -> Iterator[Finding]:
-    sound = _complete(asked, answers)
+    sound = complete(asked, answers)
     for host in (*away, *hosts):
         if host in sound:
             continue

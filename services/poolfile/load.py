@@ -36,6 +36,11 @@ def load_change(path: Path, now: float | None = None) -> Declared:
     return _load(path, now, None, alone=False)
 
 
+def parse_change(document: dict[str, Any], base: Path) -> Declared:
+    document = {key: value for key, value in document.items() if key != "steps"}
+    return _parse(document, base, time.time(), None, alone=False)
+
+
 def _load(path: Path, now: float | None, warn: Warn | None, alone: bool) -> Declared:
     document = read_document(path)
     if not document:  # A failed export leaves such a file, and `--prune` would empty the pool.

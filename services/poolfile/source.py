@@ -40,11 +40,14 @@ def read_text(path: Path, most_mib: int = MOST_FILE_MIB) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def is_json(text: str) -> bool:
+    return re.match(r"\s*(\{|\[\s*[{\]])", text) is not None
+
+
 def decode(text: str, source: str) -> Any:
     """JSON if it looks like JSON, and otherwise TOML."""
-    is_json = re.match(r"\s*(\{|\[\s*[{\]])", text) is not None
     try:
-        if is_json:
+        if is_json(text):
             return json.loads(text, object_pairs_hook=_without_repeats)
         if _ENDLESS_KEY.search(text):
             raise RecursionError
@@ -52,7 +55,7 @@ def decode(text: str, source: str) -> Any:
     except RecursionError:
         raise BadInput("too-deep", f"{printable(source)} is nested too deeply") from None
     except ValueError as error:
-        syntax = "JSON" if is_json else "TOML"
+        syntax = "JSON" if is_json(text) else "TOML"
         message = printable(f"{source} is not valid {syntax}: {str(error)[:300]}")
         raise BadInput("bad-syntax", message + _lookalike(error)) from None
 

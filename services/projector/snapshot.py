@@ -8,7 +8,10 @@ from reberth.events.support.text import listing
 from reberth.services.projector.state import State
 from reberth.services.projector.upgrades import upgrade_snapshot
 
-_SINCE_FORMAT_2 = ("removed_proven",)
+_SINCE_FORMAT_2 = (
+    "let_go",
+    "removed_proven",
+)
 
 
 class _Envelope(msgspec.Struct):

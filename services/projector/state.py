@@ -176,6 +176,7 @@ class Host(Stored):
     contested: bool = False  # A second machine reports under its name.
     machine: Machine = Machine()
     others: dict[str, Domain] = {}
+    shut_off: dict[str, Domain] = {}  # Like `others`, which are active.
     holds: dict[str, None] = {}
     expects: dict[str, None] = {}  # Unresolved migrations to it, which outlast its holds.
     service: Service = "open"
@@ -268,6 +269,7 @@ class State(Struct, dict=True, forbid_unknown_fields=True):
     last_plan: int = 0
     alerts: dict[str, AlertRaised] = {}  # By "CODE SUBJECT".
     outbox: dict[int, Unsent] = {}
+    let_go: dict[str, None] = {}  # The UUIDs of removed guests, which `protect-new` leaves alone.
     removed_proven: bool = False  # A host that had been proven off has left the pool.
 
     @cached_property

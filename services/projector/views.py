@@ -17,8 +17,10 @@ from reberth.events.views import (
     RuleView,
     Status,
     StepView,
+    unprotected_on,
 )
 from reberth.services.domains.passwords import hidden
+from reberth.services.projector import unprotected
 from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.index import destination, home_of, index_of
 from reberth.services.projector.planner_input import unmanaged, why_closed
@@ -27,10 +29,10 @@ from reberth.services.projector.state import Host, Plan, State
 
 
 def status(state: State) -> Status:
-    pool = pool_view(state)
+    pool, hosts = pool_view(state), host_views(state, list(state.hosts))
     return Status(
         mode=pool.mode,
-        hosts=host_views(state, list(state.hosts)),
+        hosts=hosts,
         resources={name: resource_view(state, name) for name in state.resources},
         alerts=pool.alerts,
         position=pool.position,
@@ -39,6 +41,7 @@ def status(state: State) -> Status:
         plans=tuple(map(plan_view, state.plans.values())),
         rules=rule_views(state),
         leases=pool.leases,
+        unprotected=unprotected_on(hosts),
     )
 
 
@@ -85,6 +88,7 @@ def _host_view(state: State, name: str, lease: str | None) -> HostView:
         boot=host.boot,
         drivers=host.machine.drivers,
         version=host.machine.version,
+        unprotected=unprotected.on(state, name),
     )
 
 

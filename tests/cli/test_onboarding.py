@@ -152,3 +152,43 @@ def test_doctor_records_only_what_changed_about_reach():
 def test_adopting_the_first_guest_keeps_the_mode_of_a_pool_with_hosts(mode):
     pool = PoolSpec(Settings(mode=mode), {"h1": HostSpec(1024)})
     assert adoption.extended(pool, {"h1": answer("db")}, URI).spec.settings.mode == mode
+
+
+def test_a_domain_that_is_shut_off_is_adopted_as_stopped_unless_it_runs_elsewhere():
+    answers = {"h1": answer("db", "old", shut_off=("db", "old")), "h2": answer("db")}
+    found = adoption.extended(PoolSpec(), answers, URI).spec.resources
+    assert {name: (each.host, each.state) for name, each in found.items()} == {
+        "db": ("h2", None),
+        "old": ("h1", "stopped"),
+    }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '# Ours.\n[hosts.h1]\n[resources]\nnew = { domain = "db", priority = 9 }',
+        '{"hosts": {"h1": {}}, "resources": {"new": {"domain": "db", "priority": 9}}}',
+    ],
+)
+def test_adding_to_a_file_keeps_what_it_says(text, tmp_path):
+    file = tmp_path / "pool"
+    file.write_text(text)
+    adopted = adoption.extended(PoolSpec(), {"h1": answer("db"), "h2": answer("new")}, URI)
+    assert list(adoption.add_to(adopted, file, dry_run=True).resources) == ["new-2"]
+    assert list(tmp_path.iterdir()) == [file]
+    adoption.add_to(adopted, file)
+    spec = load(file)
+    assert (list(spec.hosts), spec.settings) == (["h1", "h2"], Settings())
+    assert spec.resources["new"] == ResourceSpec(domain="db", priority=9)
+    assert spec.resources["new-2"].xml == xml("new")
+    assert text.startswith("{") or file.read_text().startswith(text)
+    assert adoption.add_to(adopted, file) == PoolSpec()
+
+
+def test_a_file_that_cannot_be_added_to_is_left_alone(tmp_path):
+    file = tmp_path / "pool.toml"
+    file.write_text("resources = { db = {} }\n")
+    with pytest.raises(BadInput) as refusal:
+        adoption.add_to(adoption.extended(PoolSpec(), {"h1": answer("new")}, URI), file)
+    assert refusal.value.code == "cannot-add"
+    assert (list(tmp_path.iterdir()), file.read_text()) == ([file], "resources = { db = {} }\n")

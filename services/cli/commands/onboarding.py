@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from reberth.events.errors import Refused
+from reberth.events.errors import BadInput, Refused
 from reberth.events.support.text import counted
 from reberth.services.cli import server, values
 from reberth.services.cli.commands.pool import print_pool
@@ -48,6 +48,11 @@ def adopt(
             "--output", "-o", metavar="FILE", help="Write this, and the XML in domains/ beside it."
         ),
     ] = None,
+    into: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Add the hosts and guests that this pool file lacks."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write no file.")] = False,
     uri: Annotated[
         str,
         typer.Option(metavar="TEMPLATE", help="Where other hosts migrate to."),
@@ -57,30 +62,39 @@ def adopt(
     redis: RedisUrl = None,
     prefix: Prefix = DEFAULT_PREFIX,
 ) -> None:
-    """Write a pool file from what the agents see: hosts, sizes, running domains and their XML.
+    """Write a pool file from what the agents see: hosts, sizes, domains and their XML.
 
     It changes nothing, and warns of what would defeat a failover. A new pool starts in observe
-    mode. What the pool has already is kept.
+    mode. What the pool has already is kept, and a domain that is shut off stays so.
     """
     from reberth.services.onboarding import adoption
 
+    if file and into:
+        raise BadInput("usage", "give --output for a new file, or --into for one that exists")
     with server.connect(redis, prefix) as client:
         state = server.live_state(client)
         adopted = adoption.adopt(client, state, values.names(hosts), uri, timeout)
     for flag in adopted.flags:
         output.warn(flag)
-    if file is None:
-        print_pool(adopted.spec, json)
+    spec, target = adopted.spec, into or file
+    if target is None:
+        print_pool(spec, json)
         return
-    adoption.save(adopted, file)
-    spec = adopted.spec
+    if into:
+        spec = adoption.add_to(adopted, into, dry_run)
+    elif not dry_run:
+        adoption.save(adopted, target)
     if json:
         found = {"hosts": list(spec.hosts), "resources": list(spec.resources)}
-        output.document({"file": str(file), **found, "warnings": adopted.flags})
-    else:
-        sizes = f"{counted(len(spec.hosts), 'host')} and {counted(len(spec.resources), 'resource')}"
-        output.say(f"Wrote {file} with {sizes}.")
-        output.say(f"Give each host its fence device there, then run `reberth apply {file}`.")
+        output.document({"file": str(target), **found, "warnings": adopted.flags})
+        return
+    sizes = f"{counted(len(spec.hosts), 'host')} and {counted(len(spec.resources), 'resource')}"
+    if dry_run:
+        output.say(f"Would write {sizes} to {target}.")
+        return
+    output.say(f"Added {sizes} to {into}." if into else f"Wrote {file} with {sizes}.")
+    if spec.hosts:
+        output.say(f"Give each host its fence device there, then run `reberth apply {target}`.")
 
 
 def doctor(

@@ -1,15 +1,35 @@
-"""Commands about one resource."""
+"""Commands about resources."""
 
 from typing import Annotated
 
 import typer
 
 from reberth.events import commands
-from reberth.events.spec import Op
+from reberth.events.errors import BadInput
+from reberth.events.spec import Op, Tier
 from reberth.services.cli.options import AllowRestart
 from reberth.services.cli.pool_command import pool_command
 
 Resource = Annotated[str, typer.Argument(metavar="RESOURCE")]
+
+
+@pool_command(guarded=True)
+def protect(
+    domains: Annotated[list[str] | None, typer.Argument(metavar="[DOMAIN]...")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every unprotected domain.")] = False,
+    host: Annotated[str | None, typer.Option(metavar="NAME", help="Only on this host.")] = None,
+    ha: Annotated[Tier, typer.Option(case_sensitive=False, help="Its tier.")] = "restart",
+    tenant: Annotated[str | None, typer.Option(metavar="PATH", help="Whose it is.")] = None,
+) -> commands.Protect:
+    """Take libvirt domains into the pool, with no restart and no file.
+
+    It is refused unless another host has the domain's disks, networks, devices and CPU. A domain
+    that is shut off stays so. `status` lists the unprotected domains.
+    """
+    if bool(domains) == everything:
+        raise BadInput("usage", "name the domains to protect, or give --all")
+    names = tuple(dict.fromkeys(domains or ()))
+    return commands.Protect(domains=names, all=everything, host=host, ha=ha, tenant=tenant)
 
 
 @pool_command(guarded=True)

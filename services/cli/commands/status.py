@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from reberth.events.redis.server import HALTS, Unavailable
 from reberth.events.support.text import counted, duration, listing, unknown
-from reberth.events.views import HostView, PlanView, ResourceView, Status
+from reberth.events.views import HostView, PlanView, ResourceView, Status, unprotected_on
 from reberth.services.cli import server
 from reberth.services.cli.display import output, tables
 from reberth.services.cli.options import DEFAULT_PREFIX, Json, Prefix, RedisUrl
@@ -55,6 +55,7 @@ def lines(pool: Status, everything: bool = False) -> list[str]:
         [line for plan in pool.plans[:MOST_ROWS] for line in _plan(plan, pool)],
         _hosts(pool, everything),
         _resources(pool, everything),
+        _unprotected(pool, everything),
         tables.rules({n: r for n, r in pool.rules.items() if r.state == "contradictory"}),
         tables.leases({n: v for n, v in pool.leases.items() if everything or v.state != "ended"}),
     ]
@@ -78,7 +79,8 @@ def _only(pool: Status, host: str | None) -> Status:
     if host not in pool.hosts:
         raise unknown("host", host, pool.hosts)
     there = {name: view for name, view in pool.resources.items() if host in (view.host, view.to)}
-    return replace(pool, hosts={host: pool.hosts[host]}, resources=there)
+    hosts = {host: pool.hosts[host]}
+    return replace(pool, hosts=hosts, resources=there, unprotected=unprotected_on(hosts))
 
 
 def _watch(client: "Client", host: str | None, everything: bool, json: bool) -> None:
@@ -131,6 +133,9 @@ def _headline(pool: Status) -> Iterator[tuple[str, str]]:
         yield tables.tally("host", (host.state for host in pool.hosts.values())), ""
     if pool.resources:
         yield tables.tally("resource", (view.state for view in pool.resources.values())), ""
+    if pool.unprotected:
+        count = counted(len(pool.unprotected), "unprotected domain")
+        yield f"{count}, which nothing would restart; see `reberth protect`.", "warn"
     vitals = pool.vitals if led else None
     if vitals and vitals.tolerance and pool.hosts:
         short = vitals.tolerance.at_least < pool.tolerate
@@ -186,6 +191,16 @@ def _resources(pool: Status, everything: bool) -> list[str]:
         listed = [name for name, view in pool.resources.items() if _odd_resource(view)][:MOST_ROWS]
     table = tables.resources({name: pool.resources[name] for name in _by_number(listed)})
     return table + _more(len(pool.resources) - len(listed), "resource")
+
+
+def _unprotected(pool: Status, everything: bool) -> list[str]:
+    listed = pool.unprotected if everything else pool.unprotected[:MOST_ROWS]
+    rows: list[list[output.Cell]] = [
+        [(each.domain, "warn"), pool.hosts[each.host].unprotected[each.domain], each.host]
+        for each in listed
+    ]
+    hidden = len(pool.unprotected) - len(listed)
+    return output.columns(["unprotected", "state", "host"], rows) + _more(hidden, "domain")
 
 
 def _odd_resource(view: ResourceView) -> bool:

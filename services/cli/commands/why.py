@@ -1,5 +1,6 @@
 """`reberth why`."""
 
+import shlex
 from typing import Annotated, NamedTuple
 
 import typer
@@ -7,12 +8,14 @@ from msgspec.structs import asdict
 
 from reberth.events.redis.log import Log
 from reberth.events.support.text import listing, unknown
+from reberth.events.views import DomainState
 from reberth.services.audit import causes
 from reberth.services.cli import server
 from reberth.services.cli.display import output, tables, timeline
 from reberth.services.cli.options import DEFAULT_PREFIX, Json, Prefix, RedisUrl
 from reberth.services.planner.explain import explain
-from reberth.services.projector import views
+from reberth.services.projector import unprotected, views
+from reberth.services.projector.index import index_of
 from reberth.services.projector.planner_input import situation
 from reberth.services.projector.state import State
 
@@ -26,7 +29,7 @@ class Explanation(NamedTuple):
 
 
 def why(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A resource or a host.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A resource, host or domain.")],
     json: Json = False,
     redis: RedisUrl = None,
     prefix: Prefix = DEFAULT_PREFIX,
@@ -37,9 +40,7 @@ def why(
     """
     with server.connect(redis, prefix) as client:
         state = server.live_state(client)
-        if name not in state.resources and name not in state.hosts:
-            raise unknown("name", name, [*state.resources, *state.hosts])
-        answer = (of_resource if name in state.resources else of_host)(state, name)
+        name, answer = explained(state, name)
         story = causes.from_log(Log(client.link), name, *answer.leads)
     alerts = [views.alert_view(alert) for alert in state.alerts.values() if alert.subject == name]
     if json:
@@ -51,6 +52,29 @@ def why(
     if story:
         output.show(["", output.styled("HOW IT CAME TO THIS", "dim")])
         timeline.show(story)
+
+
+def explained(state: State, name: str) -> tuple[str, Explanation]:
+    """A guest is found by its domain's name too, so the name that was meant is returned."""
+    if name in state.resources:
+        return name, of_resource(state, name)
+    if name in state.hosts:
+        return name, of_host(state, name)
+    found = {host: unprotected.on(state, host) for host in state.hosts}
+    if places := {host: domains[name] for host, domains in found.items() if name in domains}:
+        return name, of_unprotected(name, places)
+    if guest := index_of(state).by_domain.get(name):
+        return guest, of_resource(state, guest)
+    domains = (domain for each in found.values() for domain in each)
+    raise unknown("name", name, [*state.resources, *state.hosts, *domains])
+
+
+def of_unprotected(name: str, places: dict[str, DomainState]) -> Explanation:
+    where = listing(f"{how.replace('-', ' ')} on {host}" for host, how in places.items())
+    lines = output.wrapped(f"{name} is an unprotected domain, {where}.", "bold")
+    remedy = f"`reberth protect {shlex.quote(name)}` takes it in, with no restart."
+    lines += output.wrapped(f"Nothing restarts it if it or its host fails. {remedy}")
+    return Explanation({"kind": "unprotected", "hosts": places}, lines, [])
 
 
 def of_resource(state: State, name: str) -> Explanation:

@@ -7,6 +7,7 @@ from reberth.services.controller.commands import (
     hosts,
     interventions,
     leases,
+    protection,
     resources,
 )
 from reberth.services.controller.commands.dispatcher import Handler
@@ -14,6 +15,7 @@ from reberth.services.controller.commands.dispatcher import Handler
 HANDLERS: dict[type, Handler] = {
     commands.Apply: declarations.apply,
     commands.Remove: declarations.remove,
+    commands.Protect: protection.protect,
     commands.AddRule: declarations.add_rule,
     commands.EnableRule: declarations.switch_rule,
     commands.DisableRule: declarations.switch_rule,

@@ -79,7 +79,11 @@ def inspect(ctx: Context, command: commands.Inspect) -> Decision:
         return Decision(Outcome(), lambda: ctx.turn.jobs.extend(jobs))
     guest_state = ctx.state.spec.settings.guest_state
     question = Inspection(
-        id=command.id, describe=command.describe, needs=command.needs, guest_state=guest_state
+        id=command.id,
+        describe=command.describe,
+        shut_off=command.shut_off,
+        needs=command.needs,
+        guest_state=guest_state,
     )
     return Decision(Outcome(), lambda: ctx.turn.notices.extend((host, question) for host in hosts))
 

@@ -13,6 +13,7 @@ _FLAGS = (
     "drill",
     "disable_autostart",
     "as_is",
+    "all",
     "force",
 )
 _LONGEST = 500
@@ -22,6 +23,7 @@ _MOST_NAMES = 50
 
 def as_typed(command: Command) -> str:
     words = [_verb(command), *_arguments(command)]
+    words += [f"--tenant {tenant}" for tenant in _named(command, "tenant")]
     words += [f"--{flag.replace('_', '-')}" for flag in _FLAGS if getattr(command, flag, False)]
     return " ".join(words)[:_LONGEST]
 
@@ -42,6 +44,9 @@ def _arguments(command: Command) -> list[str]:
             return [word for word in given if word]
         case commands.ExtendLease(name=name, end=float(end)) if 0 < end < 2e11:
             return [name, "--end", timestamp(end)]
+        case commands.Protect(domains=domains, host=host, ha=ha):
+            given = [*domains, host and f"--host {host}", f"--ha {ha}" * (ha != "restart")]
+            return [word for word in given if word]
         case commands.Inspect(hosts=hosts):
             return [f"({counted(len(hosts), 'host')})"]
     return [word for field in _WORDS for word in _named(command, field)]
@@ -63,7 +68,7 @@ def named_hosts(command: Command) -> tuple[str, ...]:
 def named_resources(command: Command) -> tuple[str, ...]:
     if isinstance(command, commands.Inspect):
         return ()
-    return _named(command, "resource") + _named(command, "resources")
+    return _named(command, "resource") + _named(command, "resources") + _named(command, "domains")
 
 
 def _named(command: Command, field: str) -> tuple[str, ...]:

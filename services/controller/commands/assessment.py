@@ -10,9 +10,11 @@ from reberth.events.spec import LeaseSpec, PoolSpec
 from reberth.events.steps import Proposal, Refusal
 from reberth.events.support.text import counted, listing
 from reberth.services.planner.check import check
+from reberth.services.planner.effort import FULL
 from reberth.services.planner.leases import overlap
 from reberth.services.planner.model import model_of
 from reberth.services.planner.outcome import situation_after
+from reberth.services.planner.place import plan_failure
 from reberth.services.planner.reserve import guarded
 from reberth.services.planner.reserve.lease_hosts import Bookings, choose, honour
 from reberth.services.planner.reserve.moves_under_way import moved_once, one_after_another
@@ -35,6 +37,7 @@ class Case:
     insist: bool  # A future lease must be one that could be honoured today.
     starts: list[str]
     settling: frozenset[str]
+    protected: Collection[str] = ()  # The guests that `protect` takes in.
 
 
 @dataclass
@@ -61,8 +64,21 @@ def assess(case: Case) -> Assessment:
         starts = guarded.start(mended, case.starts, case.force, hints, case.before)
         steps = one_after_another(mending.steps, starts.steps)
         found.proposal = Proposal(steps, (), starts.refused, mending.proven and starts.proven)
-    found.warnings += _out_of_reach(case.before, situation_after(after, found.proposal.steps))
+    result = situation_after(after, found.proposal.steps)
+    found.warnings += _out_of_reach(case.before, result) + _no_room(result, case.protected)
     return found
+
+
+def _no_room(after: PlannerInput, protected: Collection[str]) -> list[str]:
+    """One failure is tried. For the guests of several hosts, `tolerance` is the question."""
+    hosts = {after.homes[name] for name in protected if name in after.homes}
+    if len(hosts) != 1:
+        return []
+    return [
+        f"if {listing(hosts)} failed now, {each.resource} would stay down: {each.reason}"
+        for each in plan_failure(after, hosts, FULL).unplaced
+        if each.resource in protected
+    ]
 
 
 def _out_of_reach(before: PlannerInput, after: PlannerInput) -> list[str]:

@@ -20,6 +20,7 @@ from reberth.services.controller.commands.as_typed import (
     shortened,
 )
 from reberth.services.controller.context import Context
+from reberth.services.controller.guests import protect_new
 from reberth.services.controller.hosts import membership
 
 _LONGEST_LOGGED = 2000  # Characters of a refusal.
@@ -35,7 +36,8 @@ class Decision:
     logged: bool = True  # False for a report, which leaves an event only if it changes something.
 
 
-Handler = Callable[[Context, Any], Decision | Task[Decision]]
+# None: it waits for the hosts, on a timer, and is to be called again.
+Handler = Callable[[Context, Any], Decision | Task[Decision] | None]
 
 
 class Dispatcher:
@@ -44,6 +46,8 @@ class Dispatcher:
         self._handlers = handlers
         self._queue: deque[Command] = deque()
         self._busy = False
+        self._waiting = False
+        self._own: Command | None = None  # The controller's, whose answer nobody waits for.
 
     def receive(self, command: Command) -> None:
         self._queue.append(command)
@@ -53,13 +57,17 @@ class Dispatcher:
         return not self._queue
 
     def serve(self) -> None:
-        while self._queue and not self._busy:
+        self._waiting = False
+        if not self._queue and (own := protect_new.next_command(self._ctx)):
+            self._own = own
+            self.receive(own)
+        while self._queue and not (self._busy or self._waiting):
             self._busy = True
             submit(self._ctx, self._consider(self._queue[0]), self._conclude, self._refuse)
 
-    def _consider(self, command: Command) -> Task[Decision]:
+    def _consider(self, command: Command) -> Task[Decision | None]:
         decision = self._handlers[type(command)](self._ctx, command)
-        if isinstance(decision, Decision):
+        if decision is None or isinstance(decision, Decision):
             return decision
         return (yield from decision)
 
@@ -70,8 +78,10 @@ class Dispatcher:
             refusal = Refusal(error.code, error.message)
         self._conclude(Decision(Outcome(refused=refusal, bad_input=isinstance(error, BadInput))))
 
-    def _conclude(self, decision: Decision) -> None:
-        self._busy = False
+    def _conclude(self, decision: Decision | None) -> None:
+        self._busy, self._waiting = False, decision is None
+        if decision is None:
+            return
         command, outcome = self._queue.popleft(), decision.outcome
         if refusal := outcome.refused:  # It may quote the command, and is kept for a day.
             refusal = replace(refusal, message=shortened(refusal.message, _LONGEST_ANSWERED))
@@ -79,8 +89,9 @@ class Dispatcher:
             decision = Decision(outcome)
         if not command.dry_run:
             outcome = self._carry_out(command, decision)
-        answer = replace(outcome, id=command.id, position=self._ctx.state.position)
-        self._ctx.turn.outcomes.append(answer)
+        if command is not self._own:
+            answer = replace(outcome, id=command.id, position=self._ctx.state.position)
+            self._ctx.turn.outcomes.append(answer)
 
     def _carry_out(self, command: Command, decision: Decision) -> Outcome:
         ctx, outcome = self._ctx, decision.outcome

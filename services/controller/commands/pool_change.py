@@ -39,6 +39,8 @@ class PoolChange:
     released: tuple[str, ...] = ()
     insist: bool = False
     warnings: tuple[str, ...] = ()
+    # The guests that `protect` takes in, each with what other hosts lack for it.
+    protected: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 def amend(ctx: Context, command: Command, draft: Callable[[], PoolChange]) -> Task[Decision]:
@@ -100,6 +102,7 @@ def _case(ctx: Context, command: Command, wanted_change: PoolChange, before: Pla
         # Where no guard needs to know, starts are planned later, like any other.
         starts=newcomers if applies(spec) or command.dry_run else [],
         settling=settling(ctx),
+        protected=wanted_change.protected.keys(),
     )
 
 
@@ -126,8 +129,14 @@ def _with_resources(
             unmanage(homes[name], -domain.memory, -domain.cpus)
     wanted = wanted_change.wanted
     ignored = {name for name in wanted if wanted[name] == "ignored" and name in homes}
+    barred = {
+        name: {host: f"lacks {what}" for host, what in lacks.items()}
+        for name, lacks in wanted_change.protected.items()
+        if lacks
+    }
     return replace(
         before,
+        barred=before.barred | barred,
         spec=spec,
         hosts=hosts,
         homes={name: host for name, host in homes.items() if wanted.get(name) != "stopped"},
@@ -216,6 +225,9 @@ def _enact(ctx: Context, wanted_change: PoolChange, found: Assessment) -> int | 
         ctx.record(facts.ModeSet(mode=wanted_change.mode))
     for name, wanted in wanted_change.wanted.items():
         ctx.record(facts.ResourceWanted(resource=name, state=wanted, why="as applied"))
+    for name, lacks in wanted_change.protected.items():
+        if lacks:
+            ctx.record(facts.ReachSet(resource=name, lacks=lacks))
     for name, hosts in found.booked.items():
         if name in found.started and state.leases[name].state == "future":
             ctx.record(facts.LeaseStarted(lease=name, hosts=hosts))

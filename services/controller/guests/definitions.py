@@ -23,6 +23,7 @@ AFTER_REJECTION = 10.0
 
 
 def take_all(ctx: Context, host: str, summaries: dict[str, Summary]) -> None:
+    ctx.leader.definitions.changed_hosts[host] = None
     for uuid in {**ctx.leader.definitions.by_host[host], **summaries}:
         take(ctx, host, uuid, summaries.get(uuid))
 
@@ -33,7 +34,7 @@ def take(ctx: Context, host: str, uuid: str, summary: Summary | None) -> None:
     if summary:
         reported.by_host[host][uuid] = summary
     if old != summary:
-        ctx.dirty = True
+        reported.changed_hosts[host], ctx.dirty = None, True
         if ctx.state.hosts[host].owed_autostart:
             ctx.reconsider(host)
     for key in (uuid, old.name) if old else ():
@@ -43,6 +44,22 @@ def take(ctx: Context, host: str, uuid: str, summary: Summary | None) -> None:
     for each in filter(None, (old, summary)):
         if name := ctx.index.guest(each.name, Identity(uuid, each.disk)):
             reported.unreviewed[name] = None
+
+
+def take_changed_hosts(ctx: Context) -> dict[str, None]:
+    reported = ctx.leader.definitions
+    hosts, reported.changed_hosts = reported.changed_hosts, {}
+    return hosts
+
+
+def strangers(ctx: Context, host: str) -> list[Copy]:
+    """The host's domains that belong to no resource."""
+    index = ctx.index
+    return [
+        Copy(host, uuid, summary)
+        for uuid, summary in ctx.leader.definitions.by_host[host].items()
+        if not summary.departed and not index.guest(summary.name, Identity(uuid, summary.disk))
+    ]
 
 
 def described(ctx: Context, host: str, report: Described) -> None:
@@ -99,6 +116,21 @@ def choose_original(ctx: Context, name: str) -> None:
     if named in hosts or len(hosts) == 1:
         reported.first_found_on[name] = named if named and named in hosts else hosts[0]
         reported.unreviewed[name], ctx.dirty = None, True
+
+
+def take_as_original(ctx: Context, name: str, copy: Copy) -> None:
+    """The guest was just declared from this domain. Its snapshots and live disks follow."""
+    summary = copy.summary
+    event = facts.DefinitionLearned(
+        resource=name,
+        host=copy.host,
+        domain=summary.name,
+        uuid=copy.uuid,
+        size=(summary.memory, summary.cpus),
+        persistent=bool(summary.xml),
+        autostart=summary.autostart,
+    )
+    ctx.record(event)
 
 
 def _original(ctx: Context, name: str) -> Copy | None:

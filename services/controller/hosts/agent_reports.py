@@ -6,7 +6,7 @@ from reberth.events.orders import Survey
 from reberth.events.reports import Report
 from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import watchdog
-from reberth.services.controller.guests import definitions, start_gate
+from reberth.services.controller.guests import definitions, inspections, start_gate
 from reberth.services.controller.hosts import heartbeats, inventory, log_loss, shutdown, witnesses
 from reberth.services.controller.hosts.liveness import HostLiveness
 from reberth.services.controller.resources import locate
@@ -50,6 +50,8 @@ def hear(ctx: Context, name: str, report: Report) -> None:
             definitions.take(ctx, name, report.uuid, report.summary)
         case reports.Described():
             definitions.described(ctx, name, report)
+        case reports.Inspected():
+            inspections.answered(ctx, name, report)
         case reports.ShuttingDown() if not host.shutting_down:
             shutdown.begin(ctx, name)
 

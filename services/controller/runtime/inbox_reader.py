@@ -8,7 +8,7 @@ from itertools import islice
 from reberth.events.redis import inboxes, streams
 from reberth.events.redis.connection import RedisConnection, Request, seconds_in
 from reberth.events.redis.memory import Memory
-from reberth.events.reports import Goodbye, Inspected
+from reberth.events.reports import Goodbye
 from reberth.services.controller.turn import Heard, Malformed
 
 PAGE = 256
@@ -170,7 +170,7 @@ class InboxReader:
             for report in map(inboxes.parse_report, entries):
                 if report is None:
                     found.append(Malformed(host))
-                elif not isinstance(report, Inspected):
+                else:
                     found.append(Heard(host, report))
             size = sum(len(part) for _, fields in entries for part in fields)
             if len(entries) == PAGE or size > _HEAVY:

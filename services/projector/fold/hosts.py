@@ -71,6 +71,12 @@ def _inventoried(state: State, event: facts.HostInventoried) -> None:
 
 
 @folds.on
+def _shut_off_listed(state: State, event: facts.ShutOffListed) -> None:
+    host = state.host(event.host)
+    host.shut_off = merged(host.shut_off, event.domains)
+
+
+@folds.on
 def _silent(state: State, event: facts.HostSilent) -> None:
     host = state.host(event.host)
     host.silent_for, host.booting = event.seconds, host.booting and bool(event.seconds)

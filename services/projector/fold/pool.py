@@ -84,6 +84,8 @@ def _remove_resource(state: State, name: str, applied: ResourceSpec) -> None:
         domain = Domain(spec.memory, spec.cpus, uuid=stored.uuid if stored else "")
         for host in removed.seen_on:
             state.hosts[host].others = state.hosts[host].others | {spec.domain or name: domain}
+    if state.spec.settings.protect_new and (uuid := stored.uuid if stored else uuid_in(spec.xml)):
+        state.let_go[uuid] = None
     if stored and stored.autostart and stored.host in state.hosts:
         state.host(stored.host).owed_autostart[stored.uuid] = stored.domain
     if removed.migration:

@@ -11,11 +11,13 @@ from reberth.events.commands import Apply, Command
 from reberth.events.errors import BadInput
 from reberth.events.spec import PoolSpec
 from reberth.events.support.text import printable
+from reberth.events.support.units import valid_name
 from reberth.services.poolfile import load as poolfile
 from reberth.services.poolfile.problems import InvalidPool
 from reberth.services.simulator.scenarios.expectations import EXPECTATIONS
 from reberth.services.simulator.scenarios.fault_steps import FAULT_STEPS
 from reberth.services.simulator.scenarios.grammar import Form
+from reberth.services.simulator.scenarios.guest_steps import GUEST_STEPS
 from reberth.services.simulator.scenarios.virsh_steps import VIRSH_STEPS
 from reberth.services.simulator.world.clock import EPOCH
 
@@ -106,9 +108,15 @@ def _read_step(line: object, names: dict[str, set[str]], commands: Commands, bas
     if not words:
         raise BadInput("bad-step", "it is empty")
     verb = words[0].lower()
-    forms = [form for form in (*FAULT_STEPS, *VIRSH_STEPS, *EXPECTATIONS) if form.verb == verb]
+    forms = [
+        form
+        for form in (*FAULT_STEPS, *VIRSH_STEPS, *GUEST_STEPS, *EXPECTATIONS)
+        if form.verb == verb
+    ]
     if forms:
         form, arguments = _match(" ".join(words), forms, names)
+        if domain := arguments.get("domain"):
+            names["resource"].add(valid_name(str(domain), "domain"))
         return Step(line, waits, "expectation" if verb == "expect" else "fault", form, arguments)
 
     def command_at(now: float) -> Command | None:
@@ -158,7 +166,8 @@ def _nearest(line: str, forms: list[Form], names: dict[str, set[str]]) -> str:
 
 
 def _unknown_verb(verb: str, commands: Commands) -> BadInput:
-    usages = {name: name for name in commands.names} | {"expect": "expect"}
-    usages |= {form.verb: form.usage for form in (*FAULT_STEPS, *VIRSH_STEPS)}
+    usages = {name: name for name in commands.names}
+    usages |= {form.verb: form.usage for form in (*FAULT_STEPS, *VIRSH_STEPS, *GUEST_STEPS)}
+    usages["expect"] = "expect"
     [nearest] = difflib.get_close_matches(verb[:200], list(usages), n=1, cutoff=0)
     return BadInput("unknown-step", f"there is no such step; did you mean `{usages[nearest]}`?")

@@ -13,7 +13,6 @@ from reberth.services.agent.tasks import (
     CloseGate,
     Feed,
     Inspect,
-    InspectionResult,
     ListProcesses,
     Look,
     Outcome,
@@ -182,8 +181,8 @@ class AgentProcess:
                 self._host.ledger = task.ledger
             case Feed() if self._watchdog:
                 return self._watchdog.feed()
-            case Inspect():
-                return InspectionResult()
+            case Inspect(question):
+                return drivers.answer(self._host, question)
             case Define() | Undefine() | DisableAutostart() | EnableAutostart():
                 drivers.carry_out(self._host, task)
         return None

@@ -62,8 +62,9 @@ class ControllerProcess:
         self._alarm.set(self._clock.now + _SOON)
 
     def hear(self, host: str, report: Report) -> None:
-        if self._controller.engine is None or not self.store.receive(host, report):
+        if self._controller.engine is None:
             return
+        self.store.receive(host, report)
         if type(report) is not Heartbeat:
             self.wake()
         elif self._echoes.get(host) == report.surveyed:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Undefine
+from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Inspection, Undefine
 from reberth.events.reports import Domain
 from reberth.events.spec import Op
 from reberth.services.agent.launching import choose_boot
@@ -15,6 +15,7 @@ from reberth.services.agent.tasks import (
     Chore,
     DriverListing,
     Finding,
+    InspectionResult,
     Look,
     ProcessListing,
     Work,
@@ -22,6 +23,7 @@ from reberth.services.agent.tasks import (
 )
 from reberth.services.domains.disks import with_disks
 from reberth.services.domains.identity import uuid_in
+from reberth.services.domains.passwords import hidden
 from reberth.services.simulator.world.clock import Activity
 from reberth.services.simulator.world.definitions import identified
 from reberth.services.simulator.world.hosts import Guest, Host
@@ -53,6 +55,25 @@ def look(host: Host, task: Look, domains: dict[str, str]) -> DriverListing:
     hazards = {each.name: ("autostart",) for each in host.domains.values() if each.autostart}
     no_gate = "it was opened" if host.gate_open else ""
     return DriverListing(None, active, findings, dict(hazards), host.domains.readings(), no_gate)
+
+
+def answer(host: Host, question: Inspection) -> InspectionResult:
+    if not host.libvirt_up:
+        return InspectionResult(error=_DOWN)
+    described = [
+        each
+        for each in host.domains.values()
+        if question.describe and (each.live or question.shut_off)
+        if question.only is None or each.name in question.only
+    ]
+    return InspectionResult(
+        domains={each.name: hidden(each.persistent or each.live) for each in described},
+        shut_off=tuple(each.name for each in described if not each.live),
+        lacks={
+            key: tuple(f"{need.kind} {name}" for name in need.names if name in host.hidden)
+            for key, need in question.needs.items()
+        },
+    )
 
 
 def list_processes(host: Host) -> ProcessListing:

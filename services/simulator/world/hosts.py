@@ -107,6 +107,7 @@ class Host:
         self.disk_full = False
         self.gate_open = False
         self.unreadable_secrets: set[str] = set()  # By resource.
+        self.hidden: set[str] = set()  # The paths that an inspection does not find.
         self.domains = Domains()
         self.guests: dict[str, Guest] = {}
         self.ended: dict[str, Cause] = {}  # Why each guest that went unordered did.

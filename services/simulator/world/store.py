@@ -9,7 +9,7 @@ from reberth.events.chain import Head, Snapshot
 from reberth.events.jobs import Job
 from reberth.events.orders import ToAgent
 from reberth.events.redis.server import Unavailable
-from reberth.events.reports import Goodbye, Inspected, Report
+from reberth.events.reports import Goodbye, Report
 from reberth.events.views import Publication, Vitals
 from reberth.services.controller.runtime.store import (
     LEASE,
@@ -44,12 +44,9 @@ class MemoryStore:
         self._last_command = self._last_note = 0
         self._behind_since: float | None = None
 
-    def receive(self, host: str, report: Report) -> bool:
-        """Keep a report for `read`, and say so. An inspection is for whoever asked for it."""
-        if type(report) is Inspected:
-            return False
+    def receive(self, host: str, report: Report) -> None:
+        """Keep a report for `read`."""
         self._unread.append((Heard(host, report), self._clock.now))
-        return True
 
     def claim(self, name: str, token: str, own: str | None) -> ElectionResult:
         self._reach()

@@ -305,9 +305,10 @@ def test_old_heartbeats_are_no_sign_of_life_but_a_last_goodbye_stands(backend, s
     assert declared == [Heard("h2", goodbye)]
 
 
-def test_a_hosts_reports_are_read_once_in_order_without_its_inspections(backend, store):
-    backend.report("h1", beat(1), Inspected(id="q", **STAMP), beat(2))
-    assert store.read(HOSTS).reports == [Heard("h1", beat(1)), Heard("h1", beat(2))]
+def test_a_hosts_reports_are_read_once_in_order(backend, store):
+    sent = beat(1), Inspected(id="q", **STAMP), beat(2)
+    backend.report("h1", *sent)
+    assert store.read(HOSTS).reports == [Heard("h1", each) for each in sent]
     assert store.read(HOSTS).reports == []
 
 

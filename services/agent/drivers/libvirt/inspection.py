@@ -22,18 +22,24 @@ _SHARED_DEVICES = re.compile(
 def answer(virsh: Virsh, reader: Reader, question: Inspection) -> InspectionResult:
     readings = reader.all(virsh.listing())
     dumps = {each.summary.name: reader.dump(uuid) for uuid, each in readings.items()}
-    running = {name: dump for name, dump in dumps.items() if dump.live}
-    domains = {name: passwords.hidden(d.persistent or d.live) for name, d in running.items()}
-    local = {name: tuple(ties(dump.live)) for name, dump in running.items()}
+    chosen = {
+        name: dump
+        for name, dump in dumps.items()
+        if dump.live or (dump.persistent and question.shut_off)
+        if question.only is None or name in question.only
+    }
+    described = chosen if question.describe else {}
     unshared = {
         name: why
-        for name, dump in running.items()
-        if (why := why_state_is_at_risk(dump.live, question.guest_state))
+        for name, dump in chosen.items()
+        if (why := why_state_is_at_risk(dump.live or dump.persistent, question.guest_state))
     }
-    if not question.describe:
-        domains, local = {}, {}
     return InspectionResult(
-        domains, _nonempty(local), lacks.answers(virsh, question.needs), unshared
+        domains={name: passwords.hidden(d.persistent or d.live) for name, d in described.items()},
+        local=_nonempty({n: tuple(ties(d.live or d.persistent)) for n, d in described.items()}),
+        lacks=lacks.answers(virsh, question.needs),
+        unshared_state=unshared,
+        shut_off=tuple(name for name, dump in described.items() if not dump.live),
     )
 
 
