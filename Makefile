@@ -1,14 +1,14 @@
 BIN := .venv/bin
 export PYTHONDONTWRITEBYTECODE :=
 
-.PHONY: demo test check bench redis
+.PHONY: demo test check bench machines redis
 
 demo: .venv/ready redis
 	$(BIN)/reberth demo
 
 # Tests of real daemons and guests get the machine to themselves.
 test: .venv/ready redis
-	$(BIN)/pytest -q -rs -n auto -m "not lab and not live"
+	$(BIN)/pytest -q -rs -n auto -m "not lab and not live and not machines"
 	$(BIN)/pytest -q -rs -n 2 -m "live and not lab"
 	$(BIN)/pytest -q -rs -m lab
 
@@ -20,6 +20,10 @@ check: .venv/ready
 
 bench: .venv/ready redis
 	$(BIN)/python -m benchmarks
+
+# Needs root, mmdebstrap and QEMU. The first run builds an image, which takes minutes.
+machines: .venv/ready redis
+	$(BIN)/pytest -q -rs -m machines
 
 .venv/ready: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || python3 -m venv .venv
