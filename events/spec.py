@@ -103,6 +103,8 @@ class StorageSpec(Spec, frozen=True):
     path: str | None = None
     rbd: str | None = None  # "pool/image".
     hosts: tuple[str, ...] = ()  # Those that can use it. Left out: all.
+    ceph_user: str | None = None  # None: admin.
+    ceph_conf: str | None = None  # None: where Ceph's own tools look.
 
     def serves(self, host: str) -> bool:
         return not self.hosts or host in self.hosts

@@ -206,7 +206,7 @@ HOST = Record(
 STORAGE = Record(
     spec.StorageSpec,
     path=(
-        matching(r"/.{0,4095}", 'an absolute path such as "/srv/vms/.reberth"'),
+        matching(r"/[^\n\x00]{0,4095}", 'an absolute path such as "/srv/vms/.reberth"'),
         "A directory or a block device, at the same path on every host.",
     ),
     rbd=(
@@ -214,6 +214,14 @@ STORAGE = Record(
         "An RBD image, in place of a path.",
     ),
     hosts=(_NAMES, "The hosts that can use it. Left out: all."),
+    ceph_user=(
+        matching(r"(?!client\.)[\w.@-]{1,128}", 'a Ceph user without "client.", such as "libvirt"'),
+        "Whose keyring opens the RBD image. Left out: admin.",
+    ),
+    ceph_conf=(
+        matching(r"/[^,;\s\x00]{1,4095}", 'an absolute path such as "/etc/ceph/ceph.conf"'),
+        "Ceph's configuration file on each host. Left out: /etc/ceph/ceph.conf.",
+    ),
 )
 
 OP = Record(

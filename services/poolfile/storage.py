@@ -13,7 +13,10 @@ def check(spec: PoolSpec, found: Findings) -> None:
         place = ("storage", name)
         if (storage.path is None) == (storage.rbd is None) and found.intact(place):
             found.add(place, "bad-storage", "give either a path or an rbd image")
-        where = normpath(storage.path) if storage.path else storage.rbd
+        if storage.path and (storage.ceph_user or storage.ceph_conf):
+            found.add(place, "bad-storage", "ceph-user and ceph-conf go with rbd, not with a path")
+        image = storage.rbd and f"{storage.ceph_conf or ''} {storage.rbd}"
+        where = normpath(storage.path) if storage.path else image
         if where and (owner := owners.setdefault(where, name)) != name:
             found.add(place, "bad-storage", f"it is the same as {owner}; keep only one")
         for host in storage.hosts:

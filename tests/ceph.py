@@ -1,0 +1,74 @@
+"""A real Ceph: one monitor and one OSD that keeps its data in memory, with a pool named `rbd`."""
+
+import subprocess
+import uuid
+from contextlib import ExitStack, contextmanager
+
+from tests import needs
+
+_CONF = """
+[global]
+fsid = {fsid}
+mon_host = [v2:{address}:{port}]
+ms_bind_msgr1 = false
+auth_cluster_required = none
+auth_service_required = none
+auth_client_required = none
+run_dir = {folder}
+crash_dir = {folder}
+admin_socket =
+log_file =
+mon_cluster_log_to_file = false
+mon_data = {folder}/mon
+mon_data_avail_crit = 0
+paxos_propose_interval = 0.05
+osd_data = {folder}/osd
+osd_objectstore = memstore
+osd_pool_default_size = 1
+osd_crush_chooseleaf_type = 0
+[osd]
+public_addr = {address}
+cluster_addr = {address}
+"""
+
+
+class Ceph:
+    def __init__(self, folder, enter):
+        self.conf, self._enter = str(folder / "ceph.conf"), enter
+        self.osd = None
+
+    def argv(self, program, *arguments):
+        return [*self._enter, needs.program(program), "-c", self.conf, *map(str, arguments)]
+
+    def run(self, *command):
+        ran = subprocess.run(self.argv(*command), capture_output=True, text=True, timeout=60)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout
+
+
+@contextmanager
+def running_ceph(folder, address, port, enter=()):
+    """`enter` is put before each command, to run it in another namespace."""
+    (folder / "osd").mkdir(parents=True)
+    ceph = Ceph(folder, enter)
+    conf = _CONF.format(fsid=uuid.uuid4(), address=address, port=port, folder=folder)
+    (folder / "ceph.conf").write_text(conf)
+    with ExitStack() as stack:
+
+        def start(program, name):
+            ceph.run(program, "--mkfs", "-i", name)
+            argv = ceph.argv(program, "-f", "-i", name)
+            daemon = stack.enter_context(
+                subprocess.Popen(
+                    argv,
+                )
+            )
+            stack.callback(daemon.kill)
+            return daemon
+
+        start("ceph-mon", "a")
+        ceph.run("ceph", "osd", "create")
+        ceph.osd = start("ceph-osd", "0")
+        ceph.run("ceph", "osd", "pool", "create", "rbd", "1")
+        ceph.run("rbd", "pool", "init", "rbd")
+        yield ceph
