@@ -133,6 +133,7 @@ class InspectionResult(Struct, frozen=True):
     unshared_state: dict[str, str] = {}
     error: str | None = None
     shut_off: tuple[str, ...] = ()
+    datastores: dict[str, tuple[str, ...]] = {}
 
 
 Chore = DisableAutostart | EnableAutostart | Define | Undefine  # Answered by None.

@@ -18,7 +18,7 @@ from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
 from reberth.events.support.files import replace_file
 from reberth.events.support.text import listing, printable, unknown
 from reberth.services.domains.identity import uuid_in
-from reberth.services.onboarding import asking, candidates
+from reberth.services.onboarding import asking, candidates, slot_places
 from reberth.services.onboarding.findings import HAZARDS
 from reberth.services.poolfile import load, source, write
 from reberth.services.projector.state import State
@@ -83,7 +83,9 @@ def extended(pool: PoolSpec, answers: Mapping[str, Inspected], uri: str) -> Adop
     # A pool that has declared nothing yet starts by observing. Any other keeps its mode.
     is_new = not pool.hosts and not pool.resources
     settings = replace(pool.settings, mode="observe") if is_new else pool.settings
-    return Adopted(replace(pool, settings=settings, hosts=hosts, resources=resources), flags)
+    pool = replace(pool, settings=settings, hosts=hosts, resources=resources)
+    slots = slot_places.propose(pool, answers)
+    return Adopted(replace(pool, storage=slots.storage), flags + slots.flags)
 
 
 def _identities(pool: PoolSpec) -> set[str]:
@@ -109,7 +111,7 @@ def save(adopted: Adopted, file: Path) -> None:
 
 
 def add_to(adopted: Adopted, file: Path, dry_run: bool = False) -> PoolSpec:
-    """Add the hosts and guests that a pool file lacks, and return them. What it says stays."""
+    """Add the hosts, guests and storage that a file lacks, and return them. What it says stays."""
     theirs, ours = load.load_change(file).spec, adopted.spec
     has = _identities(theirs)
     guests: dict[str, ResourceSpec] = {}
@@ -119,8 +121,9 @@ def add_to(adopted: Adopted, file: Path, dry_run: bool = False) -> PoolSpec:
             domain = each.domain or name
             guests[free] = replace(each, domain=None if domain == free else domain)
     hosts = {name: each for name, each in ours.hosts.items() if name not in theirs.hosts}
-    added = PoolSpec(hosts=hosts, resources=guests)
-    if not (hosts or guests):
+    storage = slot_places.lacking(theirs.storage, list(ours.storage.items()))
+    added = PoolSpec(hosts=hosts, resources=guests, storage=storage)
+    if not (hosts or guests or storage):
         return added
     before = source.read_text(file)
     try:  # With the XML in place, so that nothing is written unless the result loads.
@@ -140,7 +143,7 @@ def _joined(text: str, added: PoolSpec) -> str:
     if not source.is_json(text):
         return f"{text.rstrip()}\n\n{write.toml(added)}"
     document, new = json.loads(text), write.document(added)
-    for section in ("hosts", "resources"):
+    for section in ("hosts", "resources", *(["storage"] if added.storage else [])):
         document[section] = (document.get(section) or {}) | new[section]
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from reberth.events.errors import BadInput, Refused
-from reberth.events.support.text import counted
+from reberth.events.support.text import counted, listing
 from reberth.services.cli import server, values
 from reberth.services.cli.commands.pool import print_pool
 from reberth.services.cli.display import output
@@ -86,9 +86,12 @@ def adopt(
         adoption.save(adopted, target)
     if json:
         found = {"hosts": list(spec.hosts), "resources": list(spec.resources)}
+        found["storage"] = list(spec.storage)
         output.document({"file": str(target), **found, "warnings": adopted.flags})
         return
     sizes = f"{counted(len(spec.hosts), 'host')} and {counted(len(spec.resources), 'resource')}"
+    if spec.storage:
+        sizes += f" (slots on {listing(spec.storage)})"
     if dry_run:
         output.say(f"Would write {sizes} to {target}.")
         return

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from reberth.events.orders import Inspection
 from reberth.events.support.text import listing
-from reberth.services.agent.drivers.libvirt import lacks
+from reberth.services.agent.drivers.libvirt import datastores, lacks
 from reberth.services.agent.drivers.libvirt.mounts import is_shared
 from reberth.services.agent.drivers.libvirt.reader import Reader
 from reberth.services.agent.drivers.libvirt.virsh import Virsh
@@ -34,12 +35,15 @@ def answer(virsh: Virsh, reader: Reader, question: Inspection) -> InspectionResu
         for name, dump in chosen.items()
         if (why := why_state_is_at_risk(dump.live or dump.persistent, question.guest_state))
     }
+    in_use = {name: dump.live or dump.persistent for name, dump in described.items()}
+    volume_path = partial(datastores.volume_path, virsh)
     return InspectionResult(
         domains={name: passwords.hidden(d.persistent or d.live) for name, d in described.items()},
         local=_nonempty({n: tuple(ties(d.live or d.persistent)) for n, d in described.items()}),
         lacks=lacks.answers(virsh, question.needs),
         unshared_state=unshared,
         shut_off=tuple(name for name, dump in described.items() if not dump.live),
+        datastores=datastores.find(in_use, volume_path) if question.describe else {},
     )
 
 
