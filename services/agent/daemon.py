@@ -174,7 +174,8 @@ class _Agent:
         reports, tasks = self._core.advance(_now())
         for task in tasks:
             if isinstance(task, Feed) and self._watchdog:  # At once: the lease is fresh now.
-                self._finish(task, self._watchdog.feed())
+                armed = self._watchdog.feed(timeout=60)
+                self._finish(task, armed if isinstance(armed, str) else armed.timeout)
             elif isinstance(task, Work) and task.op == "probe":
                 self._probes[task.spec.driver].put(task)
             else:

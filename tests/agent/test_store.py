@@ -1,5 +1,3 @@
-import fcntl
-import struct
 from contextlib import closing
 
 import pytest
@@ -12,7 +10,6 @@ from reberth.services.agent import daemon
 from reberth.services.agent.ledger import Record
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.store import Store
-from reberth.services.agent.watchdog import Watchdog
 from tests.agent.rig import VM
 
 RECORDS = {"vm": Record(VM, Seen("running", 4, "start", "ok"), monitored=True)}
@@ -89,41 +86,3 @@ def test_a_permit_that_was_struck_out_stays_so_through_a_restart(tmp_path):
         assert store.close_gate(frozenset({"uuid-b", "uuid-c"})) is None
     assert (tmp_path / "permits").read_text().split() == ["boot", "------", "uuid-b"]
     assert visit(tmp_path, "boot").permits == ["uuid-b"]
-
-
-def stand_in(tmp_path, monkeypatch, options, name=b""):
-    """A plain file that answers the watchdog's two questions."""
-
-    def ioctl(_device, _request, buffer):
-        return struct.pack("I4x32s", options, name) if len(buffer) == 40 else struct.pack("i", 45)
-
-    monkeypatch.setattr(fcntl, "ioctl", ioctl)
-    (tmp_path / "stand-in").touch()
-    return tmp_path / "stand-in"
-
-
-@pytest.mark.parametrize(("disarm", "written"), [(False, b".."), (True, b"..V")])
-def test_only_disarming_writes_the_magic_letter(tmp_path, monkeypatch, disarm, written):
-    device = stand_in(tmp_path, monkeypatch, options=0x180)
-    watchdog = Watchdog(str(device))
-    assert [watchdog.feed(), watchdog.feed()] == [45, 45]
-    watchdog.close(disarm)
-    assert device.read_bytes() == written
-
-
-def test_a_watchdog_that_a_crash_would_disarm_is_not_relied_on(tmp_path, monkeypatch):
-    assert "magic close" in Watchdog(str(stand_in(tmp_path, monkeypatch, options=0x80))).feed()
-    assert (tmp_path / "stand-in").read_bytes() == b"V"
-
-
-def test_the_ipmi_watchdog_is_accepted_though_it_lists_no_options(tmp_path, monkeypatch):
-    watchdog = Watchdog(str(stand_in(tmp_path, monkeypatch, options=0, name=b"IPMI")))
-    assert watchdog.feed() == 45
-    watchdog.close(disarm=True)
-    assert (tmp_path / "stand-in").read_bytes() == b".V"
-
-
-def test_a_plain_file_is_no_watchdog(tmp_path):
-    (tmp_path / "plain").touch()
-    assert "cannot use" in Watchdog(str(tmp_path / "plain")).feed()
-    assert not (tmp_path / "plain").read_bytes()

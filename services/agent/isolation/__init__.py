@@ -1,0 +1,1 @@
+"""Makes sure that guests write nothing more, without help from libvirt or from their storage."""

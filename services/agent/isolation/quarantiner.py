@@ -1,0 +1,43 @@
+"""What the agent asks for. Each answer is None once it is done and checked, or else why not."""
+
+import re
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from msgspec import DecodeError
+
+from reberth.events.errors import BadInput
+from reberth.events.redis.server import Server
+from reberth.services.agent.isolation.hold import Hold
+from reberth.services.agent.options import AgentOptions
+from reberth.services.agent.tasks import Freeze, Thaw
+
+_SSH_AND_REDIS = frozenset({22, 6379, 26379})
+
+
+class Quarantiner:
+    def __init__(self, options: AgentOptions) -> None:
+        self._spared_ports = _SSH_AND_REDIS | _ports_of(options.server)
+        self._quarantine = Hold("quarantine", self._spared_ports)
+        self._lock = threading.Lock()
+
+    def hold(self, task: Freeze) -> str | None:
+        """To be repeated while the quarantine lasts. It mends whatever has been undone."""
+        with self._lock:
+            return _answer(partial(self._quarantine.enforce, task.guests, task.storage))
+
+    def release(self, task: Thaw) -> str | None:
+        with self._lock:
+            return _answer(self._quarantine.lift)
+
+
+def _answer(attempt: Callable[[], str | None]) -> str | None:
+    try:
+        return attempt()
+    except (OSError, BadInput, DecodeError) as error:
+        return str(error)
+
+
+def _ports_of(server: Server) -> set[int]:
+    return set(map(int, re.findall(r":(\d+)(?=[,/]|$)", server.shown)))
