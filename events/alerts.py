@@ -36,6 +36,7 @@ class Alert(StrEnum):
     DUPLICATE = "duplicate"
     GUEST_PAUSED = "guest-paused"
     MISPLACED = "misplaced"
+    MIGRATION_WAITING = "migration-waiting"
     RESOURCE_BLOCKED = "resource-blocked"
     RESOURCE_HALTED = "resource-halted"
     RESOURCE_DEFINITION = "resource-definition"

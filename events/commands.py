@@ -105,6 +105,7 @@ class Drain(_Command, frozen=True, kw_only=True, tag="drain"):
     hosts: tuple[str, ...]
     partial: bool = False
     allow_restart: bool = False
+    stop_pinned: bool = False
 
 
 class Undrain(_Command, frozen=True, kw_only=True, tag="undrain"):

@@ -10,7 +10,7 @@ from reberth.events.jobs import Claimant
 from reberth.events.orders import OrderOp
 from reberth.events.plan_kinds import PlanKind
 from reberth.events.proofs import Proof
-from reberth.events.reports import Domain, Machine, Presence, Result
+from reberth.events.reports import Domain, Machine, MigrationFault, Presence, Result
 from reberth.events.spec import (
     Escalation,
     HostSpec,
@@ -35,6 +35,7 @@ Reach = Literal["nearby", "everywhere"]
 DefinitionAction = Literal["make-persistent", "replace", "undefine"]
 StepOutcome = Literal["done", "failed", "dropped"]
 PlanOutcome = Literal["done", "incomplete", "cancelled"]
+Until = Literal["undrain", "startup"]
 
 
 class Fact(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
@@ -298,6 +299,7 @@ class ResourceWanted(Fact, kw_only=True, tag="resource.wanted"):
     why: str = ""
     as_is: bool = False  # Its next start may use an old image, or blank NVRAM and TPM state.
     from_inside: bool = False  # It shut itself down.
+    until: Until | None = None  # It is stopped only until this command.
 
 
 class RestartDue(Fact, kw_only=True, tag="resource.restart"):
@@ -327,6 +329,7 @@ class OrderEnded(Fact, kw_only=True, tag="order.ended"):
     result: Result
     state: Presence
     message: str = ""
+    fault: MigrationFault | None = None
 
 
 class ResourceSeen(Fact, kw_only=True, tag="resource.seen"):
@@ -483,6 +486,8 @@ class PlanMade(Fact, kw_only=True, tag="plan.made"):
     hosts: tuple[str, ...] = ()  # The hosts to empty, for a plan that goes on until they are.
     allow_restart: bool = False
     forced: bool = False
+    to: str | None = None  # The host that a `migrate` named.
+    may_stop: tuple[str, ...] | None = None  # With --stop-pinned: what was known to be pinned.
 
 
 class PlanExtended(Fact, kw_only=True, tag="plan.extended"):
@@ -499,6 +504,15 @@ class StepEnded(Fact, kw_only=True, tag="step.ended"):
     resource: str
     outcome: StepOutcome
     reason: str = ""
+
+
+class StepDeferred(Fact, kw_only=True, tag="step.deferred"):
+    """It was ordered too early, and waits again."""
+
+    plan: int
+    step: int
+    resource: str
+    reason: str
 
 
 class PlanCancelled(Fact, kw_only=True, tag="plan.cancelled"):
@@ -601,6 +615,7 @@ Event = (
     | PlanMade
     | PlanExtended
     | StepEnded
+    | StepDeferred
     | PlanCancelled
     | PlanEnded
     | LeaseReserved

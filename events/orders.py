@@ -34,6 +34,8 @@ class Order(_ToAgent, frozen=True, kw_only=True, tag="order"):
     peer: str | None = None  # For `migrate` the destination; for a `watch` there, the source.
     uri: str | None = None  # The destination's libvirt.
     unsafe: bool = False
+    address: str | None = None  # The destination's, on the migration network.
+    bandwidth: int = 0  # MiB/s; 0 for no limit.
     launch: Launch = Launch()  # For `start`.
 
 
@@ -181,6 +183,14 @@ class Undefine(_AboutDomain, frozen=True, kw_only=True, tag="undefine"):
     digest: str
 
 
+class CallOff(_ToAgent, frozen=True, kw_only=True, tag="call-off"):
+    """Abort this resource's migration, if the order of this generation is still being obeyed."""
+
+    resource: str
+    boot: int
+    generation: int
+
+
 Notice = (
     Survey
     | Witness
@@ -195,5 +205,6 @@ Notice = (
     | Describe
     | Define
     | Undefine
+    | CallOff
 )
 ToAgent = Order | Notice

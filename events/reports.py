@@ -21,6 +21,9 @@ Cause = Literal["crashed", "guest-shutdown", "migrated", "vanished"]
 Severity = Literal["soft", "hard", "fatal", "unsafe"]
 # `unreachable` (the driver) and `interrupted` (the agent) are no failures of the resource.
 Result = Literal["ok", "failed", "unreachable", "interrupted"]
+# Why a migration failed, where that is no fault of its destination. `busy`: a backup or a block
+# job has the guest. `source`: its hypervisor will not let it go.
+MigrationFault = Literal["busy", "source", "not-converging", "called-off"]
 
 
 class Seen(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -38,6 +41,7 @@ class Seen(Struct, frozen=True, omit_defaults=True, gc=False):
     paused: bool = False  # By a disk error. It keeps its memory, so it counts as running.
     startable: bool = False  # It is stopped, and the start gate would let it through.
     awaiting_health: bool = False  # It is in its start period, and `health` has yet to pass.
+    fault: MigrationFault | None = None  # Of the failed order.
 
 
 class Domain(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -84,6 +88,7 @@ class Heartbeat(_Stamped, frozen=True, kw_only=True, tag="heartbeat"):
     surveyed: str | None = None
     witnessed: int | None = None  # The latest `Witness` position since the agent started, or 0.
     progress: dict[str, float] = {}  # Migrations under way, from 0 to 1.
+    ends_in: dict[str, float] = {}  # Seconds, for those of them that are seen to get there.
     remembered: int | None = None  # The latest `Remember` position that is on its disk, or 0.
     duties: tuple[int, int] | None = None  # The `stamp` of its latest `SlotDuties`.
     storage: dict[str, SlotFault | None] = {}  # How its last beat went on each. None: well.

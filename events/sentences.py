@@ -189,6 +189,8 @@ def _wording(e: facts.Event) -> str:
         case facts.StepEnded():
             outcome = {"done": "is done", "failed": "failed", "dropped": "was dropped"}[e.outcome]
             return _because(f"The step of plan {e.plan} for {e.resource} {outcome}", e.reason)
+        case facts.StepDeferred():
+            return _because(f"The step of plan {e.plan} for {e.resource} waits", e.reason)
         case facts.PlanCancelled():
             return _because(f"Plan {e.plan} was cancelled", e.why)
         case facts.PlanEnded():

@@ -51,6 +51,7 @@ class Settings(Spec, frozen=True):
     parallel_starts: int = 64  # Per host.
     parallel_migrations: int = 2  # Per host, counting both ends.
     unsafe_migration: bool = False
+    migration_bandwidth: int = 0  # MiB/s for each migration; 0 for no limit.
     second_opinion: Literal["alert", "fence"] = "alert"  # For a silent host whose libvirt answers.
     agent_grace: float = 300.0  # For an agent that said it was stopping.
     fence_attempts: int = 3
@@ -86,6 +87,7 @@ class HostSpec(Spec, frozen=True):
     labels: dict[str, str] = {}
     uri: str | None = None
     fence: tuple[FenceLevel, ...] = ()
+    migration_address: str | None = None
     uplinks: tuple[str, ...] | None = None  # None: the bridges that its guests use.
 
     @property

@@ -111,6 +111,7 @@ class Vitals(Struct, frozen=True):
     worst_gaps: dict[str, float] = {}  # The longest silences that ended, by host.
     malformed: dict[str, int] = {}  # Entries set aside, by inbox or stream.
     undeclared: tuple[str, ...] = ()  # Agents whose hosts are not in the pool.
+    ends_in: dict[str, float] = {}  # The estimated seconds left of migrations under way.
 
 
 class PoolView(Struct, frozen=True):

@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 
 from reberth.events.definitions import Protection
 from reberth.events.orders import (
+    CallOff,
     Define,
     Describe,
     DisableAutostart,
@@ -98,6 +99,7 @@ class Core:
         self._closing: list[tuple[int, Survey]] = []  # Each waits for that write of the ledger.
         self._remarks: list[tuple[Callable[..., Report], dict[str, Any]]] = []
         self._progress: dict[str, float] = {}
+        self._ends_in: dict[str, float | None] = {}
         self._surveyed: str | None = None
         self._witnessed = 0
         self._beat_at = self._give_up_at = inf
@@ -162,6 +164,10 @@ class Core:
                 self._table.tasks.append(message)
             case Define() | Undefine():
                 self._redefine(message)
+            case CallOff():
+                entry = self._table.resources.get(message.resource)
+                if entry and entry.busy and entry.seen.generation == message.generation:
+                    self._table.tasks.append(message)
         return None
 
     def _survey(self, survey: Survey, now: float) -> None:
@@ -205,6 +211,7 @@ class Core:
             self._table.finish(task, outcome, now)
             if self._progress:
                 self._progress.pop(task.resource, None)
+                self._ends_in.pop(task.resource, None)
             return
         self._eventful = True
         match task, outcome:
@@ -222,7 +229,7 @@ class Core:
                 self._lease.fed(fed)
             case Inspect(question), InspectionResult() as answer:
                 self._remarks.append((Inspected, {"id": question.id, **asdict(answer)}))
-            case DisableAutostart() | EnableAutostart() | Define() | Undefine(), _:
+            case DisableAutostart() | EnableAutostart() | Define() | Undefine() | CallOff(), _:
                 self._table.look("libvirt")
             case _:
                 raise TypeError(f"{outcome!r} does not answer {task!r}")
@@ -235,9 +242,9 @@ class Core:
         else:
             self._table.look(driver)
 
-    def progress(self, resource: str, fraction: float) -> None:
+    def progress(self, resource: str, fraction: float, ends_in: float | None = None) -> None:
         if (entry := self._table.resources.get(resource)) and entry.busy:
-            self._progress[resource] = fraction
+            self._progress[resource], self._ends_in[resource] = fraction, ends_in
 
     def server_changed(self, now: float) -> None:
         """Redis restarted or has a new primary, and may have lost what we told it."""
@@ -423,6 +430,7 @@ class Core:
             surveyed=self._surveyed,
             witnessed=self._witnessed,
             progress=self._progress.copy(),
+            ends_in={name: left for name, left in self._ends_in.items() if left is not None},
         )
 
     def _revise(self, kind: Callable[..., Report], /, **fields: Any) -> Report:

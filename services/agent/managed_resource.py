@@ -149,7 +149,13 @@ class ManagedResource:
             self.permitted = False
         if order.generation == self.seen.generation:
             message = found.message if result != "ok" or state == "failed" else ""
-            self.seen = replace(self.seen, result=result, severity=found.severity, message=message)
+            self.seen = replace(
+                self.seen,
+                result=result,
+                severity=found.severity,
+                message=message,
+                fault=found.fault,
+            )
 
     def begin_start_period(self, now: float) -> None:
         self.start_cut_short = False

@@ -217,7 +217,8 @@ class ResourceTable:
             self._forget(entry)
             return
         self.serial += 1
-        spec, route = entry.spec, (order.peer, order.uri, order.unsafe, order.launch)
+        spec = entry.spec
+        route = order.peer, order.uri, order.unsafe, order.launch, order.address, order.bandwidth
         work = Work(self.serial, order.op, entry.name, spec, entry.ran, *route)
         entry.ordered, entry.busy = order, work
         if spec.driver in self.drivers:

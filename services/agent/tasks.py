@@ -5,8 +5,15 @@ from typing import Literal
 from msgspec import Struct
 
 from reberth.events.definitions import Definition, Launch, Protection, Summary
-from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Inspection, Undefine
-from reberth.events.reports import Cause, Domain, Presence, Result, Severity
+from reberth.events.orders import (
+    CallOff,
+    Define,
+    DisableAutostart,
+    EnableAutostart,
+    Inspection,
+    Undefine,
+)
+from reberth.events.reports import Cause, Domain, MigrationFault, Presence, Result, Severity
 from reberth.events.spec import ResourceSpec, StorageSpec
 from reberth.services.agent.ledger import Ledger
 
@@ -26,6 +33,8 @@ class Work(Struct, frozen=True, gc=False):
     uri: str | None = None
     unsafe: bool = False
     launch: Launch = Launch()
+    address: str | None = None
+    bandwidth: int = 0
 
 
 class Finding(Struct, frozen=True, gc=False):
@@ -39,6 +48,7 @@ class Finding(Struct, frozen=True, gc=False):
     paused: bool = False
     unhealthy: bool = False  # It runs, and only its `health` command failed.
     no_secret: bool = False  # `unreachable`, but for this resource alone.
+    fault: MigrationFault | None = None
 
 
 RUNNING = Finding("running")
@@ -136,6 +146,6 @@ class InspectionResult(Struct, frozen=True):
     datastores: dict[str, tuple[str, ...]] = {}
 
 
-Chore = DisableAutostart | EnableAutostart | Define | Undefine  # Answered by None.
+Chore = DisableAutostart | EnableAutostart | Define | Undefine | CallOff  # Answered by None.
 Task = Work | Look | ListProcesses | Save | CloseGate | Feed | Inspect | Chore
 Outcome = Finding | DriverListing | ProcessListing | InspectionResult | float | str | None

@@ -149,6 +149,11 @@ class Engine:
                 for signs in liveness.beating.values()
                 for name, done in signs.progress.items()
             },
+            ends_in={
+                name: left
+                for signs in liveness.beating.values()
+                for name, left in signs.ends_in.items()
+            },
             worst_gaps={name: round(gap, 2) for name, gap in liveness.worst_gaps.items()},
             malformed=dict(liveness.malformed),
             undeclared=tuple(liveness.undeclared),

@@ -194,6 +194,10 @@ class Migrations:
     def __init__(self, clock: Clock) -> None:
         self.discarded = Timer(clock, "resource")
         self.fetching = Timer(clock, "resource")
+        self.waiting: set[str] = set()  # For a job on their source.
+        self.try_again = Timer(clock)
+        self.told_waiting = Timer(clock)
+        self.called_off = Timer(clock)
 
 
 # Guests
@@ -297,7 +301,8 @@ class Reserve:
 
 class Steps:
     def __init__(self) -> None:
-        self.seen_at = (0, 0)  # The log's position, and the count of changes in liveness.
+        # The log's position, the count of changes in liveness, and the migrations that wait.
+        self.seen_at = (0, 0, frozenset[str]())
 
 
 class Orders:

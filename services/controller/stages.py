@@ -22,8 +22,8 @@ from reberth.services.controller.hosts import (
     membership,
     witnesses,
 )
-from reberth.services.controller.resources import locate, reconcile
-from reberth.services.controller.scheduling import drain, leasing, recovery, repair, reserve
+from reberth.services.controller.resources import locate, migrations, reconcile
+from reberth.services.controller.scheduling import drain, leasing, pinned, recovery, repair, reserve
 
 
 class Stage(NamedTuple):
@@ -73,12 +73,13 @@ STAGES = (
     Stage("claims", (attempts.grant_claims,), (_hosts_changed,)),
     Stage("log loss", (log_loss.decide,)),
     Stage("leases", (leasing.decide,)),
+    Stage("pinned", (pinned.resume,)),
     Stage("resources", (reconcile.decide, definitions.decide, start_gate.decide)),
     # A search may end only on a survey that began after the resource's latest change.
     Stage("searches", (locate.decide,), (_resources_changed,)),
     # Nothing may be placed on a host that a lease is about to take.
     Stage("recovery", (recovery.decide,), (_resources_changed, leasing.starting)),
-    Stage("execution", (steps.decide, drain.finish)),
+    Stage("execution", (steps.decide, drain.finish, migrations.review_waits)),
     # A recovery gets the room first.
     Stage(
         "moves",

@@ -1,4 +1,4 @@
-"""A domain's name, UUID and size, as its XML gives them."""
+"""A domain's name, UUID, size and host devices, as its XML gives them."""
 
 import math
 from functools import lru_cache
@@ -14,6 +14,7 @@ _BYTES = {"b": 1, "byte": 1, "bytes": 1} | {
     for power, prefix in enumerate("kmgtpe", 1)
     for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
 }
+_DEVICES = {"pci": "PCI", "usb": "USB", "scsi": "SCSI", "scsi_host": "SCSI", "mdev": "mediated"}
 
 
 class Description(NamedTuple):
@@ -60,6 +61,25 @@ def size_of(root: Element) -> tuple[int, int]:
     if mib > MOST_MIB or cpus > 10**6:
         raise BadInput("bad-xml", "the domain's <memory> or <vcpu> is beyond any host")
     return mib, cpus
+
+
+def passed_through(xml: str | None) -> str | None:
+    """The kind of host device, if any, that keeps the domain from migrating live."""
+    return _passed_through(xml) if xml and "hostdev" in xml else None
+
+
+@lru_cache(maxsize=2**12)
+def _passed_through(xml: str) -> str | None:
+    root = parse(xml)
+    for device in root.findall("devices/hostdev") + root.findall("devices/*[@type='hostdev']"):
+        # QEMU unplugs the fast half of a failover pair, and an optional device may go missing.
+        unplugged = device.find("teaming[@type='transient']") is not None
+        optional = device.find("source[@startupPolicy='optional']") is not None
+        requisite = device.find("source[@startupPolicy='requisite']") is not None
+        if not (unplugged or optional or requisite):
+            kind = device.get("type", "")
+            return _DEVICES.get(kind, "network" if device.tag == "interface" else "host")
+    return None
 
 
 def say_the_same(one: str | None, other: str | None) -> bool:

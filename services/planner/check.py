@@ -11,6 +11,7 @@ from reberth.services.planner import preferences
 from reberth.services.planner.clauses import Colocation, Preference, Separation
 from reberth.services.planner.conflicts import Conflict
 from reberth.services.planner.model import Leases, Model, model_of
+from reberth.services.planner.situation import why_not_live
 
 RuleState = Literal["enabled", "disabled", "ineffective", "contradictory"]
 
@@ -48,6 +49,9 @@ def _warnings(model: Model) -> Iterator[str]:
         yield f"rule {name} has too few resources to have any effect"
     for name, why in model.unusable.items():
         yield f"rule {name} is set aside: {why}"
+    for name, spec in model.spec.resources.items():
+        if tie := why_not_live(spec):
+            yield f"{name} cannot live-migrate, as {tie}"
     labels = {c.by: c.rule for c in reversed(model.clauses) if isinstance(c, Separation)}
     for label in sorted(filter(None, labels)):
         if bare := [host for host in model.hosts if label not in model.spec.hosts[host].labels]:

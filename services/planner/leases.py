@@ -98,7 +98,7 @@ def _choices(
     cost = dict.fromkeys(hosts, 0)
     for name, host in (situation.homes | situation.arrivals).items():
         if host in cost and name in resources:
-            stuck = name in situation.pinned or resources[name].mobility == "never"
+            stuck = name in situation.pinned or situation.mobility(name) == "never"
             price = len(resources) + 1 if stuck else 1
             cost[host] += -price if ours[resources[name].tenant] else price
     ranked = sorted(hosts, key=cost.__getitem__)

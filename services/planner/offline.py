@@ -10,7 +10,7 @@ from reberth.services.planner.leases import choose_hosts
 from reberth.services.planner.outcome import situation_after
 from reberth.services.planner.search import plan
 from reberth.services.planner.search.task import Task
-from reberth.services.planner.situation import HostCondition, PlannerInput
+from reberth.services.planner.situation import HostCondition, PlannerInput, why_not_live
 
 
 def leases_at(spec: PoolSpec, at: float) -> dict[str, tuple[str, ...]]:
@@ -37,6 +37,7 @@ def _as_declared(spec: PoolSpec) -> PlannerInput:
         homes={name: r.host for name, r in resources if r.host and r.state != "stopped"},
         pinned=dict.fromkeys(ignored, "is ignored"),
         unprotected=frozenset(ignored),
+        not_live={name: why for name, each in resources if (why := why_not_live(each))},
     )
 
 

@@ -30,11 +30,12 @@ class _Schedule:
     def add(self, resource: str, to: int) -> None:
         spec, names = self.layout.spec.resources[resource], self.model.hosts
         source = self.layout.host.get(resource)
+        live = self.layout.situation.mobility(resource) == "live"
         waits = {*self._for_room(resource, to), *self._for_partners(resource, to)}
         if source is not None:
             self.left[resource] = len(self.steps)
             self.departed.setdefault(source, []).append(resource)
-            op = "migrate" if spec.mobility == "live" else "stop"
+            op = "migrate" if live else "stop"
             after = tuple(sorted(waits))
             if op == "migrate":
                 self.steps.append(Step("migrate", resource, names[source], names[to], after))
@@ -44,7 +45,7 @@ class _Schedule:
         else:
             mates = self.model.traits[resource].group
             waits.update(self.arrived[mate] for mate in mates if mate in self.left)
-        if source is None or spec.mobility != "live":
+        if source is None or not live:
             waits.update(self.started[name] for name in spec.after if name in self.started)
             self.started[resource] = len(self.steps)
             self.steps.append(Step("start", resource, None, names[to], tuple(sorted(waits))))

@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from reberth.events.spec import PoolSpec
+from reberth.events.spec import Mobility, PoolSpec, ResourceSpec
+from reberth.services.domains.description import passed_through
 
 
 class HostCondition(Struct, frozen=True, gc=False):
@@ -35,3 +36,15 @@ class PlannerInput(Struct, frozen=True):
     barred: dict[str, dict[str, str]] = {}
     # The leases in force, each with its hosts in the order of their reservations.
     leases: dict[str, tuple[str, ...]] = {}
+    # Resources that would move live by their driver but cannot, and why.
+    not_live: dict[str, str] = {}
+
+    def mobility(self, resource: str) -> Mobility:
+        declared = self.spec.resources[resource].mobility
+        return "never" if declared == "live" and resource in self.not_live else declared
+
+
+def why_not_live(spec: ResourceSpec) -> str | None:
+    """What its XML says against a live migration. A written `migrate` overrules that."""
+    kind = None if spec.migrate else passed_through(spec.xml)
+    return kind and f"it has a passed-through {kind} device"

@@ -1,5 +1,6 @@
 """Every key of a pool file. The reader, the writer and the JSON Schema all come from here."""
 
+import ipaddress
 import math
 import re
 from typing import Any, Literal
@@ -64,6 +65,25 @@ def _directory(value: Any) -> str | None:
     if path and (not path.startswith("/") or len(path) > 4096):
         raise values.expected('an absolute path such as "/srv/vms/state"', value)
     return path or None
+
+
+def _bandwidth(value: Any) -> int:
+    """Networks are sold in bits, and a size would take 10Gb for eight times that."""
+    if isinstance(value, str):
+        value = value.strip().removesuffix("/s")
+        if re.search(r"[KMGT]b$|(?i:bits?|bps)$", value):
+            raise values.expected('bytes a second, such as "500MiB/s"', value)
+    return int(SIZE.parse(value))
+
+
+def _address(value: Any) -> str:
+    address = values.line(value)
+    if not re.fullmatch(r"(?=.*[A-Za-z])\w[\w.-]{0,252}", address, re.ASCII):
+        try:
+            ipaddress.ip_address(address)
+        except ValueError:
+            raise values.expected("an IP address or a host name, with no port", value) from None
+    return address
 
 
 DEVICE = Record(
@@ -174,6 +194,10 @@ SETTINGS = Record(
     parallel_starts=(whole(1, 10_000), "Starts at once, per host."),
     parallel_migrations=(whole(1, 1000), "Migrations at once, per host, counting both ends."),
     unsafe_migration=(FLAG, "Migrate even where libvirt calls the disks' cache mode unsafe."),
+    migration_bandwidth=(
+        Scalar(_bandwidth, SIZE.schema(), lambda mib: f"{SIZE.write(mib)}/s"),
+        "The most that one migration sends in a second; 0 for no limit.",
+    ),
     second_opinion=(choice(Literal["alert", "fence"]), "For a silent host whose libvirt answers."),
     agent_grace=(DURATION_OR_ZERO, "Silence allowed to an agent that said it was stopping."),
     fence_attempts=(whole(1, 100), "Rounds through a host's fence levels before an alert."),
@@ -196,6 +220,10 @@ HOST = Record(
     capacity=(_AMOUNTS, "Further dimensions, such as gpus. A host without one has none of it."),
     labels=(_LABELS, "Facts such as the rack, for rules and leases."),
     uri=(matching(r"[a-z][a-z0-9+]*://\S*", "a libvirt URI"), "Where other hosts migrate to."),
+    migration_address=(
+        Scalar(_address, TEXT.schema()),
+        "Its address on the migration network, over which it receives guests' memory.",
+    ),
     fence=(Many(_Level(), 16), "Levels, tried in order."),
     uplinks=(
         Many(matching(r"[^/\s]{1,15}", 'an interface such as "br0"'), 64),

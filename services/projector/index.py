@@ -2,9 +2,10 @@
 
 from typing import TypeVar
 
-from reberth.events.facts import Ordered
+from reberth.events.facts import Ordered, Until
 from reberth.events.spec import PoolSpec
 from reberth.services.domains.identity import Identity, is_namesake_the_guest, uuid_in
+from reberth.services.planner.situation import why_not_live
 from reberth.services.poolfile import power
 from reberth.services.projector.changes import Changes
 from reberth.services.projector.definitions import current_spec
@@ -25,6 +26,9 @@ class Index:
         self.unprotected: dict[str, bool] = {}
         self.barred: dict[str, dict[str, str]] = {}
         self.missed: dict[str, list[str]] = {}
+        self.tied: dict[str, str] = {}  # Why its definition rules out a live migration.
+        self.given_up: dict[str, str] = {}  # Why its live migration was given up.
+        self.stopped_until: dict[str, Until] = {}
         self.orders: dict[int, dict[str, Ordered]] = {}  # Open, by plan and "HOST/RESOURCE".
         self.identities: dict[str, tuple[str, str]] = {}  # Each guest's domain name and UUID.
         self.by_domain: dict[str, str] = {}
@@ -81,6 +85,7 @@ class Index:
 
     def _read_identity(self, state: State, name: str) -> None:
         spec = current_spec(state, name) if name in state.resources else None
+        _put(self.tied, name, why_not_live(spec) if spec else None)
         new = (spec.domain or name, uuid_in(spec.xml)) if spec and spec.is_guest else None
         if (old := self.identities.get(name)) != new:
             for table, key in zip((self.by_domain, self.by_uuid), old or (), strict=False):
@@ -106,6 +111,8 @@ class Index:
         _put(self.unprotected, name, bool(home) and not resource.should_run)
         _put(self.barred, name, _barred(resource))
         _put(self.missed, name, list(resource.missed) if home else None)  # They bar no start.
+        _put(self.given_up, name, resource.not_live)
+        _put(self.stopped_until, name, resource.until)
         orders = [hold.order for hold in resource.holds.values() if hold.order]
         if orders or name in self._orders_of:
             self._read_orders(name, orders)

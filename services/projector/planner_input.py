@@ -39,6 +39,7 @@ def situation(state: State, silent: Container[str] = (), forgive: bool = False) 
         frozenset(index.unprotected),
         barred,
         state.active_leases(),
+        not_live=index.tied | ({} if forgive else index.given_up),
     )
 
 

@@ -66,9 +66,7 @@ def _plan(state: State, number: int) -> PlanView | None:
 
 
 def _order(state: State, ordered: Ordered) -> Order:
-    uri = None
-    if ordered.op == "migrate" and ordered.peer in state.spec.hosts:
-        uri = state.spec.hosts[ordered.peer].uri
+    peer = state.spec.hosts.get(ordered.peer or "") if ordered.op == "migrate" else None
     return Order(
         op=ordered.op,
         resource=ordered.resource,
@@ -80,7 +78,9 @@ def _order(state: State, ordered: Ordered) -> Order:
         position=ordered.position,
         spec=current_spec(state, ordered.resource),
         peer=ordered.peer,
-        uri=uri,
+        uri=peer.uri if peer else None,
+        address=peer.migration_address if peer else None,
+        bandwidth=state.spec.settings.migration_bandwidth if peer else 0,
         unsafe=state.spec.settings.unsafe_migration,
         launch=launch(state, ordered.resource, ordered.host) if ordered.op == "start" else Launch(),
     )

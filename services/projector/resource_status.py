@@ -65,6 +65,9 @@ def _held(state: State, resource: Resource, home: str, hold: Hold) -> ResourceSt
         )
     if any(each.state == "incoming" for each in resource.holds.values()):
         return ResourceStatus("migrating", "somebody is moving it by hand", settled=False)
+    for plan, index in resource.steps[:1]:
+        if waits := state.plans[plan].steps[index].reason:
+            return ResourceStatus("running", f"its move waits: {waits}", settled=False)
     return ResourceStatus("running", rung, not resource.steps and hold.order is None)
 
 

@@ -20,12 +20,13 @@ from reberth.events.facts import (
     Reach,
     Service,
     StepOutcome,
+    Until,
     WatchdogRevoked,
 )
 from reberth.events.jobs import Claimant
 from reberth.events.plan_kinds import PlanKind
 from reberth.events.proofs import Proof
-from reberth.events.reports import Domain, Machine, Presence
+from reberth.events.reports import Domain, Machine, MigrationFault, Presence
 from reberth.events.spec import Mode, Op, PoolSpec, Wanted
 from reberth.events.steps import Refusal, Step, StepOp, Unplaced
 from reberth.events.views import HostState
@@ -62,6 +63,7 @@ class Migration(Stored, gc=False):
     source: str
     to: str
     error: str | None = None
+    fault: MigrationFault | None = None
     sealed: int = 0  # The position from which the source can no longer hand the guest over.
     inspected: bool = False  # The destination was looked at, or proven off, after that.
 
@@ -113,6 +115,12 @@ class Resource(Stored, gc=False):
     as_is: bool = False
     shut_down_at: float = 0.0  # When it shut itself down, if that is why it is stopped.
     restart_on: str | None = None  # Where it may start while history is in doubt.
+    refusals: int = 0  # Its migrations that failed for a cause on the source.
+    not_live: str = ""  # Why live migration has been given up.
+    until: Until | None = None  # It is stopped only until this command.
+
+    def forget_failed_migrations(self) -> None:
+        self.missed, self.refusals, self.not_live = [], 0, ""
 
     def all_failures(self) -> list[OpFailed]:
         return [failure for ops in self.failures.values() for failure in ops.values()]
@@ -221,6 +229,7 @@ class PlanStep(Stored, gc=False):
     step: Step
     state: Literal["waiting", "ordered"] | StepOutcome = "waiting"
     reason: str = ""
+    deferrals: int = 0
 
 
 class Plan(Stored):
@@ -237,6 +246,8 @@ class Plan(Stored):
     unplaced: tuple[Unplaced, ...] = ()
     cancelled: bool = False
     outcome: PlanOutcome | None = None
+    to: str | None = None
+    may_stop: tuple[str, ...] | None = None
 
 
 class Lease(Stored):

@@ -6,7 +6,7 @@ from typing import Protocol
 from reberth.services.agent.tasks import DriverListing, Finding, Look, Work
 
 Notice = Callable[[str, str | None], None]  # A driver, and the resource if it is known.
-Progress = Callable[[str, float], None]
+Progress = Callable[[str, float, float | None], None]  # The share done, and the seconds left.
 
 # The agent's own settings, which may hold a password, are no business of what it runs.
 PRIVATE = {"REBERTH_REDIS": "", "NOTIFY_SOCKET": ""}

@@ -24,13 +24,18 @@ def drain(
         bool, typer.Option("--partial", help="Move what can move, even if the rest cannot.")
     ] = False,
     allow_restart: AllowRestart = False,
+    stop_pinned: Annotated[
+        bool, typer.Option("--stop-pinned", help="Stop what cannot leave, until `undrain`.")
+    ] = False,
 ) -> commands.Drain:
     """Close hosts to new work and live-migrate everything off them.
 
     An emptied host is in maintenance: it may reboot or go silent without being fenced.
     """
     unique = tuple(dict.fromkeys(hosts))
-    return commands.Drain(hosts=unique, partial=partial, allow_restart=allow_restart)
+    return commands.Drain(
+        hosts=unique, partial=partial, allow_restart=allow_restart, stop_pinned=stop_pinned
+    )
 
 
 @pool_command(guarded=True)
@@ -38,7 +43,10 @@ def undrain(
     host: Host,
     stay: Annotated[bool, typer.Option("--stay", help="Leave resources where they are.")] = False,
 ) -> commands.Undrain:
-    """Reopen a host after a drain, cordon or standby, and bring its resources home."""
+    """Reopen a host after a drain, cordon or standby, and bring its resources home.
+
+    What `drain --stop-pinned` stopped is started again.
+    """
     return commands.Undrain(host=host, stay=stay)
 
 

@@ -14,6 +14,7 @@ from reberth.events.support.text import counted, duration, listing, unknown
 from reberth.events.views import HostView, PlanView, ResourceView, Status, unprotected_on
 from reberth.services.cli import server
 from reberth.services.cli.display import output, tables
+from reberth.services.cli.display.progress import copy_of
 from reberth.services.cli.options import DEFAULT_PREFIX, Json, Prefix, RedisUrl
 
 if TYPE_CHECKING:
@@ -166,9 +167,8 @@ def _plan(plan: PlanView, pool: Status) -> Iterator[str]:
     done = sum(view.state == "done" for view in plan.steps)
     progress = f"{done:,} of {counted(len(plan.steps), 'step')} done"
     yield from output.wrapped(f"Plan {plan.id} ({plan.kind}): {plan.why}; {progress}", "busy")
-    copied = pool.vitals.progress if pool.vitals else {}
     for step in [view.step for view in plan.steps if view.state == "ordered"][:8]:
-        share = f" {copied[step.resource]:.0%}" if step.resource in copied else ""
+        share = f" {copy}" if (copy := copy_of(step.resource, pool.vitals)) else ""
         yield from output.wrapped(tables.step(step) + share, indent="  ")
 
 

@@ -2,9 +2,9 @@
 
 import sys
 import time
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from reberth.events.support.text import listing, printable
+from reberth.events.support.text import duration, listing, printable
 from reberth.events.views import Vitals
 from reberth.services.cli.display import output, tables
 from reberth.services.cli.verdict import Standing
@@ -16,9 +16,32 @@ MOST_BARS = 12
 QUIET_FOR = 10.0  # With no terminal, say what is awaited after this long without news.
 
 
+class Copy(NamedTuple):
+    """How far a migration has got."""
+
+    share: float
+    ends_in: float | None
+
+    @property
+    def left(self) -> str:
+        if self.ends_in is None:
+            return "no estimate yet"
+        return f"about {duration(max(round(self.ends_in), 1))} left"
+
+    def __str__(self) -> str:
+        return f"{self.share:.0%}, {self.left}"
+
+
+def copy_of(resource: str, vitals: Vitals | None) -> Copy | None:
+    if vitals is None or resource not in vitals.progress:
+        return None
+    return Copy(vitals.progress[resource], vitals.ends_in.get(resource))
+
+
 class Progress:
     def __init__(self) -> None:
         self._told: set[int] = set()
+        self._waits: dict[int, str] = {}  # What each step was last said to wait for.
         self._trouble: str | None = None
         self._last_news = time.monotonic()
         self._awaited = ""
@@ -42,13 +65,17 @@ class Progress:
                 because = f": {view.reason}" if view.reason and view.state != "done" else ""
                 count = f"[{len(self._told)}/{len(steps)}]"
                 self._tell(f"{count} {tables.step(view.step)}: {view.state}{because}")
+            elif view.state == "waiting" and view.reason not in ("", self._waits.get(index)):
+                self._waits[index] = view.reason
+                self._tell(f"{tables.step(view.step)} waits: {view.reason}")
         awaited = standing.awaited()
         summary = f"waiting for {listing(awaited, most=3)}"
+        moves = [view.step for view in steps if view.state == "ordered"][:MOST_BARS]
+        copies = {tables.step(move): copy_of(move.resource, vitals) for move in moves}
         if self._bars is not None:
-            copied = vitals.progress if vitals else {}
-            moves = [view.step for view in steps if view.state == "ordered"][:MOST_BARS]
-            shares = {tables.step(move): copied.get(move.resource) for move in moves}
-            self._draw(self._bars, shares or {summary: None})
+            self._draw(self._bars, copies or {summary: None})
+        elif any(copies.values()) and self._is_quiet():
+            self._tell("; ".join(f"{label}: {copy}" for label, copy in copies.items() if copy))
         elif awaited and summary != self._awaited and self._is_quiet():
             self._awaited = summary
             self._tell(summary)
@@ -68,14 +95,15 @@ class Progress:
         else:
             self._bars.console.out(printable(line), highlight=False)
 
-    def _draw(self, bars: "rich.progress.Progress", shares: dict[str, float | None]) -> None:
-        for label in self._tasks.keys() - shares.keys():
+    def _draw(self, bars: "rich.progress.Progress", copies: dict[str, Copy | None]) -> None:
+        for label in self._tasks.keys() - copies.keys():
             bars.remove_task(self._tasks.pop(label))
-        for label, share in shares.items():
+        for label, copy in copies.items():
             if label not in self._tasks:
-                self._tasks[label] = bars.add_task(printable(label), total=None)
-            if share is not None:  # A bar of exactly 100% would stop its clock.
-                bars.update(self._tasks[label], total=1, completed=min(share, 0.99))
+                self._tasks[label] = bars.add_task(printable(label), total=None, left="")
+            if copy:  # A bar of exactly 100% would stop its clock.
+                done = min(copy.share, 0.99)
+                bars.update(self._tasks[label], total=1, completed=done, left=copy.left)
 
 
 def _bars() -> "rich.progress.Progress":
@@ -83,12 +111,13 @@ def _bars() -> "rich.progress.Progress":
     from rich.console import Console
     from rich.table import Column
 
-    label = Column(no_wrap=True, max_width=max(output.width() - 24, 12))
+    label = Column(no_wrap=True, max_width=max(output.width() - 44, 12))
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False, table_column=label),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[left]}", markup=False),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,

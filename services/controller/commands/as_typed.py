@@ -9,6 +9,7 @@ _FLAGS = (
     "prune",
     "partial",
     "allow_restart",
+    "stop_pinned",
     "stay",
     "drill",
     "disable_autostart",

@@ -1,6 +1,6 @@
 """Commands that take a host out of service and bring it back."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from reberth.events import commands, facts
 from reberth.events.commands import Outcome
 from reberth.events.errors import BadInput, Refused
 from reberth.events.plan_kinds import PLAN_KINDS
-from reberth.events.steps import Proposal, Refusal
+from reberth.events.steps import Proposal, Refusal, Step
 from reberth.events.support.text import listing
 from reberth.services.controller.background import Task, settling
 from reberth.services.controller.commands.dispatcher import Decision
@@ -24,7 +24,8 @@ from reberth.services.controller.commands.preconditions import (
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
 from reberth.services.controller.fencing import power_on
-from reberth.services.controller.scheduling import drain, leasing
+from reberth.services.controller.resources import dependents
+from reberth.services.controller.scheduling import drain, leasing, pinned
 from reberth.services.planner import moves
 from reberth.services.planner.effort import FULL
 from reberth.services.planner.outcome import situation_after
@@ -61,6 +62,11 @@ def begin_drain(ctx: Context, command: commands.Drain) -> Task[Decision]:
     under_way = [plan for plan in _drains(ctx) if not set(hosts).isdisjoint(plan.hosts)]
     if len(under_way) == 1 and set(hosts) <= set(under_way[0].hosts):
         plan = under_way[0]
+        if command.allow_restart > plan.allow_restart or (
+            command.stop_pinned and plan.may_stop is None
+        ):
+            message = f"plan {plan.id} is draining it on other terms; cancel that first"
+            raise Refused("already-draining", message)
         return Decision(Outcome(message=f"plan {plan.id} is draining it already", plan=plan.id))
     if under_way:
         busy = under_way[0]
@@ -78,8 +84,15 @@ def begin_drain(ctx: Context, command: commands.Drain) -> Task[Decision]:
     proposal, leases = yield from plan_command(ctx, prepare, holds)
     if proposal.refused:
         return refused(proposal.refused, proposal)
+    stopped = pinned.stoppable(state, proposal.unplaced) if command.stop_pinned else ()
+    warnings = tuple(_warnings(ctx, proposal, stopped))
+    proposal = replace(
+        proposal, unplaced=tuple(each for each in proposal.unplaced if each.resource not in stopped)
+    )
+    stops = tuple(Step("stop", name, source=ctx.index.homes[name]) for name in stopped)
+    shown = replace(proposal, steps=proposal.steps + stops)
     if proposal.unplaced and not command.partial:
-        return refused(_incomplete(hosts, proposal), proposal)
+        return refused(_incomplete(hosts, proposal, command.stop_pinned), shown)
 
     def act() -> int:
         closing = [name for name in hosts if state.hosts[name].service != "maintenance"]
@@ -95,12 +108,22 @@ def begin_drain(ctx: Context, command: commands.Drain) -> Task[Decision]:
             hosts=hosts,
             allow_restart=command.allow_restart,
             forced=command.force,
+            may_stop=stopped if command.stop_pinned else None,
         )
 
     changes = tuple(f"~ lease {name}: hosts {listing(new)}" for name, new in leases.items())
+    message = f"draining {listing(hosts)}"
     return Decision(
-        Outcome(message=f"draining {listing(hosts)}", proposal=proposal, changes=changes), act
+        Outcome(message=message, proposal=shown, changes=changes, warnings=warnings), act
     )
+
+
+def _warnings(ctx: Context, proposal: Proposal, stopped: Collection[str]) -> Iterator[str]:
+    for name, reason in ((each.resource, each.reason) for each in proposal.unplaced):
+        if name in stopped:
+            also = [each for each in dependents.of(ctx, name) if ctx.state.resources[each].holds]
+            after = f", and so is what starts after it ({listing(also)})" if also else ""
+            yield f"{name} is stopped until `undrain`{after}: {reason}"
 
 
 def _evacuation(
@@ -118,13 +141,16 @@ def _evacuation(
     return Evacuation(whole if whole.refused else Proposal(unplaced=whole.unplaced), {})
 
 
-def _incomplete(hosts: Collection[str], proposal: Proposal) -> Refusal:
+def _incomplete(hosts: Collection[str], proposal: Proposal, stop_pinned: bool) -> Refusal:
     first = proposal.unplaced[0]
     names = listing(each.resource for each in proposal.unplaced)
     whose = "" if first.reason.startswith(f"{first.resource} ") else f"{first.resource}: "
+    remedy = "--partial moves the rest" + (
+        "" if stop_pinned else ", --stop-pinned stops what stays"
+    )
     return Refusal(
         first.code,
-        f"{names} cannot leave {listing(hosts)}, so nothing is moved (--partial moves the rest). "
+        f"{names} cannot leave {listing(hosts)}, so nothing is moved ({remedy}). "
         f"{whose}{first.reason}",
     )
 
@@ -134,12 +160,13 @@ def undrain(ctx: Context, command: commands.Undrain) -> Task[Decision]:
     host = known("host", name, state.hosts)
     if host.service == "open":
         return nothing_to_do(f"{name} is open already")
+    stopped = pinned.stopped_for(ctx, name)
 
     def prepare(before: PlannerInput) -> Callable[[], Proposal]:
         away = [] if command.stay else [n for n in host.away if before.homes.get(n, name) != name]
         if away:
             require_armed(ctx, command.dry_run)
-        if away and host.state != "up":
+        if (away or (stopped and not command.stay)) and host.state != "up":
             message = f"{name} is not up, so nothing can come home; wait for it, or use --stay"
             raise Refused("host-unavailable", message)
         return partial(_homecoming, before, name, away, command.force)
@@ -161,7 +188,8 @@ def undrain(ctx: Context, command: commands.Undrain) -> Task[Decision]:
         return plans.make(ctx, "undrain", f"{name} is back in service", Proposal(proposal.steps))
 
     outcome = Outcome(
-        message=f"{name} is open",
+        message=f"{name} is open" + (f", and starts {listing(stopped)} again" if stopped else ""),
+        resources=stopped,
         proposal=replace(proposal, unplaced=()),
         warnings=tuple(f"{each.resource} stays away: {each.reason}" for each in proposal.unplaced),
     )

@@ -72,7 +72,7 @@ def stop(ctx: Context, command: commands.Stop) -> Decision:
         require_armed(ctx, command.dry_run)
 
     def act() -> None:
-        if resource.wanted != "stopped":
+        if resource.wanted != "stopped" or resource.until:
             ctx.record(facts.ResourceWanted(resource=name, state="stopped", why=command.reason))
 
     first = [each for each in dependents.of(ctx, name) if ctx.state.resources[each].holds]
@@ -119,7 +119,7 @@ def migrate(ctx: Context, command: commands.Migrate) -> Task[Decision]:
     if not proposal.steps:
         return nothing_to_do(f"{name} is already on {command.host}")
     message = f"{name} moves to {proposal.steps[-1].to}"
-    source = () if command.host else (ctx.index.homes[name],)
+    source = () if command.host and not allow_restart else (ctx.index.homes[name],)
     act = partial(
         plans.make,
         ctx,
@@ -129,6 +129,7 @@ def migrate(ctx: Context, command: commands.Migrate) -> Task[Decision]:
         hosts=source,
         allow_restart=allow_restart,
         forced=force,
+        to=command.host,
     )
     return Decision(Outcome(message=message, proposal=proposal, resources=movers(proposal)), act)
 

@@ -16,6 +16,8 @@ def make(
     hosts: tuple[str, ...] = (),
     allow_restart: bool = False,
     forced: bool = False,
+    to: str | None = None,
+    may_stop: tuple[str, ...] | None = None,
     cause: int | None = None,
 ) -> int:
     """Log a proposal that the caller has just verified against `ctx.situation()`.
@@ -32,6 +34,8 @@ def make(
         hosts=hosts,
         allow_restart=allow_restart,
         forced=forced,
+        to=to,
+        may_stop=may_stop,
     )
     ctx.record(event, cause)
     return number

@@ -46,6 +46,7 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
         result=result,
         state=seen.state if result in ("ok", "failed") else "unknown",
         message=seen.message if result != "ok" else "",
+        fault=seen.fault,
     )
     was_gone = ctx.state.resources[name].holds[host].state == "stopped"
     if was_gone and seen.cause in ("vanished", "migrated"):

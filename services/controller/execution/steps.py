@@ -6,6 +6,7 @@ from reberth.events import facts
 from reberth.events.steps import Step
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans, readiness
+from reberth.services.controller.resources import migrations
 from reberth.services.planner.verify import recheck
 from reberth.services.projector.state import Plan
 
@@ -14,9 +15,10 @@ _Place = tuple[Plan, int]
 
 def decide(ctx: Context) -> None:
     state, own = ctx.state, ctx.leader.steps
-    if not state.plans or own.seen_at == (state.position, ctx.liveness.changes):
+    now = state.position, ctx.liveness.changes, migrations.deferred(ctx)
+    if not state.plans or own.seen_at == now:
         return
-    own.seen_at = state.position, ctx.liveness.changes
+    own.seen_at = now
     for plan in list(state.plans.values()):
         _prune(ctx, plan)
     if own.seen_at[0] != state.position:
@@ -61,12 +63,13 @@ def _within_limits(ctx: Context) -> list[_Place]:
         for slot in _slots(plan.steps[index].step)
         if _under_way(ctx, plan.steps[index].step)
     )
-    ready = []
+    ready, deferred = [], migrations.deferred(ctx)
     for plan in open_plans:
         for index in _waiting(plan):
             slots = _slots(plan.steps[index].step)
             free = all(busy[slot] < limits[slot[0]] for slot in slots)
-            if free and readiness.is_ready(ctx, plan, index):
+            early = plan.steps[index].deferrals and plan.steps[index].step.resource in deferred
+            if free and not early and readiness.is_ready(ctx, plan, index):
                 busy.update(slots)
                 ready.append((plan, index))
     return ready

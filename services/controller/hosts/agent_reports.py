@@ -73,7 +73,7 @@ def sign_of_life(ctx: Context, name: str) -> None:
 
 
 def _heartbeat(ctx: Context, name: str, signs: HostLiveness, beat: reports.Heartbeat) -> None:
-    signs.progress = beat.progress
+    signs.progress, signs.ends_in = beat.progress, beat.ends_in
     witnesses.heard(ctx, name, beat.witnessed)
     if beat.revision != signs.revision:
         signs.revision = None

@@ -23,6 +23,7 @@ class HostLiveness:
     surveyed: int = 0  # The latest of this leader's surveys that it has answered.
     witnessed: int | None = 0  # As in its latest heartbeat.
     progress: dict[str, float] = field(default_factory=dict)
+    ends_in: dict[str, float] = field(default_factory=dict)
     forget_pending: bool = False  # It still monitors a resource that was removed from the pool.
     storage: dict[str, SlotFault | None] = field(default_factory=dict)  # As in its last heartbeat.
     acted_on: int = 0  # The log position in its latest inventory.

@@ -5,6 +5,8 @@ Only after that does a look at the destination say anything.
 """
 
 from reberth.events import facts
+from reberth.events.alerts import Alert
+from reberth.events.orders import CallOff
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans
 from reberth.services.controller.guests import definitions
@@ -12,6 +14,8 @@ from reberth.services.controller.resources import failures
 from reberth.services.projector.state import Migration, Resource
 
 DISCARD_AGAIN = 10.0
+FIRST_WAIT, LONGEST_WAIT = 5.0, 120.0  # Between tries while a job has the guest.
+A_TRY = 20.0  # One that takes longer has got past the job.
 
 
 def resolve(ctx: Context, name: str, resource: Resource, migration: Migration) -> None:
@@ -85,6 +89,54 @@ def _conclude(ctx: Context, name: str, resource: Resource, migration: Migration)
         plans.end_ordered_step(ctx, name, "done", cause=position)
         return
     reason = migration.error or f"the migration to {to} was cut short"
+    stayed = source in resource.seen_on
+    if stayed and migration.fault == "busy":
+        _defer(ctx, name, reason, position)
+        return
     plans.end_ordered_step(ctx, name, "failed", reason, position)
-    if migration.error and source in resource.seen_on:
+    if stayed and migration.error and migration.fault != "called-off":
         failures.fail(ctx, name, source, "migrate", reason, cause=position)
+
+
+def _defer(ctx: Context, name: str, reason: str, cause: int) -> None:
+    """Its step waits again, so it takes no slot meanwhile, and `stop` and `cancel` still work."""
+    own = ctx.leader.migrations
+    for plan, index in ctx.state.resources[name].steps:
+        step = ctx.state.plans[plan].steps[index]
+        if step.state == "ordered":
+            wait = min(FIRST_WAIT * 2 ** min(step.deferrals, 10), LONGEST_WAIT)
+            own.waiting.add(name)
+            own.try_again.start(name, wait)
+            own.told_waiting.start(name, wait + A_TRY, background=True)
+            deferral = facts.StepDeferred(plan=plan, step=index, resource=name, reason=reason)
+            ctx.record(deferral, cause)
+            message = f"{name} waits to move to {step.step.to}: {reason}"
+            ctx.alert(Alert.MIGRATION_WAITING, name, message, cause)
+
+
+def deferred(ctx: Context) -> frozenset[str]:
+    """The resources whose migration is not to be tried again yet."""
+    own = ctx.leader.migrations
+    own.waiting = set(filter(own.try_again.running, own.waiting))
+    return frozenset(own.waiting)
+
+
+def review_waits(ctx: Context) -> None:
+    state, own = ctx.state, ctx.leader.migrations
+    for name in ctx.raised(Alert.MIGRATION_WAITING):
+        places = state.resources[name].steps if name in state.resources else ()
+        steps = (state.plans[plan].steps[index] for plan, index in places)
+        step = next((each for each in steps if each.deferrals), None)
+        if step is None:
+            own.try_again.cancel(name)
+        if step is None or not (step.state == "waiting" or own.told_waiting.running(name)):
+            ctx.alert(Alert.MIGRATION_WAITING, name, None)
+
+
+def call_off(ctx: Context, name: str, migration: Migration) -> None:
+    """Ask the source to abort. Where the guest ends up is then found out as after any failure."""
+    hold = ctx.state.resources[name].holds.get(migration.source)
+    order = hold.order if hold and ctx.state.hosts[migration.source].state == "up" else None
+    if order and ctx.leader.migrations.called_off.every(name, orders.SEND_AGAIN, order.generation):
+        notice = CallOff(resource=name, boot=order.boot, generation=order.generation)
+        ctx.turn.notices.append((order.host, notice))

@@ -17,7 +17,7 @@ from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
 from reberth.services.controller.fencing import escalation
 from reberth.services.controller.leader_state import PeriodicTask
-from reberth.services.controller.scheduling import leasing
+from reberth.services.controller.scheduling import leasing, pinned
 from reberth.services.planner.reserve import guarded
 from reberth.services.planner.reserve.guarded import Evacuation
 from reberth.services.planner.situation import PlannerInput
@@ -126,6 +126,8 @@ def _follow(ctx: Context, job: _Job, evacuation: Evacuation) -> None:
     remaining = {name for host in job.hosts for name in state.hosts[host].holds}
     if remaining & busy:
         return
+    if job.plan and pinned.stop(ctx, job.plan, left):
+        return
     if job.plan:
         plans.end(ctx, job.plan, tuple(_with_last_failure(job.plan, each) for each in left))
     elif job.kind == "escalation":
@@ -148,4 +150,6 @@ def _with_last_failure(plan: Plan, left: Unplaced) -> Unplaced:
     failed = [s for s in plan.steps if s.step.resource == left.resource and s.state == "failed"]
     if not failed:
         return left
-    return Unplaced(left.resource, "migration-failed", f"{failed[-1].reason}; {left.reason}")
+    told = failed[-1].reason in left.reason
+    reason = left.reason if told else f"{failed[-1].reason}; {left.reason}"
+    return Unplaced(left.resource, "migration-failed", reason)

@@ -66,7 +66,7 @@ def _withhold(ctx: Context, steps: dict[str, Step]) -> None:
 
 
 def retry_migrations(ctx: Context) -> None:
-    """A `migrate` that named no host stays open, so that it can try another."""
+    """A `migrate` stays open while it could try another host, or fall back to a restart."""
     task = ctx.leader.repair.retry
     for plan in list(ctx.state.plans.values()):
         if plan.kind != "migrate" or not plan.hosts or plan.unfinished or plan.cancelled:
@@ -77,7 +77,8 @@ def retry_migrations(ctx: Context) -> None:
             plans.end(ctx, plan)
         elif task.is_due(ctx.revision, pause_for(ctx), (plan.id, len(plan.steps))):
             before = ctx.situation()
-            work = partial(guarded.migrate, before, resource, None, plan.allow_restart, plan.forced)
+            terms = plan.to, plan.allow_restart, plan.forced
+            work = partial(guarded.migrate, before, resource, *terms)
             run(ctx, task, planned(ctx, before, work), partial(_retried, ctx, plan))
 
 

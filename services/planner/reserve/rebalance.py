@@ -195,7 +195,7 @@ class _Balance:
 
         def may_move(name: str) -> bool:
             held = name in situation.pinned or name in situation.arrivals or name in self._moved
-            live = layout.spec.resources[name].mobility == "live"
+            live = situation.mobility(name) == "live"
             return live and not held and name not in layout.model.unsure
 
         return [

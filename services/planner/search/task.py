@@ -72,18 +72,18 @@ class Task(Struct, frozen=True, dict=True):
         if not layout.up >> host & 1:
             return f"is on {layout.model.hosts[host]}, which {why_closed(layout.conditions[host])}"
         if self.needs_allow_restart(resource):
-            return (
-                'cannot live-migrate; --allow-restart or migrate = "restart" moves it by a restart'
-            )
+            why = layout.situation.not_live.get(resource)
+            remedy = '--allow-restart or migrate = "restart" moves it by a restart'
+            return f"cannot live-migrate{f', as {why}' if why else ''}; {remedy}"
         return None
 
     def needs_allow_restart(self, resource: str) -> bool:
-        return self.layout.spec.resources[resource].mobility == "never" and not self.allow_restart
+        return self.layout.situation.mobility(resource) == "never" and not self.allow_restart
 
     def may_move(self, resource: str) -> bool:
         """Bystanders only ever live-migrate, and only where all their rules are known."""
         if resource not in self.goals:
-            live = self.layout.spec.resources[resource].mobility == "live"
+            live = self.layout.situation.mobility(resource) == "live"
             if not (self.make_room and live) or resource in self.layout.model.unsure:
                 return False
         return not self.why_stuck(resource)

@@ -24,11 +24,13 @@ def _made(state: State, event: facts.PlanMade) -> None:
         event.hosts,
         event.allow_restart,
         event.forced,
+        to=event.to,
+        may_stop=event.may_stop,
     )
     _extended(state, event)
     if event.actor is not None:  # An operator who asks again gets every destination again.
         for step in event.steps:
-            state.resources[step.resource].missed = []
+            state.resources[step.resource].forget_failed_migrations()
 
 
 def _extended(state: State, event: facts.PlanMade | facts.PlanExtended) -> None:
@@ -63,6 +65,13 @@ def _step_ended(state: State, event: facts.StepEnded) -> None:
     if event.resource in state.resources:
         resource = state.resource(event.resource)
         resource.steps = [each for each in resource.steps if each != (event.plan, event.step)]
+
+
+@folds.on
+def _step_deferred(state: State, event: facts.StepDeferred) -> None:
+    step = state.plan(event.plan).steps[event.step]
+    step.state, step.reason, step.deferrals = "waiting", event.reason, step.deferrals + 1
+    state.touched.resources[event.resource] = None
 
 
 @folds.on

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from reberth.events import facts
 from reberth.events.steps import Refusal
 from reberth.services.projector.fold.table import Folds
+from reberth.services.projector.index import MIGRATION_TRIES
 from reberth.services.projector.state import Hold, Migration, Resource, Search, State
 
 folds = Folds()
@@ -47,6 +48,9 @@ def _wanted(state: State, event: facts.ResourceWanted) -> None:
     resource.wanted, resource.wanted_why, resource.cause = event.state, event.why, event.position
     resource.wanted_by, resource.pending, resource.orphaned = event.actor, None, False
     resource.as_is, resource.shut_down_at = event.as_is, event.at if event.from_inside else 0.0
+    resource.until = event.until
+    if event.until:  # An operator asked for this, though the controller chose the moment.
+        resource.wanted_by = event.actor or "maintenance"
     if event.state == "started":
         _look_first(state, event.resource, "it is to be started")
 
@@ -69,7 +73,8 @@ def _ordered(state: State, event: facts.Ordered) -> None:
     if event.op == "migrate" and event.peer:
         _begin_migration(state, event.resource, event.host, event.peer)
     if event.plan:
-        state.plan(event.plan).steps[event.step].state = "ordered"
+        step = state.plan(event.plan).steps[event.step]
+        step.state, step.reason = "ordered", ""
 
 
 @folds.on
@@ -83,7 +88,7 @@ def _order_ended(state: State, event: facts.OrderEnded) -> None:
     if migration is None or order is None:
         return
     if event.op == "migrate" and event.result == "failed":
-        migration.error = event.message or "the migration failed"
+        migration.error, migration.fault = event.message or "the migration failed", event.fault
     elif event.op == "watch" and event.state not in ("unknown", "incoming"):
         if event.host == migration.source:
             migration.sealed = migration.sealed or event.position
@@ -110,7 +115,7 @@ def _released(state: State, event: facts.ResourceReleased) -> None:
     del state.host(event.host).holds[event.resource]
     resource.cause = event.position
     if not resource.holds:
-        resource.missed = []
+        resource.forget_failed_migrations()
     if event.shut_down and resource.definition and not resource.seen_on:
         resource.definition.shut_down = True
     if event.vanished and not resource.seen_on:
@@ -143,11 +148,20 @@ def _migration_ended(state: State, event: facts.MigrationEnded) -> None:
     migration, resource.migration, resource.cause = resource.migration, None, event.position
     del state.host(event.to).expects[event.resource]
     if event.arrived:
-        resource.missed = []
+        resource.forget_failed_migrations()
     elif migration and migration.error:
-        resource.missed.append(event.to)
+        _count_failed_migration(resource, migration)
     for host in resource.seen_on:
         _settle(resource, host)
+
+
+def _count_failed_migration(resource: Resource, migration: Migration) -> None:
+    """Only a failure that may be the destination's rules that host out."""
+    if migration.fault is None:
+        resource.missed.append(migration.to)
+    resource.refusals += migration.fault == "source"
+    if migration.fault == "not-converging" or resource.refusals >= MIGRATION_TRIES:
+        resource.not_live = resource.not_live or migration.error or ""
 
 
 @folds.on
@@ -173,7 +187,7 @@ def _failures_cleared(state: State, event: facts.FailuresCleared) -> None:
         del resource.failures[event.host]
     resource.cause, resource.pending = event.position, None
     if event.op == "migrate":
-        resource.missed = []
+        resource.forget_failed_migrations()
     if hold := resource.holds.get(event.host):
         hold.watched = False  # Probe it again.
         if hold.verdict == failure.action:

@@ -31,6 +31,7 @@ def random_command(world: World, dice: Random, host: str, names: list[str]) -> C
         (6, commands.Migrate(resource=resource, force=force, allow_restart=True)),
         (4, commands.Migrate(resource=resource, host=host, force=force)),
         (4, commands.Drain(hosts=(host,), partial=force, allow_restart=True, force=force)),
+        (1, commands.Drain(hosts=(host,), stop_pinned=True, force=force)),
         (5, commands.Undrain(host=host, force=force)),
         (1, commands.Cordon(host=host, force=force)),
         (2, commands.Cleanup()),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from reberth.events.definitions import GuestSnapshot
+from reberth.events.reports import MigrationFault
 from reberth.services.domains import disks
 from reberth.services.domains.description import parse
 from reberth.services.domains.identity import uuid_in
@@ -89,6 +90,26 @@ def rename_domain(world: World, resource: str, name: str) -> None:
 def autostart(world: World, resource: str) -> None:
     for _, domain in _domain_of(world, resource):
         domain.autostart = True
+
+
+@step("begin-backup RESOURCE")
+def begin_backup(world: World, resource: str) -> None:
+    _hold_back(world, resource, ("a backup is under way", "busy"))
+
+
+@step("block-migration RESOURCE")
+def block_migration(world: World, resource: str) -> None:
+    _hold_back(world, resource, ("it has a device that cannot migrate", "source"))
+
+
+@step("end-backup RESOURCE")
+def end_backup(world: World, resource: str) -> None:
+    _hold_back(world, resource, None)
+
+
+def _hold_back(world: World, resource: str, refusal: tuple[str, MigrationFault] | None) -> None:
+    for host in world.site.running(resource):
+        host.guests[resource].refusal = refusal
 
 
 @step("fill-datastore RESOURCE")

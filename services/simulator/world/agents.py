@@ -5,7 +5,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from reberth.events.orders import Define, DisableAutostart, EnableAutostart, ToAgent, Undefine
+from reberth.events.orders import (
+    CallOff,
+    Define,
+    DisableAutostart,
+    EnableAutostart,
+    ToAgent,
+    Undefine,
+)
 from reberth.events.reports import Heartbeat, Machine, Report
 from reberth.services.agent import ledger
 from reberth.services.agent.core import Core
@@ -183,7 +190,7 @@ class AgentProcess:
                 return self._watchdog.feed()
             case Inspect(question):
                 return drivers.answer(self._host, question)
-            case Define() | Undefine() | DisableAutostart() | EnableAutostart():
+            case Define() | Undefine() | DisableAutostart() | EnableAutostart() | CallOff():
                 drivers.carry_out(self._host, task)
         return None
 

@@ -4,8 +4,15 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Inspection, Undefine
-from reberth.events.reports import Domain
+from reberth.events.orders import (
+    CallOff,
+    Define,
+    DisableAutostart,
+    EnableAutostart,
+    Inspection,
+    Undefine,
+)
+from reberth.events.reports import Domain, MigrationFault
 from reberth.events.spec import Op
 from reberth.services.agent.launching import choose_boot
 from reberth.services.agent.managed_resource import domain_of
@@ -27,12 +34,14 @@ from reberth.services.domains.passwords import hidden
 from reberth.services.simulator.world.clock import Activity
 from reberth.services.simulator.world.definitions import identified
 from reberth.services.simulator.world.hosts import Guest, Host
-from reberth.services.simulator.world.migration import Migration
+from reberth.services.simulator.world.migration import CALLED_OFF, Migration
 from reberth.services.simulator.world.recorder import Action
 
 Reply = Callable[[Finding], None]
 
 _DOWN = "libvirt does not answer"
+_TIMED_OUT = "it timed out"
+_FAULTS: dict[str, MigrationFault] = {_TIMED_OUT: "not-converging", CALLED_OFF: "called-off"}
 _INCOMING = Finding("incoming")
 _PAUSED = Finding("running", paused=True)
 _NO_SECRET = Finding("unknown", "unreachable", "its secret cannot be read", no_secret=True)
@@ -110,6 +119,8 @@ def carry_out(host: Host, task: Chore) -> None:
                 domain.autostart &= domain.name not in task.domains
         case EnableAutostart() if task.uuid in host.domains:
             host.domains[task.uuid].autostart = True
+        case CallOff() if (guest := host.guests.get(task.resource)) and guest.call_off:
+            guest.call_off()
 
 
 def inspect(host: Host, work: Work) -> Finding:
@@ -219,7 +230,15 @@ def migrate(host: Host, work: Work, reply: Reply) -> None:
         _conclude(host, work, action, "it is not running", reply)
         return
     guest = host.guests[work.resource]
-    migration = Migration(guest, host, to, lambda why: _conclude(host, work, action, why, reply))
+    if refusal := guest.refusal:
+        host.later(0.1, lambda: _conclude(host, work, action, refusal[0], reply, refusal[1]))
+        return
+    migration = Migration(
+        guest,
+        host,
+        to,
+        lambda why: _conclude(host, work, action, why, reply, _FAULTS.get(why or "")),
+    )
     migration.begin(*_fate(host, work, "migrate", "copy"))
 
 
@@ -238,7 +257,7 @@ def _fate(host: Host, work: Work, op: Op, usually: Activity) -> tuple[float, str
     site, timeout = host.site, work.spec.timeout(op)
     slow = site.slowness(work.resource, op, host.name)
     if slow and slow > timeout:
-        return timeout, "timed out"
+        return timeout, _TIMED_OUT
     seconds = slow or min(site.timing.takes(usually), timeout)
     return seconds, _failure(op) if site.fails(work.resource, op, host.name) else None
 
@@ -247,9 +266,16 @@ def _failure(op: Op) -> str:
     return f"simulated {op} failure"
 
 
-def _conclude(host: Host, work: Work, action: Action, problem: str | None, reply: Reply) -> None:
+def _conclude(
+    host: Host,
+    work: Work,
+    action: Action,
+    problem: str | None,
+    reply: Reply,
+    fault: MigrationFault | None = None,
+) -> None:
     action.ok = problem is None
     found = inspect(host, work)
     if problem and found.result == "ok":
-        found = replace(found, result="failed", message=problem)
+        found = replace(found, result="failed", message=problem, fault=fault)
     reply(found)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from reberth.events.reports import Cause, Seen
+from reberth.events.reports import Cause, MigrationFault, Seen
 from reberth.events.spec import Op, ResourceSpec
 from reberth.services.agent.ledger import Ledger, Record
 from reberth.services.domains import disks
@@ -29,6 +29,8 @@ class Guest:
     stray: bool = False  # Started by hand, so a second copy is no fault of ours.
     uuid: str = ""  # Of its entry among the host's `domains`, if its resource has XML.
     paused: bool = False  # By a full datastore.
+    refusal: tuple[str, MigrationFault] | None = None  # Why its host will not let it migrate.
+    call_off: Effect | None = None  # Aborts its migration, while that is still copying.
 
 
 @dataclass(slots=True)

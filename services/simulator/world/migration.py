@@ -6,6 +6,7 @@ from reberth.services.simulator.world.definitions import Domain
 from reberth.services.simulator.world.hosts import Guest, Host
 
 _NOTICED_WITHIN = 20.0
+CALLED_OFF = "its migration was called off"
 
 
 class Migration:
@@ -23,6 +24,7 @@ class Migration:
         self._copy = Guest(guest.name, guest.spec, True, by_hand, guest.stray, guest.uuid)
         self._by_hand = by_hand
         self._site = source.site
+        self._over = False
 
     def begin(self, seconds: float, doomed: str | None = None) -> None:
         name, clock = self._guest.name, self._site.clock
@@ -36,6 +38,7 @@ class Migration:
             self._to.domains.setdefault(self._copy.uuid, Domain()).live = domain.live
         self._to.admit(self._copy)
         self._to.tell_agent(self._copy)
+        self._guest.call_off = lambda: self._abort(CALLED_OFF)
         self._copy_for(seconds, doomed)
 
     def _has_snapshots(self) -> bool:
@@ -62,6 +65,8 @@ class Migration:
         return self._linked() and ends == (self._guest, self._copy)
 
     def _copy_for(self, seconds: float, doomed: str | None) -> None:
+        if self._over:
+            return
         if not self._intact():
             self._abort("the migration was cut off while copying")
         elif seconds > 0:
@@ -70,6 +75,7 @@ class Migration:
         elif doomed:
             self._abort(doomed)
         else:
+            self._guest.call_off = None
             self._site.clock.after(self._site.timing.takes("switchover"), self._hand_over)
 
     def _hand_over(self) -> None:
@@ -97,5 +103,6 @@ class Migration:
         self._to.lose(self._copy, "vanished")
 
     def _end(self, problem: str | None) -> None:
+        self._over, self._guest.call_off = True, None
         self._done(problem)
         self._end_job()

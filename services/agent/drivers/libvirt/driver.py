@@ -1,4 +1,4 @@
-"""Starting, stopping and migrating domains."""
+"""Starting and stopping domains, and looking at them."""
 
 import threading
 import time
@@ -9,13 +9,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reberth.events.errors import BadInput
-from reberth.events.orders import Define, DisableAutostart, EnableAutostart, Inspection
+from reberth.events.orders import CallOff, Define, DisableAutostart, EnableAutostart, Inspection
 from reberth.events.reports import Domain
 from reberth.events.support.text import duration, printable
-from reberth.services.agent.drivers.base import Notice, Progress, Unreachable
+from reberth.services.agent.drivers.base import Notice, Progress
 from reberth.services.agent.drivers.libvirt import images, inspection, processes
 from reberth.services.agent.drivers.libvirt.firmware import Copier, Unsafe, guest_state_of
 from reberth.services.agent.drivers.libvirt.gate import Gate
+from reberth.services.agent.drivers.libvirt.migration import Migrator
 from reberth.services.agent.drivers.libvirt.monitor import POLL, DomainMonitor
 from reberth.services.agent.drivers.libvirt.reader import Reader
 from reberth.services.agent.drivers.libvirt.records import Records
@@ -50,8 +51,6 @@ from reberth.services.domains.identity import Identity, domain_among, uuid_in, w
 
 _DESTROYING = 30.0  # libvirt gives a frozen QEMU ten seconds before SIGKILL.
 _ASK_AGAIN = 3.0  # A guest that is still booting ignores its power button.
-_ABORTING = 60.0
-_PAUSE = 0.25
 _LAST_COPY = 1.0
 
 
@@ -70,7 +69,7 @@ class Libvirt:
     def __init__(
         self, options: AgentOptions, commands: TrackedCommands, notice: Notice, progress: Progress
     ) -> None:
-        self._host, self._commands, self._progress = options.host, commands, progress
+        self._host, self._commands = options.host, commands
         self._virsh, records = Virsh(options.libvirt_uri), Records(options.state_dir)
         self._gate = Gate(options)
         self._reader = Reader(self._virsh, records, options.uses_system_libvirt)
@@ -81,6 +80,9 @@ class Libvirt:
         self._copier = Copier(options.host, self._monitor.stir)
         self._defining = defaultdict[str, threading.Lock](threading.Lock)  # By resource.
         self._rejections: dict[str, str] = {}  # By UUID.
+        self._migrator = Migrator(
+            self._virsh, self._monitor, self._writer, commands, progress, self._rejections
+        )
 
     def close(self) -> None:
         self._monitor.close()
@@ -136,6 +138,8 @@ class Libvirt:
             self._virsh.disable_autostart(chore.domains)
         elif isinstance(chore, EnableAutostart):
             self._virsh.ask([["autostart", chore.uuid]])
+        elif isinstance(chore, CallOff):
+            self._migrator.call_off(chore.resource)
         elif (lock := self._defining[chore.resource]).acquire(blocking=False):
             try:
                 self._adopt(chore) if isinstance(chore, Define) else self._writer.discard(chore)
@@ -165,8 +169,8 @@ class Libvirt:
             if work.op == "start":
                 return self._start(work, domain)
             if work.op == "migrate":
-                return self._migrate(work, domain)
-            return self._settle(work, domain, abort=overdue)
+                return self._migrator.migrate(work, domain)
+            return self._migrator.settle(work, domain, abort=overdue)
 
     def _name_of(self, work: Work, listing: Listing) -> str:
         known = {name: Identity(entry.uuid) for name, entry in listing.entries.items()}
@@ -255,69 +259,6 @@ class Libvirt:
             self._monitor.listener.ending(domain, min(1.0, destroy_at - time.monotonic()))
             time.sleep(0.05)
         return STOPPED
-
-    def _migrate(self, work: Work, domain: str) -> Finding:
-        entry = self._monitor.listing().active(domain)
-        if not entry:
-            cause = self._monitor.probe(domain).cause
-            return Finding("stopped", "failed", "it is not running here", cause=cause)
-        command = ["migrate", "--live", "--p2p", "--abort-on-error", "--domain", entry.uuid]
-        try:
-            self._writer.begin_leaving(domain, entry)
-        except Rejected as error:
-            return Finding(self._settle(work, domain, abort=False).state, "failed", str(error))
-        command += ["--persistent"] * entry.persistent
-        command += [f"--desturi={work.uri or f'qemu+ssh://{work.peer}/system'}"]
-        argv = self._virsh.argv(command + ["--unsafe"] * work.unsafe)
-        timeout, over, aborted = work.spec.timeout("migrate"), threading.Event(), threading.Event()
-        escort = threading.Thread(target=self._escort, args=[work, entry, over, aborted])
-        escort.daemon = True
-        escort.start()
-        try:
-            ran = self._commands.run(work.resource, argv, timeout + _ABORTING, ENV)
-        finally:
-            over.set()
-            escort.join()  # A late abort must not hit the next migration.
-        found = self._settle(work, domain, abort=ran.timed_out, migrated=ran.ok)
-        if found.state == "stopped" and (ran.ok or found.cause == "migrated"):
-            return Finding("stopped", cause="migrated")
-        why = f"it did not migrate in {duration(timeout)}" if aborted.is_set() else complaint(ran)
-        return Finding(found.state, "failed", why, cause=found.cause)
-
-    def _escort(
-        self, work: Work, entry: Entry, over: threading.Event, aborted: threading.Event
-    ) -> None:
-        deadline = time.monotonic() + work.spec.timeout("migrate")
-        while not over.wait(2 * _PAUSE):
-            if time.monotonic() >= deadline:
-                aborted.set()
-                self._virsh.run(["domjobabort", entry.uuid])
-            elif (job := self._virsh.job(entry)).direction == "out":
-                self._progress(work.resource, job.progress)
-
-    def _settle(self, work: Work, domain: str, abort: bool, migrated: bool = False) -> Finding:
-        """Answer only once no migration leaves from here. A job outlives the client that asked."""
-        answered = time.monotonic()
-        while entry := self._monitor.listing().active(domain):
-            job = self._virsh.job(entry)
-            if job.direction in ("none", "in"):
-                break
-            if job.direction == "out":
-                answered = time.monotonic()
-                self._progress(work.resource, job.progress)
-                if abort:
-                    self._virsh.run(["domjobabort", entry.uuid])
-            elif time.monotonic() - answered > _ABORTING:
-                raise Unreachable(f"libvirt does not say whether {printable(domain)} is migrating")
-            time.sleep(_PAUSE)
-        listing = self._monitor.listing()
-        found, entry = self._monitor.find(domain, listing), listing.entries.get(domain)
-        handle = entry.uuid if entry else uuid_in(work.spec.xml)
-        try:
-            self._writer.finish_leaving(handle, migrated or found.cause == "migrated")
-        except Rejected as error:
-            self._rejections[handle] = str(error)
-        return found
 
 
 def _domain(entry: Entry, reading: Reading | None, found: Finding) -> Domain:

@@ -4,6 +4,7 @@ import re
 import shlex
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ _MARK = f"mark-{uuid.uuid4().hex}"  # Between the answers to commands that share
 _STATE = re.compile(r"^Domain: '(.*)'\n\s+state\.state=(\d+)\n\s+state\.reason=(\d+)$", re.M)
 PAUSED, _SHUT_OFF = 3, 5
 MIGRATING, STARTING = (PAUSED, 2), (PAUSED, 11)  # A state and its reason.
-_MIGRATION_OUT = "5"
+_MIGRATION_OUT = 5  # virDomainJobOperation
+_OTHER_JOBS = {2: "a save", 6: "a snapshot", 8: "a dump", 9: "a backup", 10: "a snapshot's removal"}
 
 
 class Entry(NamedTuple):
@@ -50,7 +52,17 @@ class Listing(NamedTuple):
 
 class DomainJob(NamedTuple):
     direction: str  # `out` or `in` for a migration, `none`, or `unknown` with no answer.
-    progress: float = 0.0
+    other: str = ""  # What runs instead of a migration, such as "a backup".
+    total: int = 0  # Bytes, as are the next two.
+    sent: int = 0
+    left: int = 0
+    dirtied: int = 0  # Bytes a second.
+    passes: int = 0
+    throttle: int = 0  # How far auto-converge has slowed the guest, in percent.
+
+    @property
+    def progress(self) -> float:
+        return round(max(0, 1 - self.left / self.total), 3) if self.total else 0.0
 
 
 def script(*commands: Iterable[str]) -> str:
@@ -113,11 +125,29 @@ class Virsh:
         ran = self.run(["domjobinfo", "--rawstats", entry.uuid], timeout=timeout)
         if not ran.ok:
             return DomainJob("in" if "only on the source host" in ran.err else "unknown")
-        facts = dict(re.findall(r"^(\w+): (\d+)$", ran.out, re.M))
-        if facts.get("operation") != _MIGRATION_OUT:
-            return DomainJob("none")
-        total, left = int(facts.get("data_total", 0)), int(facts.get("data_remaining", 0))
-        return DomainJob("out", round(max(0, 1 - left / total), 3) if total else 0.0)
+        stats = Counter({k: int(n) for k, n in re.findall(r"^(\w+): (\d+)$", ran.out, re.M)})
+        if stats["operation"] != _MIGRATION_OUT:
+            return DomainJob("none", _OTHER_JOBS.get(stats["operation"], ""))
+        return DomainJob(
+            "out",
+            total=stats["data_total"],
+            sent=stats["data_processed"],
+            left=stats["data_remaining"],
+            dirtied=stats["memory_dirty_rate"] * stats["memory_page_size"],
+            passes=stats["memory_iteration"],
+            throttle=stats["auto_converge_throttle"],
+        )
+
+    def block_job(self, entry: Entry) -> str:
+        """Such as "a block copy of vda", or nothing."""
+        (table,) = self.ask([["domblklist", entry.uuid]], all_or_nothing=False)
+        disks = [row.split()[0] for row in table.splitlines() if row.strip()]
+        questions = [["blockjob", "--raw", entry.uuid, disk] for disk in disks]
+        answers = self.ask(questions, all_or_nothing=False) if disks else []
+        for disk, answer in zip(disks, answers, strict=True):
+            if kind := re.search(r"type=(?:Active )?(.+)", answer):
+                return f"a {kind[1].lower()} of {disk}"
+        return ""
 
     def disable_autostart(self, domains: Iterable[str]) -> None:
         entries = self.listing().entries
