@@ -29,6 +29,10 @@ class Alert(StrEnum):
     DRIVER_UNREACHABLE = "driver-unreachable"
     UNSAFE_DOMAIN = "unsafe-domain"
     NO_SECOND_OPINION = "no-second-opinion"
+    SLOT_UNUSABLE = "slot-unusable"
+    WATCHDOG_WAITS = "watchdog-waits"
+    WATCHDOG_ARMED = "watchdog-armed"
+    HOST_QUARANTINED = "host-quarantined"
     # About a resource.
     CRASH_LOOP = "crash-loop"
     RESOURCE_RETRYING = "resource-retrying"
@@ -67,4 +71,8 @@ ABOUT_HOSTS = (
     Alert.DRIVER_UNREACHABLE,
     Alert.UNSAFE_DOMAIN,
     Alert.NO_SECOND_OPINION,
+    Alert.SLOT_UNUSABLE,
+    Alert.WATCHDOG_WAITS,
+    Alert.WATCHDOG_ARMED,
+    Alert.HOST_QUARANTINED,
 )

@@ -245,4 +245,5 @@ class Outcome(Struct, frozen=True, kw_only=True):
     plan: int | None = None
     resources: tuple[str, ...] = ()
     fences: tuple[str, ...] = ()
+    releases: tuple[str, ...] = ()  # The hosts whose watchdogs are to be disarmed.
     left_out: dict[str, Refusal] = {}  # By name, when the rest of the command was carried out.

@@ -11,6 +11,7 @@ from reberth.events.orders import OrderOp
 from reberth.events.plan_kinds import PlanKind
 from reberth.events.proofs import Proof
 from reberth.events.reports import Domain, Machine, MigrationFault, Presence, Result
+from reberth.events.slots import SlotVerdict
 from reberth.events.spec import (
     Escalation,
     HostSpec,
@@ -263,7 +264,58 @@ class FenceDropped(Fact, kw_only=True, tag="fence.dropped"):
 class WatchdogRevoked(Fact, kw_only=True, tag="watchdog.revoked"):
     host: str
     boot: int
-    wait: float
+    wait: float  # The most that the proof should take.
+    why: str = ""
+    withdrawable: bool = False  # If the host is heard again in time.
+
+
+class RevocationWithdrawn(Fact, kw_only=True, tag="watchdog.restored"):
+    host: str
+    why: str
+
+
+class WatchdogTermsSet(Fact, kw_only=True, tag="watchdog.terms"):
+    host: str
+    slots: tuple[str, ...]
+    released: bool
+
+
+class HostsVouchedFor(Fact, kw_only=True, tag="watchdog.vouched"):
+    """Whatever the log has lost, it was nothing that bears on these hosts' watchdogs."""
+
+    hosts: tuple[str, ...]
+
+
+class QuarantineLifted(Fact, kw_only=True, tag="quarantine.lifted"):
+    host: str
+
+
+class SlotsAssigned(Fact, kw_only=True, tag="slots.assigned"):
+    pool: str  # For the header of each storage.
+    slots: dict[str, int]
+
+
+class SlotEchoed(Fact, kw_only=True, tag="slot.echoed"):
+    """Another host has read a nonce back from this one's slot. None: no longer."""
+
+    host: str
+    storage: str
+    by: str | None
+
+
+class SlotJudged(Fact, kw_only=True, tag="slot.judged"):
+    host: str
+    verdict: SlotVerdict | None  # None: nobody can read it any more.
+    evidence: str = ""
+    all_run: bool = False  # The slot says that its resources do.
+
+
+class PoisonOrdered(Fact, kw_only=True, tag="slot.poisoned"):
+    """From here on the revocation stands, as poison is never taken back."""
+
+    host: str
+    boot: int
+    storage: tuple[str, ...]
 
 
 class HostFenced(Fact, kw_only=True, tag="host.fenced"):
@@ -588,6 +640,14 @@ Event = (
     | ClaimEnded
     | FenceDropped
     | WatchdogRevoked
+    | RevocationWithdrawn
+    | WatchdogTermsSet
+    | HostsVouchedFor
+    | QuarantineLifted
+    | SlotsAssigned
+    | SlotEchoed
+    | SlotJudged
+    | PoisonOrdered
     | HostFenced
     | PowerOnOrdered
     | PowerOnDropped

@@ -36,7 +36,7 @@ PROOFS: dict[Proof, ProofKind] = {
     "watchdog": ProofKind(
         was_down=True,
         rests_on_agent=True,
-        as_event="was reset by its watchdog",
-        as_reason="its watchdog has reset it",
+        as_event="was reset or quarantined by its watchdog",
+        as_reason="its watchdog has reset or quarantined it",
     ),
 }

@@ -5,6 +5,7 @@ from typing import assert_never
 
 from reberth.events import facts
 from reberth.events.proofs import PROOFS
+from reberth.events.slots import SLOT_VERDICTS
 from reberth.events.steps import Step, Unplaced
 from reberth.events.support.text import counted, duration, listing, printable
 
@@ -124,7 +125,31 @@ def _wording(e: facts.Event) -> str:
         case facts.FenceDropped():
             return _because(f"Fencing of {e.host} {'failed' if e.failed else 'was dropped'}", e.why)
         case facts.WatchdogRevoked():
-            return f"The watchdog of {e.host} is no longer fed; it fires in {duration(e.wait)}"
+            counted_off = f"it counts as off within {duration(e.wait)}"
+            return _because(f"The watchdog lease of {e.host} was revoked; {counted_off}", e.why)
+        case facts.RevocationWithdrawn():
+            return _because(f"The watchdog lease of {e.host} is no longer revoked", e.why)
+        case facts.WatchdogTermsSet(released=True):
+            return f"The watchdog of {e.host} is to be disarmed"
+        case facts.WatchdogTermsSet():
+            slots = f", or its slot on {listing(e.slots)}" if e.slots else " alone"
+            return f"The watchdog of {e.host} is to be fed on its lease{slots}"
+        case facts.HostsVouchedFor():
+            return f"The log has lost nothing about the watchdog of {listing(e.hosts)}"
+        case facts.QuarantineLifted():
+            return f"{e.host} was not counted as off, so it may leave its quarantine"
+        case facts.SlotsAssigned():
+            return f"Slots on shared storage were given to {listing(e.slots)}"
+        case facts.SlotEchoed(by=None):
+            return f"No other host can read the slot of {e.host} on {e.storage} any more"
+        case facts.SlotEchoed():
+            return f"{e.by} read back what {e.host} wrote to its slot on {e.storage}"
+        case facts.SlotJudged():
+            if e.verdict is None:
+                return f"No host can say any more whether the slot of {e.host} advances"
+            return _because(f"{e.host} is {SLOT_VERDICTS[e.verdict]}", e.evidence)
+        case facts.PoisonOrdered():
+            return f"The slot of {e.host} on {listing(e.storage)} is to be poisoned"
         case facts.HostFenced():
             return _because(f"{e.host} {PROOFS[e.proof].as_event}", e.evidence)
         case facts.DrillEnded():

@@ -8,6 +8,15 @@ from reberth.events.spec import StorageSpec
 
 MOST_SLOTS = 2047
 
+# Of a host that is silent through Redis. `stranded`: isolated, and its guests' uplinks are down.
+SlotVerdict = Literal["isolated", "stranded", "quarantined", "dead"]
+SLOT_VERDICTS: dict[SlotVerdict, str] = {
+    "isolated": "isolated but alive",
+    "stranded": "isolated, with its guests' uplinks down",
+    "quarantined": "in quarantine",
+    "dead": "dead or wholly cut off",
+}
+
 
 class _Wire(Struct, frozen=True, omit_defaults=True, gc=False):
     pass

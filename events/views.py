@@ -12,7 +12,7 @@ from reberth.events.orders import Order
 from reberth.events.spec import FenceLevel, Mode, Notifier, Op, Tier, Wanted
 from reberth.events.steps import Step, Tolerance, Unplaced
 
-HostState = Literal["unknown", "up", "lost", "fenced"]
+HostState = Literal["unknown", "up", "lost", "isolated", "quarantined", "fenced"]
 ResourceState = Literal[
     "running",
     "starting",
@@ -44,6 +44,8 @@ class HostView(Struct, frozen=True, gc=False):
     drivers: tuple[str, ...]
     version: str
     unprotected: dict[str, DomainState] = {}  # Its domains that are not in the pool.
+    watchdog: Literal["armed", "released"] | None = None
+    slots: tuple[str, ...] = ()  # The storage on which its slot is in use.
 
 
 class ResourceView(Struct, frozen=True, gc=False):

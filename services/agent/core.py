@@ -6,7 +6,7 @@ Tell the core what happened, then call `advance`; call it again by `wake` at the
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import asdict, replace
 
@@ -20,7 +20,10 @@ from reberth.events.orders import (
     Inspection,
     Order,
     Protect,
+    Remember,
     Renewal,
+    Reset,
+    SlotDuties,
     Survey,
     ToAgent,
     Undefine,
@@ -38,27 +41,36 @@ from reberth.events.reports import (
     ShuttingDown,
     Update,
 )
+from reberth.events.slots import Health
 from reberth.services.agent.handover import Handover
 from reberth.services.agent.ledger import Ledger
 from reberth.services.agent.managed_resource import ManagedResource
 from reberth.services.agent.order_queue import OrderQueue
 from reberth.services.agent.resource_table import ResourceTable
+from reberth.services.agent.self_fencing.feeding import Feeding
+from reberth.services.agent.self_fencing.lease import needs_lease
+from reberth.services.agent.slots.duties import Slots
+from reberth.services.agent.slots.operations import ReadSlots, SlotOutcome, WriteBeat
 from reberth.services.agent.tasks import (
+    Armed,
     CloseGate,
+    Disarm,
     DriverListing,
     Feed,
     Finding,
+    Freeze,
     Inspect,
     InspectionResult,
     ListProcesses,
     Look,
+    NoteCover,
     Outcome,
     ProcessListing,
     Save,
     Task,
+    Thaw,
     Work,
 )
-from reberth.services.agent.watchdog_lease import WatchdogLease, needs_lease
 
 PATIENCE = 2.0  # How long a slow driver may hold up an incarnation's first report.
 SURVEY_PATIENCE = 5.0  # And how long it may hold up what the others found.
@@ -93,7 +105,8 @@ class Core:
         self._interval = heartbeat
         self._table = ResourceTable(machine.drivers, ledger.records, ledger.protection)
         self._orders_in = OrderQueue(ledger, self._table)
-        self._lease = WatchdogLease(watchdog, ledger.lapsed) if watchdog else None
+        self._slots = Slots(ledger.identity, ledger.boot, ledger.assignment)
+        self._feeding = Feeding(watchdog, ledger, self._table, self._slots) if watchdog else None
         self._handover: Handover | None = None
         self._rounds: list[_Round] = []
         self._closing: list[tuple[int, Survey]] = []  # Each waits for that write of the ledger.
@@ -126,7 +139,7 @@ class Core:
         """Nothing runs here, or may be about to."""
         table = self._table
         stopped = all(table.shown(c).state == "stopped" for c in table.managed())
-        return stopped and self.idle and not (table.others or table.blind or self._orders_in.lapsed)
+        return stopped and self.idle and not (table.others or table.blind)
 
     def receive(self, now: float, message: ToAgent) -> str | None:
         """Take a message from the order stream. Returns why, if it is refused."""
@@ -139,14 +152,17 @@ class Core:
             case Survey():
                 self._interval = message.heartbeat or self._interval
                 self._survey(message, now)
-            case Witness():
+            case Renewal(device=device) if not self._feeding or self._feeding.path != device:
+                return f"the agent was not started with --watchdog {device}"
+            case Witness() | Remember() | Renewal() | SlotDuties():
                 if (message.boot, message.incarnation) == (self._orders_in.boot, self.incarnation):
-                    self._witnessed, self._beat_at = max(self._witnessed, message.position), now
-            case Renewal():
-                if not self._lease or self._lease.device != message.device:
-                    return f"the agent was not started with --watchdog {message.device}"
-                if (message.boot, message.incarnation) == (self._orders_in.boot, self.incarnation):
-                    self._lease.renew(message, now)
+                    self._take_current(message, now)
+            case Reset(identity=identity, boot=boot):
+                if self._feeding and (identity, boot) == (
+                    self._orders_in.identity,
+                    self._orders_in.boot,
+                ):
+                    self._feeding.doom()
             case Inspection() if "libvirt" in self._machine.drivers:
                 self._table.tasks.append(Inspect(message))
             case Inspection():
@@ -169,6 +185,18 @@ class Core:
                 if entry and entry.busy and entry.seen.generation == message.generation:
                     self._table.tasks.append(message)
         return None
+
+    def _take_current(self, notice: Witness | Remember | Renewal | SlotDuties, now: float) -> None:
+        match notice:
+            case Witness():
+                self._witnessed, self._beat_at = max(self._witnessed, notice.position), now
+            case Remember():
+                self._orders_in.remember(notice.position)
+            case Renewal() if self._feeding:
+                self._feeding.renew(notice, now)
+            case SlotDuties():
+                self._table.unsaved |= notice.assignment != self._slots.assignment
+                self._slots.take(notice)
 
     def _survey(self, survey: Survey, now: float) -> None:
         """The gate closes before the look, or a start by hand could slip in behind it."""
@@ -212,12 +240,19 @@ class Core:
             if self._progress:
                 self._progress.pop(task.resource, None)
                 self._ends_in.pop(task.resource, None)
+            if self._feeding and task.op in ("start", "stop", "migrate"):
+                self._feeding.quarantine.hurry()
+            return
+        if isinstance(task, WriteBeat | ReadSlots):
+            self._slots.finish(task, cast(SlotOutcome, outcome), now)
             return
         self._eventful = True
         match task, outcome:
             case Look() as look, DriverListing() as listed:
                 self._table.see(look, listed, now)
-            case Save(), (str() | None) as problem:
+            case Save(ledger), (str() | None) as problem:
+                if self._feeding and not problem:
+                    self._feeding.saved(ledger)
                 self._orders_in.saved(problem, now)
                 self._survey_behind_gate(now)
             case CloseGate() as closing, (str() | None) as problem:
@@ -225,8 +260,12 @@ class Core:
                 self._survey_behind_gate(now)
             case ListProcesses(serial), ProcessListing(guests):
                 self._table.see_processes(serial, guests)
-            case Feed(), (float() | int() | str()) as fed if self._lease:
-                self._lease.fed(fed)
+            case Feed(), (Armed() | str()) as fed if self._feeding:
+                self._feeding.fed(fed)
+            case (Freeze() | Thaw()) as step, (str() | None) as problem if self._feeding:
+                self._feeding.quarantine.finish(step, problem)
+            case Disarm() | NoteCover(), None:
+                pass
             case Inspect(question), InspectionResult() as answer:
                 self._remarks.append((Inspected, {"id": question.id, **asdict(answer)}))
             case DisableAutostart() | EnableAutostart() | Define() | Undefine() | CallOff(), _:
@@ -249,6 +288,7 @@ class Core:
     def server_changed(self, now: float) -> None:
         """Redis restarted or has a new primary, and may have lost what we told it."""
         self._orders_in.reincarnate()
+        self._slots.server_changed()
         self._eventful = True
         self._introduce(now)
 
@@ -271,26 +311,35 @@ class Core:
         )
         handover.review(now, busy, movable or bool(self._orders_in.offered))
 
+    def prepare_to_leave(self, now: float) -> None:
+        """The agent alone is to stop. Keep calling `advance` until `may_leave`, then `leave`."""
+        if self._feeding:
+            self._feeding.leave(now, self.empty)
+
+    def may_leave(self, now: float) -> bool:
+        return not self._feeding or self._feeding.may_leave(now)
+
     def leave(self) -> list[Report]:
         return [self._stamp(Goodbye)] if self._seq else []
 
     def advance(self, now: float) -> tuple[list[Report], list[Task]]:
         """The reports to send, in order, and the tasks to begin, in any order."""
-        table, lease = self._table, self._lease
+        table, feeding, orders_in = self._table, self._feeding, self._orders_in
         reports: list[Report] = []
-        if lease:
-            if lease.should_feed(now):
-                table.tasks.append(Feed())
-            self._orders_in.lapse(lease.lapsed)
-            if any(map(needs_lease, self._orders_in.offered.values())):
-                lease.await_first(now)
+        if feeding:
+            feeding.advance(now)
+            if any(map(needs_lease, orders_in.offered.values())):
+                feeding.lease.await_first(now)
+        if now >= self._slots.wake:
+            table.tasks += self._slots.advance(now, self.incarnation, self._health)
         if self._orders_in.offered or self._give_up_at < inf:
             self._give_up_starts(now)
-        leased = not lease or lease.fresh(now)
+        leased = not feeding or feeding.allows_starts(now)
         table.advance(now, leased)
-        wake = min(table.wake, self._give_up_at)
-        if self._eventful or lease or table.news or table.unsaved or table.reshaped:
-            wake = min(wake, self._orders_in.advance(now, leased), self._report(now, reports))
+        wake = min(table.wake, self._give_up_at, self._slots.wake)
+        if self._eventful or feeding or table.news or table.unsaved or table.reshaped:
+            retry_at = orders_in.advance(now, leased, self._complete)
+            wake = min(wake, retry_at, self._report(now, reports))
             self._eventful = bool(self._rounds or self._orders_in.problem)
         if now >= self._beat_at:
             reports.append(self._beat(now))
@@ -298,17 +347,25 @@ class Core:
                 reports.append(self._stamp(ShuttingDown))
         if self._handover:
             self._review_handover(self._handover, now)
-        if lease:
-            wake = min(wake, lease.wake)
+        if feeding:
+            wake = min(wake, feeding.wake)
             for report in reports:
-                lease.sent(report.incarnation, report.seq, now)
+                feeding.lease.sent(report.incarnation, report.seq, now)
         self.wake = wake if wake < self._beat_at else self._beat_at
         tasks, table.tasks = table.tasks, []
         return reports, tasks
 
     @property
     def _obstacle(self) -> str | None:
-        return self._orders_in.problem or (self._lease.obstacle if self._lease else None)
+        return self._orders_in.problem or (self._feeding.obstacle if self._feeding else None)
+
+    def _complete(self, ledger: Ledger) -> Ledger:
+        ledger = replace(ledger, assignment=self._slots.assignment)
+        return self._feeding.recorded_in(ledger) if self._feeding else ledger
+
+    def _health(self) -> Health:
+        running = sum(each.seen.state == "running" for each in self._table.managed())
+        return Health(running, quarantined=self._table.quarantined)
 
     def _give_up_starts(self, now: float) -> None:
         """A new incarnation voids the orders not yet accepted, so another host can have them."""
@@ -391,18 +448,17 @@ class Core:
         return min((limit for limit in limits if limit > now), default=inf)
 
     def _describe(self) -> Machine:
-        table, lease, obstacle = self._table, self._lease, self._obstacle
+        table, obstacle = self._table, self._obstacle
         blind = (dict.fromkeys(table.drivers, obstacle) if obstacle else {}) | table.blind
-        watchdog = lease.timeout if lease else None
-        return replace(
+        machine = replace(
             self._machine,
             blind=blind,
             still_seen=() if self._orders_in.gate_stuck else tuple(filter(table.sees, blind)),
             hazards=table.hazards,
-            watchdog=watchdog,
             no_gate=table.no_gate,
             unreadable_secrets=table.unreadable_secrets.copy(),
         )
+        return self._feeding.describe(machine) if self._feeding else machine
 
     def _inventory(self, machine: Machine) -> Report:
         table, orders_in = self._table, self._orders_in
@@ -431,6 +487,10 @@ class Core:
             witnessed=self._witnessed,
             progress=self._progress.copy(),
             ends_in={name: left for name, left in self._ends_in.items() if left is not None},
+            remembered=self._orders_in.remembered,
+            duties=self._slots.stamp,
+            storage=self._slots.faults(now),
+            readings=self._slots.readings(now),
         )
 
     def _revise(self, kind: Callable[..., Report], /, **fields: Any) -> Report:

@@ -23,9 +23,23 @@ from reberth.services.agent.connection import Connection
 from reberth.services.agent.core import Core
 from reberth.services.agent.drivers.base import PRIVATE
 from reberth.services.agent.drivers.registry import DriverRegistry, check_drivers
+from reberth.services.agent.isolation.quarantiner import Quarantiner
 from reberth.services.agent.options import AgentOptions
+from reberth.services.agent.slots.media import Media
+from reberth.services.agent.slots.operations import ReadSlots, WriteBeat
 from reberth.services.agent.store import Store
-from reberth.services.agent.tasks import CloseGate, Feed, Outcome, Save, Task, Work
+from reberth.services.agent.tasks import (
+    CloseGate,
+    Disarm,
+    Feed,
+    Freeze,
+    NoteCover,
+    Outcome,
+    Save,
+    Task,
+    Thaw,
+    Work,
+)
 from reberth.services.agent.watchdog import Watchdog
 
 _REDIS_TIMEOUT = 2.0
@@ -44,6 +58,8 @@ def run(options: AgentOptions, stop: threading.Event | None = None) -> None:
     boot_id = _boot_id(options.boot_id_file)
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(options.state_dir, boot_id)))
+        if store.ledger.quarantined and not options.watchdog:
+            raise BadInput("quarantined", "this host is in quarantine, which needs --watchdog")
         link = stack.enter_context(RedisConnection(options.server, _REDIS_TIMEOUT))
         agent = _Agent(options, store, link)
         agent.serve(stop or daemons.stop_on_signals())
@@ -115,6 +131,8 @@ class _Agent:
             options.host, ledger, machine, _now(), options.heartbeat, options.watchdog
         )
         self._watchdog = Watchdog(options.watchdog) if options.watchdog else None
+        self._media, self._quarantiner = Media(), Quarantiner(options)
+        self._stopping = False
         self._blind: dict[str, str] = {}
         self._logged: dict[str, int] = {}
         self._saving = threading.Lock()
@@ -137,7 +155,10 @@ class _Agent:
             while not stop.is_set():
                 self._turn()
             daemons.notify_systemd("STOPPING=1")
-            self._hand_over_if_host_is_stopping()
+            if self._host_is_stopping():  # Its watchdog stays armed, to prove it off afterwards.
+                self._hand_over()
+            else:
+                self._await_release()
             self._connection.send(self._core.leave(), self._server_changes)
             log.info("agent stopping; its resources run on")
         finally:
@@ -145,19 +166,29 @@ class _Agent:
                 self._watchdog.close(disarm=stop.is_set() and self._core.empty)
             self._connection.close(_REDIS_TIMEOUT)
             self._drivers.close()
+            self._media.close()
             self._saving.acquire()  # No write may outlast our lock on the directory.
 
-    def _hand_over_if_host_is_stopping(self) -> None:
+    def _host_is_stopping(self) -> bool:
         with ThreadPoolExecutor(1) as pool:  # Heartbeats go on while systemd is asked.
             stopping = pool.submit(_host_is_stopping)
             stopping.add_done_callback(self._later(lambda _: None))
             while not stopping.done():
                 self._turn()
-        if stopping.result():
-            log.info("the host is shutting down; waiting for its resources to move")
-            self._core.shut_down(_now())
-            while not self._core.handed_over:
-                self._turn()
+        return stopping.result()
+
+    def _hand_over(self) -> None:
+        log.info("the host is shutting down; waiting for its resources to move")
+        self._core.shut_down(_now())
+        while not self._core.handed_over:
+            self._turn()
+
+    def _await_release(self) -> None:
+        self._core.prepare_to_leave(_now())
+        self._stopping = True
+        self._turn()
+        while not self._core.may_leave(_now()):
+            self._turn()
 
     def _server_changed(self) -> None:
         self._server_changes += 1
@@ -174,8 +205,10 @@ class _Agent:
         reports, tasks = self._core.advance(_now())
         for task in tasks:
             if isinstance(task, Feed) and self._watchdog:  # At once: the lease is fresh now.
-                armed = self._watchdog.feed(timeout=60)
-                self._finish(task, armed if isinstance(armed, str) else armed.timeout)
+                self._finish(task, self._watchdog.feed(task.timeout))
+            elif isinstance(task, Disarm) and self._watchdog:
+                self._watchdog.close(disarm=True)
+                log.info("watchdog disarmed")
             elif isinstance(task, Work) and task.op == "probe":
                 self._probes[task.spec.driver].put(task)
             else:
@@ -184,7 +217,7 @@ class _Agent:
             self._connection.send(reports, self._server_changes)
         for report in reports:
             self._log(report)
-        if self._core.handed_over:
+        if self._core.handed_over or (self._stopping and self._core.may_leave(_now())):
             return
         try:
             self._calls.get(timeout=min(max(0, self._core.wake - _now()), 60))()
@@ -200,7 +233,15 @@ class _Agent:
         elif isinstance(task, CloseGate):
             with self._saving:
                 self._finish(task, self._store.close_gate(task.permits))
-        elif not isinstance(task, Feed):
+        elif isinstance(task, WriteBeat | ReadSlots):
+            self._finish(task, self._media.perform(task))
+        elif isinstance(task, NoteCover):
+            self._store.note_cover(task.until)
+        elif isinstance(task, Freeze):
+            self._finish(task, self._quarantiner.hold(task))
+        elif isinstance(task, Thaw):
+            self._finish(task, self._quarantiner.release(task))
+        elif not isinstance(task, Feed | Disarm):
             self._finish(task, self._drivers.perform(task))
 
     def _finish(self, task: Task, outcome: Outcome) -> None:

@@ -157,6 +157,13 @@ class ManagedResource:
                 fault=found.fault,
             )
 
+    def stopped_unordered(self, found: Finding) -> None:
+        """The agent's own stop, for a quarantine, is no failure of the resource."""
+        if found.result != "unreachable":
+            self.stop_failed = found.state != "stopped" or found.result != "ok"
+            self.monitored &= self.stop_failed
+            self._set(replace(self.seen, state=self._believed(found).state, cause=None))
+
     def begin_start_period(self, now: float) -> None:
         self.start_cut_short = False
         if self.spec.health and self.spec.start_period:

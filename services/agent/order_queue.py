@@ -1,12 +1,13 @@
 """Orders on their way in: none is acted on before its generation is on disk."""
 
+from collections.abc import Callable
 from math import inf
 
 from reberth.events.orders import Order
 from reberth.services.agent.ledger import Ledger
 from reberth.services.agent.resource_table import RETRY, ResourceTable
+from reberth.services.agent.self_fencing.lease import needs_lease
 from reberth.services.agent.tasks import CloseGate, Save
-from reberth.services.agent.watchdog_lease import needs_lease
 
 
 class OrderQueue:
@@ -14,7 +15,7 @@ class OrderQueue:
         self.identity, self.boot_id, self.boot = ledger.identity, ledger.boot_id, ledger.boot
         self.incarnation = self._recorded = ledger.incarnation
         self.position = ledger.position
-        self.lapsed = ledger.lapsed
+        self.remembered = self._to_remember = ledger.remembered  # As it is on disk.
         self.offered: dict[str, Order] = {}
         self.problem: str | None = None  # Why the ledger cannot be written.
         self.protection = ledger.protection  # As it is on disk.
@@ -51,11 +52,11 @@ class OrderQueue:
         self.offered.clear()
         self._table.unsaved, self._retry_at, self._acted = True, -inf, False
 
-    def lapse(self, lapsed: bool) -> None:
-        if lapsed and not self.lapsed:
-            self.lapsed = self._table.unsaved = True
+    def remember(self, position: int) -> None:
+        if position > self._to_remember:
+            self._to_remember, self._table.unsaved = position, True
 
-    def advance(self, now: float, leased: bool) -> float:
+    def advance(self, now: float, leased: bool, complete: Callable[[Ledger], Ledger]) -> float:
         """Begin a write if one is due, with every order that waits; return when to try next."""
         table = self._table
         orders = [order for order in self.offered.values() if leased or not needs_lease(order)]
@@ -67,8 +68,9 @@ class OrderQueue:
         for order in orders:
             records[order.resource] = table.entry(order.resource, order.spec).record(order)
         stamp = (self.identity, self.boot_id, self.boot, self.incarnation)
-        ledger = Ledger(
-            *stamp, self._position_after(orders), self.lapsed, records, table.protection
+        position = self._position_after(orders)
+        ledger = complete(
+            Ledger(*stamp, position, False, records, table.protection, self._to_remember)
         )
         self.begun += 1
         self._saving, table.unsaved = (ledger, orders), False
@@ -86,7 +88,7 @@ class OrderQueue:
             self._closing_gate = True
             self._table.tasks.append(CloseGate(self.begun, frozenset(ledger.permits)))
             return
-        self.gated, self.gate_stuck = self.begun, False
+        self.gated, self.gate_stuck, self.remembered = self.begun, False, ledger.remembered
         if self.protection is not ledger.protection:
             self.protection, self._table.reshaped = ledger.protection, True
         for order in orders:

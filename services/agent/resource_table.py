@@ -13,6 +13,7 @@ from reberth.events.spec import ResourceSpec
 from reberth.services.agent.definitions import Definitions
 from reberth.services.agent.ledger import Record
 from reberth.services.agent.managed_resource import PRESENT, ManagedResource
+from reberth.services.agent.self_fencing.lease import needs_lease
 from reberth.services.agent.tasks import (
     RUNNING,
     STOPPED,
@@ -25,7 +26,6 @@ from reberth.services.agent.tasks import (
     Work,
     unreachable,
 )
-from reberth.services.agent.watchdog_lease import needs_lease
 
 RETRY = 2.0  # Between tries of a driver or a disk that does not answer.
 HEALTH_POLL = 1.0  # Between monitors in a start period.
@@ -60,6 +60,7 @@ class ResourceTable:
         self.tasks: list[Task] = []
         self.news: list[tuple[str, Seen]] = []
         self.unsaved = False
+        self.quarantined = False  # Then a monitor would only find our own doing.
         self.reshaped = False  # Something changed that only an inventory tells.
         self.dirty = dict(self.resources)  # Those that may have something to begin.
         self._timers: list[tuple[float, str]] = []
@@ -205,7 +206,8 @@ class ResourceTable:
             return
         if entry.waiting:
             self.dirty[entry.name] = entry
-        if entry.wanted and entry.spec.driver not in self.blind:
+        postponed = self.quarantined and entry.wanted == "monitor"
+        if entry.wanted and entry.spec.driver not in self.blind and not postponed:
             self.serial += 1
             entry.busy = Work(self.serial, entry.wanted, entry.name, entry.spec, entry.ran)
             entry.wanted = None
@@ -230,6 +232,25 @@ class ResourceTable:
         else:
             lack = f"the agent runs without the {spec.driver} driver; see its --drivers"
             self.finish(work, Finding("stopped", "failed", lack, "hard"), now)
+
+    def stop_all_but_guests(self) -> bool:
+        """For a quarantine. Say whether only guests are left, and none is starting or moving."""
+        done = True
+        for entry in self.managed():
+            if entry.ordered and needs_lease(entry.ordered):
+                done = False
+            elif not entry.domain and (entry.seen.state != "stopped" or entry.stop_failed):
+                done = False
+                if not entry.busy and entry.spec.driver in self.drivers:
+                    self.serial += 1
+                    entry.busy = Work(self.serial, "stop", entry.name, entry.spec, entry.ran)
+                    self.tasks.append(entry.busy)
+        return done
+
+    def leave_quarantine(self) -> None:
+        self.quarantined, self.unsaved = False, True
+        self.dirty |= self.resources
+        self.look("libvirt")
 
     def _forget(self, entry: ManagedResource) -> None:
         entry.forget()
@@ -257,6 +278,9 @@ class ResourceTable:
             entry.conclude(order, found)
             if (order.op == "start" or entry.start_cut_short) and found.result == "ok":
                 entry.begin_start_period(now)
+            self._changed(entry)
+        elif work.op == "stop":
+            entry.stopped_unordered(found)
             self._changed(entry)
         elif found.no_secret:
             pass  # Nothing was learnt, and the next monitor tries again.

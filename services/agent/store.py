@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from reberth.events.definitions import Protection
 from reberth.events.errors import ReberthError
+from reberth.events.slots import Assignment, WatchdogTerms
 from reberth.events.support.files import replace_file, sync_directory
 from reberth.services.agent.ledger import Ledger, Record, begin
 
@@ -37,10 +38,16 @@ class _Stamp(_Versioned):
     incarnation: int
     position: int
     lapsed: bool
+    remembered: int = 0
+    armed: bool = False
+    quarantined: bool = False
 
 
 class _Records(_Versioned):
     records: dict[str, Record]
+    terms: WatchdogTerms = WatchdogTerms()
+    timeout: float = 0.0
+    assignment: Assignment = Assignment()
 
 
 class _Protected(_Versioned):
@@ -77,12 +84,22 @@ class Store:
         """Make the ledger durable, or say why not."""
         try:
             self._stamp(ledger)
-            data = msgspec.json.encode(_Records(FORMAT, ledger.records))
+            fields = (getattr(ledger, name) for name in _Records.__struct_fields__[1:])
+            data = msgspec.json.encode(_Records(FORMAT, *fields))
             replace_file(self.folder / "ledger.json", data)
             self._tell_gate(ledger)
         except OSError as error:
             return f"cannot write the ledger in {self._directory}: {error.strerror}"
         return None
+
+    def note_cover(self, until: float) -> None:
+        """It matters only in this boot, so it is not synced. Without it the next agent has none."""
+        with suppress(OSError):
+            file = os.open(self.folder / "cover", os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                os.pwrite(file, b"%20.3f" % until, 0)
+            finally:
+                os.close(file)
 
     def close_gate(self, permits: frozenset[str]) -> str | None:
         """Strike out all other permits, in place, as that needs no room on the disk."""
@@ -130,12 +147,15 @@ class Store:
         if not path.stat().st_size and not any(self._directory.glob(BOOTS)):
             return Ledger(uuid.uuid4().hex)
         fields: dict[str, Any] = msgspec.structs.asdict(_read(path, _Stamp))
-        del fields["format"]
         path = self._directory / f"boot-{fields['boot']}" / "ledger.json"
         if fields["boot_id"] == boot_id and path.exists():
-            fields["records"] = self._still_permitted(_read(path, _Records).records)
+            fields |= msgspec.structs.asdict(_read(path, _Records))
+            fields["records"] = self._still_permitted(fields["records"])
+            with suppress(OSError, ValueError):
+                fields["covered_until"] = float((path.parent / "cover").read_bytes())
         if (path := self._directory / "protection.json").exists():
             fields["protection"] = _read(path, _Protected).protection
+        del fields["format"]
         return Ledger(**fields)
 
     def _stamp(self, ledger: Ledger) -> None:

@@ -16,6 +16,7 @@ from reberth.events.orders import (
 from reberth.events.reports import Cause, Domain, MigrationFault, Presence, Result, Severity
 from reberth.events.spec import ResourceSpec, StorageSpec
 from reberth.services.agent.ledger import Ledger
+from reberth.services.agent.slots.operations import SlotOutcome, SlotTask
 
 # `probe` only looks. `monitor` also runs the health command. `watch` first waits out any migration.
 WorkOp = Literal["start", "stop", "migrate", "watch", "probe", "monitor"]
@@ -111,7 +112,19 @@ class Save(Struct, frozen=True):
 
 
 class Feed(Struct, frozen=True):
-    """Feed the watchdog at once, arming it if need be. Answered by its timeout, or by why not."""
+    """Feed the watchdog at once, arming it if need be. Answered by `Armed`, or by why not."""
+
+    timeout: float
+
+
+class Disarm(Struct, frozen=True):
+    """Stop the watchdog at once. Answered by None."""
+
+
+class NoteCover(Struct, frozen=True):
+    """Leave word for the next agent of how long it may feed. Answered by None."""
+
+    until: float
 
 
 class Armed(Struct, frozen=True):
@@ -122,7 +135,7 @@ class Armed(Struct, frozen=True):
 class Freeze(Struct, frozen=True):
     """Freeze every guest, cut its path to storage and check both. Answered by None, or why not."""
 
-    guests: dict[str, ResourceSpec]  # Those that the pool knows of.
+    guests: dict[str, ResourceSpec]
     storage: tuple[StorageSpec, ...]
 
 
@@ -147,5 +160,8 @@ class InspectionResult(Struct, frozen=True):
 
 
 Chore = DisableAutostart | EnableAutostart | Define | Undefine | CallOff  # Answered by None.
-Task = Work | Look | ListProcesses | Save | CloseGate | Feed | Inspect | Chore
-Outcome = Finding | DriverListing | ProcessListing | InspectionResult | float | str | None
+SelfFencing = Feed | Disarm | NoteCover | Freeze | Thaw
+Task = Work | Look | ListProcesses | Save | CloseGate | Inspect | Chore | SelfFencing | SlotTask
+Outcome = (
+    Finding | DriverListing | ProcessListing | InspectionResult | Armed | SlotOutcome | str | None
+)

@@ -42,6 +42,9 @@ _OF_A_HOST = (
     | facts.FenceOrdered
     | facts.FenceDropped
     | facts.WatchdogRevoked
+    | facts.SlotJudged
+    | facts.PoisonOrdered
+    | facts.QuarantineLifted
     | facts.HostFenced
     | facts.DrillEnded
 )

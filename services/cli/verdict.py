@@ -26,12 +26,13 @@ class Standing:
     resources: dict[str, ResourceView] = field(default_factory=dict)
     hosts: dict[str, HostView] = field(default_factory=dict)
     drill: DrillEnded | None = None
+    still_armed: list[str] = field(default_factory=list)
 
     def awaited(self) -> list[str]:
         plan = [f"plan {self.plan.id}"] if self.plan and self.plan.state == "open" else []
         fences = [f"the fencing of {name}" for name, host in self.hosts.items() if host.fencing]
         busy = [f"{name} ({v.state})" for name, v in self.resources.items() if not v.settled]
-        return plan + fences + busy
+        return plan + fences + busy + [f"the watchdog of {name}" for name in self.still_armed]
 
     def lines(self) -> list[str]:
         said = [(f"{name} is {host.state}", "") for name, host in self.hosts.items()]

@@ -68,4 +68,7 @@ def _look(published: PublishedState, outcome: Outcome) -> Standing:
     """In the order in which things end, so that no later view is older than an earlier one."""
     hosts = {name: host for name in outcome.fences if (host := published.host(name))}
     plan = published.plan(outcome.plan) if outcome.plan else None
-    return Standing(plan, published.resources(outcome.resources), hosts)
+    armed = [
+        n for n in outcome.releases if (host := published.host(n)) and host.watchdog == "armed"
+    ]
+    return Standing(plan, published.resources(outcome.resources), hosts, still_armed=armed)

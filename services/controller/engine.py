@@ -69,7 +69,7 @@ class Engine:
     def _wake(self) -> None:
         ctx = self._ctx
         for scope, name in ctx.clock.advance(ctx.now.monotonic):
-            ctx.dirty = True
+            ctx.dirty |= scope != "nobody"
             if scope == "host":
                 ctx.undecided.hosts[name] = None
             elif scope == "resource":

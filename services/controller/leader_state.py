@@ -11,7 +11,7 @@ from reberth.events.definitions import Protection, Summary
 from reberth.events.drivers import Driver
 from reberth.events.facts import Reach
 from reberth.events.jobs import ClaimAsked
-from reberth.events.orders import Protect
+from reberth.events.orders import Protect, SlotDuties
 from reberth.events.reports import Inspected
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Tolerance
@@ -81,6 +81,46 @@ class LogLoss:
         self.asked = Timer(clock)
 
 
+class Remembering:
+    def __init__(self, clock: Clock) -> None:
+        self.wanted = 0  # The position that every host is to remember.
+        self.untold = False
+        self.positions: list[float] | None = None  # What the hosts remember, sorted.
+        self.waiting: dict[str, int] = {}  # For which position, by host.
+        self.unsure: dict[str, None] = {}
+        self.unvouched: dict[str, int] = {}  # Boots, by host.
+        self.told = Timer(clock, "nobody")
+
+
+# Storage
+
+
+class Duties:
+    def __init__(self, clock: Clock) -> None:
+        self.changed = False
+        self.basis: object = None
+        self.told: dict[str, SlotDuties] = {}
+        self.count = 0
+        self.formatter = 0
+        self.next_formatter = Timer(clock)
+        self.sent = Timer(clock, "nobody")
+
+
+class Readers:
+    def __init__(self, clock: Clock) -> None:
+        self.chosen: dict[str, dict[str, tuple[str, ...]]] = {}  # By the slot's host and storage.
+        self.turns = Counter[str]()
+        self.fruitless = Timer(clock, "host")
+
+
+class Echoes:
+    def __init__(self, clock: Clock) -> None:
+        self.rounds = Counter[str]()
+        self.again: dict[str, dict[str, None]] = {}  # Storage that is to be echoed again, by host.
+        self.next_round = Timer(clock, "host")
+        self.failing = Timer(clock, "host")
+
+
 # Fencing
 
 
@@ -134,8 +174,16 @@ class SecondOpinion:
 
 class Watchdog:
     def __init__(self, clock: Clock) -> None:
-        self.renewed = Timer(clock)
-        self.revoked = Timer(clock, "host")
+        self.remembered_at: dict[str, tuple[int, float]] = {}  # Which revocation, and when.
+        self.due = Timer(clock, "host")
+        self.overdue = Timer(clock, "host")
+
+
+class WatchdogTerms:
+    def __init__(self, clock: Clock) -> None:
+        self.renewed = Timer(clock, "nobody")
+        self.reset = Timer(clock, "nobody")
+        self.release = Timer(clock, "host")
 
 
 class Escalation:
@@ -335,12 +383,17 @@ class LeaderState:
         self.probes = Probes(clock)
         self.witnesses = Witnesses(clock)
         self.log_loss = LogLoss(clock)
+        self.remembering = Remembering(clock)
+        self.duties = Duties(clock)
+        self.readers = Readers(clock)
+        self.echoes = Echoes(clock)
         self.silent_hosts = SilentHosts(clock)
         self.attempts = Attempts(clock)
         self.device_checks = DeviceChecks(clock)
         self.power_on = PowerOn(clock)
         self.second_opinion = SecondOpinion(clock)
         self.watchdog = Watchdog(clock)
+        self.watchdog_terms = WatchdogTerms(clock)
         self.escalation = Escalation(clock)
         self.failures = Failures(clock)
         self.retries = Retries(clock)

@@ -13,6 +13,7 @@ from reberth.services.controller.fencing import (
     power_on,
     second_opinion,
     silent_hosts,
+    watchdog_terms,
 )
 from reberth.services.controller.guests import definitions, start_gate, unprotected
 from reberth.services.controller.hosts import (
@@ -20,10 +21,12 @@ from reberth.services.controller.hosts import (
     heartbeats,
     log_loss,
     membership,
+    remembering,
     witnesses,
 )
 from reberth.services.controller.resources import locate, migrations, reconcile
 from reberth.services.controller.scheduling import drain, leasing, pinned, recovery, repair, reserve
+from reberth.services.controller.storage import duties, evidence
 
 
 class Stage(NamedTuple):
@@ -55,6 +58,9 @@ def _decide_hosts(ctx: Context) -> None:
             agent_reports.review_contest(ctx, name, host)
             silent_hosts.welcome_back(ctx, name, host)
             witnesses.note_host(ctx, name, host)
+            remembering.note_host(ctx, name, host)
+            duties.review_host(ctx, name, host)
+            watchdog_terms.decide(ctx, name, host)
             device_checks.decide(ctx, name, host)
             escalation.decide(ctx, name, host)
             attempts.decide(ctx, name, host)
@@ -68,6 +74,7 @@ def _decide_hosts(ctx: Context) -> None:
 # Each `skipped_while` states a dependency between stages. The rest of the order is urgency.
 STAGES = (
     Stage("hosts", (membership.follow, _decide_hosts, witnesses.decide, heartbeats.judge)),
+    Stage("slots", (remembering.decide, duties.decide, evidence.judge)),
     Stage("fencing", (silent_hosts.decide,)),
     # A claim lets a worker cut power, so a host that was just heard must first call off its fence.
     Stage("claims", (attempts.grant_claims,), (_hosts_changed,)),

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 # The host or resource that a wait is about, alone or with whatever tells its waits apart.
 Subject = str | tuple[str, *tuple[str, ...]]
-# Whose decisions run again when a wait ends. Those about the whole pool always do.
-Wakes = Literal["host", "resource", "pool"]
+# Whose decisions run again when a wait ends. Those about the whole pool do unless it is `nobody`.
+Wakes = Literal["host", "resource", "pool", "nobody"]
 
 
 class _Wait(NamedTuple):

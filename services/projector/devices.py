@@ -3,7 +3,7 @@
 from reberth.events.devices import key_of
 from reberth.events.spec import Device, FenceLevel
 from reberth.services.projector.index import index_of
-from reberth.services.projector.state import State
+from reberth.services.projector.state import Host, State
 
 
 def fit_levels(state: State, name: str) -> tuple[FenceLevel, ...]:
@@ -37,4 +37,15 @@ def trusted(state: State, name: str) -> tuple[str, ...]:
 
 
 def can_fence(state: State, name: str) -> bool:
-    return bool(usable_levels(state, name) or state.hosts[name].machine.watchdog)
+    return bool(usable_levels(state, name) or watchdog_timeout(state.hosts[name]))
+
+
+def watchdog_timeout(host: Host) -> float | None:
+    """None unless it is armed under all the terms that its agent may have."""
+    released = any(terms.released for terms in (host.terms, *host.machine.terms))
+    return None if released else host.machine.watchdog
+
+
+def poison_needed(host: Host) -> list[str]:
+    """Every storage from which it may be feeding its watchdog."""
+    return sorted({each for terms in (host.terms, *host.machine.terms) for each in terms.slots})

@@ -50,6 +50,8 @@ def why_closed(state: State, name: str, silent: bool = False) -> str | None:
         return "is about to be fenced"
     if host.claims:
         return "is held out while a fence job may still switch it off"
+    if host.machine.quarantined:
+        return "is in quarantine"
     if host.contested:
         return "is claimed by two machines"
     if host.returned:

@@ -3,15 +3,22 @@
 from typing import NamedTuple
 
 from reberth.events.support.text import listing
-from reberth.events.views import ResourceState
+from reberth.events.views import HostState, ResourceState
 from reberth.services.projector.index import home_of
-from reberth.services.projector.state import Hold, Resource, State
+from reberth.services.projector.state import Hold, Host, Resource, State
 
 
 class ResourceStatus(NamedTuple):
     state: ResourceState
     reason: str | None = None
     settled: bool = True
+
+
+def shown_state(host: Host) -> HostState:
+    verdict = host.slot_verdict and host.slot_verdict.verdict
+    if verdict == "quarantined" or (host.state == "up" and host.machine.quarantined):
+        return "quarantined"
+    return "isolated" if verdict in ("isolated", "stranded") else host.state
 
 
 def status_of(state: State, resource: Resource) -> ResourceStatus:
@@ -42,6 +49,10 @@ def _migrating(state: State, source: str, to: str) -> ResourceStatus:
 def _held(state: State, resource: Resource, home: str, hold: Hold) -> ResourceStatus:
     host = state.hosts[home]
     rung = _rung(resource, home)
+    if shown_state(host) == "quarantined" and hold.present:
+        return ResourceStatus("paused", f"{home} is in quarantine")
+    if host.slot_verdict and host.slot_verdict.all_run and hold.present and not hold.order:
+        return ResourceStatus("running", f"{home} is isolated, and its slot says that this runs")
     if host.state != "up":
         return ResourceStatus(
             "unknown", f"{home} is silent and not proven off", host.fencing is None

@@ -11,6 +11,7 @@ from reberth.services.projector.upgrades import upgrade_snapshot
 _SINCE_FORMAT_2 = (
     "let_go",
     "removed_proven",
+    "slots_pool",
 )
 
 

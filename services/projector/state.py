@@ -19,6 +19,7 @@ from reberth.events.facts import (
     PlanOutcome,
     Reach,
     Service,
+    SlotJudged,
     StepOutcome,
     Until,
     WatchdogRevoked,
@@ -27,9 +28,9 @@ from reberth.events.jobs import Claimant
 from reberth.events.plan_kinds import PlanKind
 from reberth.events.proofs import Proof
 from reberth.events.reports import Domain, Machine, MigrationFault, Presence
+from reberth.events.slots import WatchdogTerms
 from reberth.events.spec import Mode, Op, PoolSpec, Wanted
 from reberth.events.steps import Refusal, Step, StepOp, Unplaced
-from reberth.events.views import HostState
 from reberth.services.projector.changes import Changes
 
 
@@ -174,7 +175,7 @@ class Claim(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 
 
 class Host(Stored):
-    state: HostState = "unknown"
+    state: Literal["unknown", "up", "lost", "fenced"] = "unknown"
     boot: int = 0
     incarnation: int = 0
     boot_id: str = ""
@@ -198,6 +199,14 @@ class Host(Stored):
     revoked: WatchdogRevoked | None = None
     watchdog_armed: bool = False  # In this boot. It stays so through a restart of the agent.
     longest_lease: float = 0.0  # Of its watchdog, in this boot.
+    terms: WatchdogTerms = WatchdogTerms()  # The latest. Its agent may still be under others.
+    # After a loss of log, until that is ruled out: the last position kept, or 0 if not known.
+    unsure: int | None = None
+    resumed: bool = False  # It has been told to leave its present quarantine.
+    slot: int = 0
+    echoed: dict[str, None] = {}  # The storage on which another host has read it, in this boot.
+    slot_verdict: SlotJudged | None = None  # While it is lost.
+    poisoned: bool = False
     proof: Proof | None = None
     off_since: int = 0  # It was off at some moment after this position.
     losses: list[float] = []  # When it was last fenced for silence.
@@ -218,6 +227,12 @@ class Host(Stored):
     def alive(self) -> bool:
         """Heard from, and not proven off since."""
         return self.state in ("up", "lost")
+
+    @property
+    def is_guarded(self) -> bool:
+        """Its watchdog would pause or reset it if it were cut off."""
+        terms = self.machine.terms
+        return self.watchdog_armed and not (terms and all(each.released for each in terms))
 
     @property
     def drained(self) -> bool:
@@ -282,6 +297,7 @@ class State(Struct, dict=True, forbid_unknown_fields=True):
     outbox: dict[int, Unsent] = {}
     let_go: dict[str, None] = {}  # The UUIDs of removed guests, which `protect-new` leaves alone.
     removed_proven: bool = False  # A host that had been proven off has left the pool.
+    slots_pool: str = ""  # As in the header of each storage.
 
     @cached_property
     def touched(self) -> Changes:

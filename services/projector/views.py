@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from reberth.events.alerts import Alert
 from reberth.events.facts import AlertRaised
 from reberth.events.proofs import PROOFS
+from reberth.events.slots import SLOT_VERDICTS
 from reberth.events.spec import PoolSpec
 from reberth.events.support.text import duration
 from reberth.events.views import (
@@ -24,7 +25,7 @@ from reberth.services.projector import unprotected
 from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.index import destination, home_of, index_of
 from reberth.services.projector.planner_input import unmanaged, why_closed
-from reberth.services.projector.resource_status import status_of
+from reberth.services.projector.resource_status import shown_state, status_of
 from reberth.services.projector.state import Host, Plan, State
 
 
@@ -73,7 +74,7 @@ def _host_view(state: State, name: str, lease: str | None) -> HostView:
     memory, cpus = unmanaged(index_of(state), host) if host.others else (0, 0)
     held_out = host.state == "up" and any(each.boot < host.boot for each in host.claims.values())
     return HostView(
-        state="fenced" if held_out else host.state,
+        state="fenced" if held_out else shown_state(host),
         maintenance=host.service in ("draining", "maintenance"),
         service=host.service,
         reason=_host_reason(state, name, host),
@@ -89,16 +90,26 @@ def _host_view(state: State, name: str, lease: str | None) -> HostView:
         drivers=host.machine.drivers,
         version=host.machine.version,
         unprotected=unprotected.on(state, name),
+        watchdog="armed" if host.is_guarded else "released" if host.terms.released else None,
+        slots=tuple(host.echoed),
     )
 
 
 def _host_reason(state: State, name: str, host: Host) -> str | None:
+    judged, doing = host.slot_verdict, _host_standing(state, name, host)
+    if judged is None or judged.verdict is None:
+        return doing
+    found = f"{SLOT_VERDICTS[judged.verdict]}: {judged.evidence}"
+    return found if judged.verdict == "isolated" and not host.revoked else f"{found}; {doing}"
+
+
+def _host_standing(state: State, name: str, host: Host) -> str | None:
     if host.withheld:
         return f"would {host.withheld}, but the pool is not armed"
     if host.fencing:
         return f"being fenced: {host.fencing.order.why}"
     if host.revoked:
-        return "waiting for its watchdog to reset it"
+        return "waiting for its watchdog to reset or quarantine it"
     if host.fence_failed:
         return host.fence_failed
     if host.state == "unknown":

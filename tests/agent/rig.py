@@ -9,6 +9,7 @@ from reberth.services.agent.core import Core
 from reberth.services.agent.ledger import Ledger, begin
 from reberth.services.agent.tasks import (
     RUNNING,
+    Armed,
     DriverListing,
     Feed,
     Finding,
@@ -80,7 +81,7 @@ class Rig:
             case ListProcesses():
                 return ProcessListing(self.processes)
             case Feed():
-                return 10.0
+                return Armed(10.0)
             case Look(driver="libvirt") if self.blind:
                 return DriverListing(blind="frozen")
             case Look(driver="libvirt"):

@@ -382,25 +382,6 @@ def test_a_renamed_resource_keeps_its_domain(rig):
     assert rig.seen().state == "running"
 
 
-def test_a_lease_that_ran_out_is_never_fed_again_in_this_boot():
-    rig = Rig(watchdog="stand-in")
-    renew(rig)
-    rig.wait(4.9)
-    fed = feeds(rig)
-    assert fed == 5
-    rig.now += 1  # A pause, with a renewal waiting to be read.
-    for _ in range(2):
-        renew(rig)
-        rig.order("start", 1)
-        rig.wait(3)
-        assert (feeds(rig), rig.ops("start")) == (fed, [])
-        rig.restart()
-    assert not rig.core.empty
-    rig.restart("second")
-    renew(rig)
-    assert feeds(rig) == fed + 1
-
-
 def test_without_the_flag_a_renewal_feeds_nothing(rig):
     assert renew(rig)
     assert not feeds(rig)

@@ -15,14 +15,17 @@ from reberth.services.agent import ledger
 from reberth.services.agent.managed_resource import ManagedResource
 from reberth.services.agent.order_queue import OrderQueue
 from reberth.services.agent.resource_table import ResourceTable
+from reberth.services.agent.self_fencing.feeding import Feeding
+from reberth.services.agent.slots.duties import Slots
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, readiness
-from reberth.services.controller.fencing import attempts, policy, watchdog
+from reberth.services.controller.fencing import attempts, policy, watchdog, watchdog_proof
 from reberth.services.controller.guests import definitions
-from reberth.services.controller.hosts import heartbeats, log_loss, witnesses
+from reberth.services.controller.hosts import heartbeats, log_loss, remembering, witnesses
 from reberth.services.controller.resources import locate, migrations, restart_policy
 from reberth.services.controller.runtime.controller import Controller
 from reberth.services.projector import devices, planner_input, publication
+from reberth.services.projector.fold import pool as pool_folds
 from reberth.services.simulator.chaos import final_checks, trial
 from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.chaos.faults import Faults as F
@@ -46,6 +49,7 @@ db = { host = "h1" }
 web = { host = "h1", driver = "process", command = ["serve"] }
 """
 BMC, WATCHDOG = '[{ agent = "fence_ipmilan" }]', '[{ watchdog = "/dev/watchdog" }]'
+STORAGE = '[storage.san]\npath = "/san"\n'
 STORMS, STORIES = {}, {}
 
 
@@ -56,11 +60,11 @@ def storm(harm, *faults):
     return register
 
 
-def story(harm, *steps, fence="[]", stalls=()):
+def story(harm, *steps, fence="[]", stalls=(), slots=False):
     """`stalls` are the seconds for which the controller stands still in each of its next writes."""
 
     def register(sabotage):
-        STORIES[sabotage.__name__] = sabotage, harm, (list(steps), fence, stalls)
+        STORIES[sabotage.__name__] = sabotage, harm, (list(steps), fence, stalls, slots)
 
     return register
 
@@ -127,7 +131,54 @@ def rule_4_a_restarted_agent_is_a_later_boot(patch):
 
 @story("double-run", "isolate h1", fence=WATCHDOG)
 def rule_4_a_watchdog_is_not_waited_out(patch):
-    patch(watchdog, "is_waited_out", lambda *_: True)
+    patch(watchdog_proof, "awaited", lambda _: None)
+
+
+@story("double-run", "isolate h1", "fence h1", fence=WATCHDOG, slots=True)
+def rule_14_a_lease_alone_proves_a_host_that_has_a_slot(patch):
+    patch(watchdog, "poison_needed", lambda host: [])
+
+
+@story(
+    "double-run",
+    "clone-storage h1 &",
+    "reboot h1",
+    "migrate db h1",
+    "isolate h1",
+    fence=WATCHDOG,
+    slots=True,
+)
+def rule_14_a_slot_needs_no_echo(patch):
+    patch(
+        Feeding,
+        "_covered_until",
+        property(lambda self: max(self.lease.until, self._slots.valid_until("san"))),
+    )
+
+
+@story(
+    "double-run", "stall-replica", "stop-agent h1", "fail-over-redis", "wait 10m", fence=WATCHDOG
+)
+def rule_14_a_loss_of_log_leaves_nobody_unsure(patch):
+    patch(pool_folds, "_doubt_watchdogs", lambda *_: None)
+
+
+@story(
+    "double-run",
+    "stall-replica",
+    "isolate h1",
+    "stop db",
+    "rejoin h1 &",
+    "fail-over-redis",
+    fence=WATCHDOG,
+)
+def rule_14_a_revocation_need_not_be_remembered(patch):
+    patch(remembering, "is_remembered", lambda *_: True)
+
+
+@storm("needless-harm", F.redis_down, F.partition)
+def rule_14_nobody_feeds_from_a_slot(patch):
+    patch(Slots, "valid_until", lambda *_: -math.inf)
 
 
 @storm("unclaimed-fence", F.partition)
@@ -284,8 +335,8 @@ def test_a_story_finds_the_harm(name, monkeypatch, tmp_path):
     assert harm_in(tmp_path / "story.toml", *plot) == harm
 
 
-def harm_in(path, steps, fence, stalls):
-    path.write_text(f"steps = {json.dumps(steps)}" + POOL % fence)
+def harm_in(path, steps, fence, stalls, slots):
+    path.write_text(f"steps = {json.dumps(steps)}" + POOL % fence + STORAGE * slots)
     world = World()
     played = play.play(script.load(path, COMMANDS), world)
     next(played)

@@ -15,7 +15,7 @@ const SERVICES = {
 export function condition({ state, service, fencing }) {
   if (state === "fenced") return ["fenced", "bad"];
   if (fencing) return ["fencing", "bad"];
-  if (state === "lost") return ["lost", "bad"];
+  if (["lost", "isolated", "quarantined"].includes(state)) return [state, "bad"];
   return SERVICES[service] ?? (state === "up" ? ["up", "good"] : ["unknown", "plain"]);
 }
 

@@ -19,7 +19,7 @@ _STYLES = {
         "good": "up running enabled active done",
         "busy": "starting stopping migrating future",
         "warn": "pending paused unknown ineffective waiting dropped",
-        "bad": "lost fenced blocked contradictory failed",
+        "bad": "lost isolated quarantined fenced blocked contradictory failed",
         "dim": "stopped disabled ended",
     }.items()
     for state in states.split()

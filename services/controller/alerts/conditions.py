@@ -10,7 +10,7 @@ _PASSING = ("backing-off", "awaiting-hosts", "history-doubted")
 
 
 def review_host(ctx: Context, name: str, host: Host) -> None:
-    blind = host.machine.blind if host.state == "up" else {}
+    blind = host.machine.blind if host.state == "up" and not host.machine.quarantined else {}
     causes = "; ".join(f"{driver}: {why}" for driver, why in blind.items())
     unreachable = f"{name} cannot use a driver, so nothing starts or stops there ({causes})"
     ctx.alert(Alert.DRIVER_UNREACHABLE, name, unreachable if blind else None)

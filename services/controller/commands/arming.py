@@ -67,7 +67,15 @@ def disarm(ctx: Context, command: commands.Disarm) -> Decision:
     def act() -> None:
         ctx.record(facts.ModeSet(mode="observe"))
 
-    return Decision(Outcome(message="the pool only observes; nothing fails over"), act)
+    guarded = [name for name, host in ctx.state.hosts.items() if host.alive and host.is_guarded]
+    able = tuple(n for n in guarded if ctx.liveness.hears(n) and ctx.state.hosts[n].machine.terms)
+    left = [name for name in guarded if name not in able]
+    outcome = Outcome(
+        message="the pool only observes; nothing fails over",
+        releases=able,
+        warnings=(f"the watchdog of {listing(left)} stays armed for now",) if left else (),
+    )
+    return Decision(outcome, act)
 
 
 def inspect(ctx: Context, command: commands.Inspect) -> Decision:

@@ -10,6 +10,7 @@ from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import attempts, power_on
 from reberth.services.controller.hosts import agent_reports
 from reberth.services.controller.resources import failures
+from reberth.services.projector.devices import watchdog_timeout
 from reberth.services.projector.state import Host
 
 
@@ -42,7 +43,7 @@ def cleanup(ctx: Context, command: commands.Cleanup) -> Decision:
 def fence(ctx: Context, command: commands.Fence) -> Decision:
     name, host = command.host, known("host", command.host, ctx.state.hosts)
     switchable = attempts.can_switch(ctx, name, command.drill)
-    if not switchable and (command.drill or not (host.machine.watchdog and host.alive)):
+    if not switchable and (command.drill or not (watchdog_timeout(host) and host.alive)):
         remedy = f"switch it off by hand, then run `reberth confirm-off {name}`"
         raise Refused("no-fence-device", f"{name} has no fence device to use; {remedy}")
     if command.drill:
@@ -75,6 +76,9 @@ def confirm_off(ctx: Context, command: commands.ConfirmOff) -> Decision:
     beating = ctx.liveness.hears(name)
     if host.alive and beating and not command.force:
         message = f"{name} is sending heartbeats, so it is not off; --force says otherwise"
+        raise Refused("host-is-up", message)
+    if ctx.liveness.by_host[name].slot_advances and not command.force:
+        message = f"{name} is writing to its slot, so it is not off; --force says otherwise"
         raise Refused("host-is-up", message)
     evidence = f"{command.actor or 'an operator'} confirmed it"
 

@@ -190,8 +190,8 @@ def _require_watchdogs_fed(state: State, change: facts.PoolChanged) -> None:
             continue
         device = state.spec.hosts[name].watchdog
         if device and device != (new and new.watchdog):
-            harm = f"{name} would reset, as its watchdog would no longer be fed"
-            raise Refused("watchdog-armed", f"{harm}; drain it and stop its agent first")
+            harm = f"{name} would pause its guests, as its watchdog's lease would run out"
+            raise Refused("watchdog-armed", f"{harm}; stop its agent, or run `disarm`, first")
 
 
 def _live_changes(state: State, wanted_change: PoolChange, found: Assessment) -> list[str]:

@@ -57,7 +57,7 @@ def order(
         )
         ctx.record(ordered, cause)
     else:
-        watchdog.revoke(ctx, name, cause)
+        watchdog.revoke(ctx, name, why, cause, for_good=kind != "silence")
 
 
 def prove(
@@ -125,8 +125,8 @@ def reported(ctx: Context, note: FenceReported) -> None:
 
 
 def decide(ctx: Context, name: str, host: Host) -> None:
-    if host.revoked and watchdog.is_waited_out(ctx, name, host.revoked):
-        _judge_watchdog(ctx, name, host, host.revoked.position)
+    if evidence := watchdog.proof(ctx, name, host):
+        prove(ctx, name, "watchdog", evidence, host.revoked.position if host.revoked else None)
     if host.fencing:
         _pursue(ctx, name, host, host.fencing)
     if not host.fencing or host.fencing.claim:
@@ -135,7 +135,7 @@ def decide(ctx: Context, name: str, host: Host) -> None:
     failed = host.fence_failed and f"{name} is not proven off: {host.fence_failed}. {remedy}"
     if not host.fencing:
         ctx.leader.attempts.progress.cancel(name)
-        ctx.alert(Alert.FENCE_FAILED, name, failed, host.cause)
+        ctx.alert(Alert.FENCE_FAILED, name, None if host.revoked else failed, host.cause)
     if not (host.fencing or host.fence_failed):
         ctx.leader.attempts.failed_rounds.pop(name, None)
     _review_claims(ctx, name, host)
@@ -146,15 +146,6 @@ def retry_at(ctx: Context, name: str) -> float:
     rounds, ended = ctx.leader.attempts.failed_rounds.setdefault(name, (0, ctx.now.monotonic))
     answers = ctx.liveness.by_host[name].power != "unknown"
     return ended + (waits.before_retry(rounds) if answers else waits.LAST_RETRY)
-
-
-def _judge_watchdog(ctx: Context, name: str, host: Host, revocation: int) -> None:
-    if host.machine.watchdog:
-        evidence = "its watchdog has not been fed for longer than it can last"
-        prove(ctx, name, "watchdog", evidence, revocation)
-    else:
-        why = "its agent has stopped or restarted since, and may have disarmed its watchdog"
-        ctx.record(facts.FenceDropped(host=name, why=why, failed=True), revocation)
 
 
 def _pursue(ctx: Context, name: str, host: Host, fencing: Fencing) -> None:
@@ -181,8 +172,6 @@ def _try_again(ctx: Context, name: str, host: Host, tried: facts.FenceOrdered, l
     error = ctx.leader.attempts.last_error.get(name, "no result has come")
     if tried.kind == "drill":
         _end_drill(ctx, name, False, f"the fence device of {name} failed: {error}")
-    elif host.machine.watchdog and host.alive:
-        watchdog.revoke(ctx, name, tried.position)
     else:
         signs, failed = ctx.liveness.by_host[name], ctx.leader.attempts.failed_rounds
         answered = failed[name][0] + (signs.power != "unknown") if name in failed else 0
@@ -190,6 +179,7 @@ def _try_again(ctx: Context, name: str, host: Host, tried: facts.FenceOrdered, l
         signs.forget_findings()
         why = f"{counted(tried.tries, 'attempt')} to fence it failed ({error})"
         ctx.record(facts.FenceDropped(host=name, why=why, failed=True), tried.position)
+        watchdog.revoke(ctx, name, why, tried.position, for_good=tried.kind != "silence")
 
 
 def _judge_drill(ctx: Context, name: str, attempt: int, level: tuple[str, ...]) -> None:

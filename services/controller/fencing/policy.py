@@ -3,6 +3,7 @@
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
+from reberth.events.slots import SlotVerdict
 from reberth.events.spec import Settings
 
 OPINION_OVERDUE = 30.0
@@ -21,6 +22,7 @@ class Evidence(NamedTuple):
     contested: bool = False  # Two machines claim its name.
     agent_left: bool = False  # Its agent said that it was stopping.
     second_opinion: Literal["none", "awaited", "alive", "dead"] = "none"  # Its hypervisor's.
+    slot: SlotVerdict | Literal["awaited"] | None = None  # What other hosts read in it.
     mass_failure: bool = False
     grace_until: float = float("-inf")  # After a mass failure, hosts come back one by one.
     armed: bool = True
@@ -36,6 +38,7 @@ class Reason(Enum):
     CONTESTED = auto()
     AGENT_STOPPED = auto()
     BOOTING = auto()
+    ISOLATED = auto()
     MASS_FAILURE = auto()
     NO_FENCE_DEVICE = auto()
     STILL_ANSWERS = auto()
@@ -80,6 +83,8 @@ def verdict(host: Evidence, settings: Settings, now: float) -> Verdict:
 
 
 def _spared(host: Evidence, settings: Settings, now: float) -> Wait | Hold | None:
+    if host.slot == "isolated":
+        return Hold(Reason.ISOLATED)
     if back_by := excused_until(host.agent_left, host.silent_since, settings, now):
         return Hold(Reason.AGENT_STOPPED, back_by)
     if host.booting and now < (up_by := host.silent_since + settings.boot_grace):
@@ -91,6 +96,10 @@ def _spared(host: Evidence, settings: Settings, now: float) -> Wait | Hold | Non
     timeout = host.silent_since + host.patience
     if now < (until := max(timeout, host.grace_until)):
         return Wait(until)
+    if host.slot == "awaited" and now < timeout + OPINION_OVERDUE:
+        return Wait(timeout + OPINION_OVERDUE)
+    if host.slot in ("stranded", "quarantined"):  # It is alive, and its guests are of no use.
+        return None
     if host.second_opinion == "alive":
         return Hold(Reason.STILL_ANSWERS)
     if host.second_opinion == "awaited":

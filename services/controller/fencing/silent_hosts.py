@@ -3,12 +3,14 @@
 from reberth.events import facts
 from reberth.events.alerts import Alert
 from reberth.events.drivers import hypervisor_among
+from reberth.events.slots import SlotVerdict
 from reberth.events.support.text import counted, duration, listing
 from reberth.services.controller.context import Context
-from reberth.services.controller.fencing import attempts, policy, second_opinion
+from reberth.services.controller.fencing import attempts, policy, second_opinion, watchdog
 from reberth.services.controller.fencing.policy import Cause, Evidence, Fence, Hold, Reason, Wait
 from reberth.services.controller.hosts import heartbeats, log_loss, probes
 from reberth.services.controller.hosts.liveness import HostLiveness
+from reberth.services.controller.storage import evidence as slots
 from reberth.services.projector.devices import can_fence
 from reberth.services.projector.state import Host
 
@@ -18,6 +20,10 @@ _REASONS = {
     Reason.CONTESTED: "two machines claim its name",
     Reason.AGENT_STOPPED: "its agent was stopped on purpose, and has {grace} to come back",
     Reason.BOOTING: "it may still be booting after a cold start, and has {boot_grace} for that",
+    Reason.ISOLATED: (
+        "its slot shows that it is alive, so its guests run on. Mend its way to Redis, or run "
+        "`reberth fence {host}`"
+    ),
     Reason.MASS_FAILURE: "too many hosts are silent",
     Reason.NO_FENCE_DEVICE: (
         "it has no fence device to use. Once it is off, run `reberth confirm-off {host}`"
@@ -63,6 +69,7 @@ def _evidence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> Evide
         in_maintenance=host.drained and not (signs.looks_off and heartbeats.is_awaited(ctx, name)),
         contested=host.contested,
         agent_left=host.agent_left,
+        slot="awaited" if slots.is_awaited(ctx, name, host) else _slot_verdict(host),
         mass_failure=brake.braked,
         grace_until=brake.grace_until,
         armed=ctx.state.armed,
@@ -72,6 +79,10 @@ def _evidence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> Evide
     if signs.hypervisor_answers is None:
         return evidence._replace(second_opinion="awaited")
     return evidence._replace(second_opinion="alive" if signs.hypervisor_answers else "dead")
+
+
+def _slot_verdict(host: Host) -> SlotVerdict | None:
+    return host.slot_verdict.verdict if host.slot_verdict else None
 
 
 def _act(ctx: Context, name: str, host: Host, verdict: policy.Verdict) -> None:
@@ -88,14 +99,18 @@ def _act(ctx: Context, name: str, host: Host, verdict: policy.Verdict) -> None:
         ctx.record(facts.Withheld(host=name, action=withheld), host.cause)
     match verdict:
         case Fence(cause):
-            if not host.fencing and not host.revoked:
+            if not host.fencing:
                 attempts.order(ctx, name, "silence", _CAUSES[cause], host.cause)
+            if ctx.liveness.by_host[name].power == "unknown":  # Its BMC may have died with it.
+                watchdog.revoke(ctx, name, _CAUSES[cause], host.cause, for_good=False)
         case Wait(until=until) | Hold(until=until):
             if until is not None:
                 left = until - ctx.now.monotonic
                 ctx.leader.silent_hosts.verdict_due.start(name, left, background=bool(reason))
             if host.fencing and host.fencing.order.kind == "silence" and not host.fencing.claim:
                 ctx.record(facts.FenceDropped(host=name, why=why))
+            if reason not in (None, Reason.FENCE_FAILED):
+                watchdog.withdraw(ctx, name, why)
 
 
 def _in_words(ctx: Context, name: str, reason: Reason) -> str:
@@ -116,6 +131,7 @@ def _apply_brake(ctx: Context) -> None:
         for name, signs in silent.items()
         if hosts[name].alive
         and not (hosts[name].drained or signs.reads_off)
+        and _slot_verdict(hosts[name]) not in ("isolated", "dead")
         and not policy.excused_until(hosts[name].agent_left, signs.silent_since, settings, now)
     ]
     was_braked, brake.braked = brake.braked, False
@@ -158,6 +174,8 @@ def welcome_back(ctx: Context, name: str, host: Host) -> None:
     if host.fencing and host.fencing.order.kind in ("silence", "afresh"):
         why = "it is heard again" if heard else "the controller itself was not listening"
         ctx.record(facts.FenceDropped(host=name, why=why))
+    if heard:
+        watchdog.withdraw(ctx, name, "it is heard again")
     if host.state == "lost" and heard and not host.claims and not host.revoked:
         ctx.record(facts.HostReturned(host=name), host.cause)
     if heard and (host.silent_for or host.booting):

@@ -1,15 +1,23 @@
 """Accept an agent's report only if its machine, boot and incarnation are current (rule 4)."""
 
-from reberth.events import facts, reports
+from reberth.events import facts, reports, watchdog_timing
 from reberth.events.alerts import Alert
 from reberth.events.orders import Survey
 from reberth.events.reports import Report
 from reberth.services.controller.context import Context
-from reberth.services.controller.fencing import watchdog
+from reberth.services.controller.fencing import watchdog_terms
 from reberth.services.controller.guests import definitions, inspections, start_gate
-from reberth.services.controller.hosts import heartbeats, inventory, log_loss, shutdown, witnesses
+from reberth.services.controller.hosts import (
+    heartbeats,
+    inventory,
+    log_loss,
+    remembering,
+    shutdown,
+    witnesses,
+)
 from reberth.services.controller.hosts.liveness import HostLiveness
 from reberth.services.controller.resources import locate
+from reberth.services.controller.storage import duties
 from reberth.services.projector.state import Host
 
 
@@ -75,14 +83,16 @@ def sign_of_life(ctx: Context, name: str) -> None:
 def _heartbeat(ctx: Context, name: str, signs: HostLiveness, beat: reports.Heartbeat) -> None:
     signs.progress, signs.ends_in = beat.progress, beat.ends_in
     witnesses.heard(ctx, name, beat.witnessed)
+    remembering.heard(ctx, name, beat.remembered)
+    duties.heard(ctx, name, beat)
     if beat.revision != signs.revision:
         signs.revision = None
         ask_inventory(ctx, name)
     elif beat.surveyed != signs.echo:
         signs.echo = beat.surveyed
         locate.answered(ctx, signs, beat.surveyed)
-    if ctx.state.spec.hosts[name].fence:
-        watchdog.renew(ctx, name, beat)
+    if ctx.state.spec.hosts[name].fence or ctx.state.hosts[name].revoked:
+        watchdog_terms.renew(ctx, name, beat)
 
 
 def ask_inventory(ctx: Context, name: str) -> None:
@@ -171,8 +181,12 @@ def _contest(ctx: Context, name: str, host: Host) -> None:
 
 def _retired_boot_heard(ctx: Context, name: str, report: Report) -> None:
     """A few reports may have been on their way. If they go on, the proof was false."""
+    watchdog_terms.reset(ctx, name, report)
+    host = ctx.state.hosts[name]
     patience = 5 * ctx.state.spec.settings.heartbeat
-    token = report.boot, ctx.state.hosts[name].cause
+    if host.proof == "watchdog":  # It is in quarantine until the reset.
+        patience += watchdog_timing.until_reset(host.machine.watchdog or 0.0)
+    token = report.boot, host.cause
     if ctx.leader.agent_reports.retired_boot_heard.elapsed(name, patience, token, background=True):
         ctx.alert(
             Alert.RETIRED_BOOT,

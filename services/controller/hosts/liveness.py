@@ -5,7 +5,7 @@ from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
 from reberth.events.jobs import HostPower
-from reberth.events.slots import SlotFault
+from reberth.events.slots import SlotFault, SlotReading
 
 
 @dataclass(slots=True)
@@ -26,11 +26,16 @@ class HostLiveness:
     ends_in: dict[str, float] = field(default_factory=dict)
     forget_pending: bool = False  # It still monitors a resource that was removed from the pool.
     storage: dict[str, SlotFault | None] = field(default_factory=dict)  # As in its last heartbeat.
+    readings: tuple[SlotReading, ...] = ()  # Of other hosts' slots, likewise.
+    duties: tuple[int, int] | None = None  # The stamp of its slot duties, likewise.
+    has_its_duties: bool = False  # Those are the latest.
+    remembered: float | None = None  # A position of the log. None: no heartbeat yet.
     acted_on: int = 0  # The log position in its latest inventory.
     # What the workers found during this silence.
     power: HostPower = "unknown"
     hypervisor_answers: bool | None = None
     listed_domains: tuple[str, ...] = ()
+    slot_advances: bool = False  # As other hosts found.
     silence: int = 0  # Counts its silences, so that a late finding is not taken for this one.
     prove_after: int = 0  # A proof from before this position of the log is too old.
 
@@ -42,15 +47,18 @@ class HostLiveness:
     @property
     def reads_off(self) -> bool:
         """Its devices say so, and nothing says otherwise."""
-        return self.power == "off" and not self.hypervisor_answers
+        return self.power == "off" and not (self.hypervisor_answers or self.slot_advances)
 
     @property
     def looks_off(self) -> bool:
         """Enough to fence a host that holds nothing, though a later level may read on."""
-        return self.power in ("off", "disputed") and not self.hypervisor_answers
+        return self.power in ("off", "disputed") and not (
+            self.hypervisor_answers or self.slot_advances
+        )
 
     def forget_findings(self) -> None:
         self.power, self.hypervisor_answers, self.listed_domains = "unknown", None, ()
+        self.slot_advances = False
         self.silence += 1
 
 

@@ -58,6 +58,13 @@ def awaits(ctx: Context, name: str) -> bool:
     return not (signs.hypervisor_answers and all(each.is_guest for each in specs))
 
 
+def has_answered(ctx: Context, name: str) -> bool:
+    """All that is known of it comes from after any loss."""
+    signs = ctx.liveness.by_host[name]
+    current = ctx.state.hosts[name].alive and signs.trusted and signs.revision is not None
+    return current and (not ctx.state.doubt or signs.surveyed >= _inquiry(ctx).survey)
+
+
 def _inquiry(ctx: Context) -> LogLoss:
     inquiry = ctx.leader.log_loss
     if inquiry.doubt != ctx.state.doubt:

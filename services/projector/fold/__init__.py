@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 from reberth.events.facts import Event
-from reberth.services.projector.fold import definitions, hosts, plans, pool, resources
+from reberth.services.projector.fold import definitions, hosts, plans, pool, resources, watchdogs
 from reberth.services.projector.state import State
 
-FOLDS = pool.folds | hosts.folds | resources.folds | definitions.folds | plans.folds
+FOLDS = (
+    pool.folds | hosts.folds | resources.folds | definitions.folds | plans.folds | watchdogs.folds
+)
 
 
 def fold(state: State, event: Event) -> None:

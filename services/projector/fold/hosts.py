@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from reberth.events import facts
 from reberth.events.proofs import PROOFS
-from reberth.services.projector.fold.pool import merged
+from reberth.events.slots import WatchdogTerms
+from reberth.services.projector.fold.pool import lease_of, merged
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Claim, Fencing, Host, Search, State
 
@@ -34,7 +35,9 @@ def _joined(state: State, event: facts.HostJoined) -> None:
     host.state, host.cause = "up", event.position
     host.boot, host.incarnation = event.boot, event.incarnation
     host.boot_id, host.identity = event.boot_id, event.identity
-    host.longest_lease = state.spec.settings.watchdog_lease
+    host.longest_lease = lease_of(state.spec.settings, event)
+    host.terms, host.unsure, host.echoed, host.slot_verdict = WatchdogTerms(), None, {}, None
+    host.poisoned = host.resumed = False
     host.agent_left = host.power_on = host.watchdog_armed = host.shutting_down = False
     host.silent_for, host.booting, host.away_in_doubt = 0.0, False, False
     host.returned = event.position if event.was_away else host.returned
@@ -65,7 +68,11 @@ def _agent_left(state: State, event: facts.AgentLeft) -> None:
 def _inventoried(state: State, event: facts.HostInventoried) -> None:
     host = _with_resources(state, event.host) if event.machine else state.host(event.host)
     host.machine = event.machine or host.machine
+    if host.machine.quarantined and not host.watchdog_armed:  # The log has lost its arming.
+        host.unsure = 0
     host.watchdog_armed |= host.machine.watchdog is not None
+    host.watchdog_armed &= host.is_guarded or host.machine.nowayout or host.machine.quarantined
+    host.resumed &= host.machine.quarantined
     host.others = merged(host.others, event.others)
     state.generation = max(state.generation, event.generation)
 
@@ -104,7 +111,7 @@ def _lost(state: State, event: facts.HostLost) -> None:
 def _returned(state: State, event: facts.HostReturned) -> None:
     host = _with_resources(state, event.host)
     host.state, host.cause, host.fence_failed = "up", event.position, None
-    host.silent_for, host.booting = 0.0, False
+    host.silent_for, host.booting, host.slot_verdict = 0.0, False, None
 
 
 @folds.on
@@ -163,14 +170,8 @@ def _claim_ended(state: State, event: facts.ClaimEnded) -> None:
 def _fence_dropped(state: State, event: facts.FenceDropped) -> None:
     host = state.host(event.host)
     host.fencing, host.fence_failed = None, event.why if event.failed else None
-    if event.failed:
+    if event.failed and event.v < 2:  # Since then devices and watchdog are tried side by side.
         host.revoked = None
-
-
-@folds.on
-def _watchdog_revoked(state: State, event: facts.WatchdogRevoked) -> None:
-    host = state.host(event.host)
-    host.revoked, host.fencing, host.fence_failed = event, None, None
 
 
 @folds.on
@@ -208,6 +209,7 @@ def _fenced(state: State, event: facts.HostFenced) -> None:
         host.losses = [*host.losses, event.at][-REMEMBERED:]
     host.state, host.proof, host.cause = "fenced", event.proof, event.position
     host.fencing = host.fence_failed = host.revoked = host.withheld = None
+    host.unsure, host.slot_verdict, host.poisoned = None, None, False
     host.others, host.silent_for, host.booting = {}, 0.0, False
     proof = PROOFS[event.proof]
     if proof.was_down and not (proof.rests_on_agent and _unseen_arrivals(state, event.host)):

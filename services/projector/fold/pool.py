@@ -5,11 +5,11 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from reberth.events import facts
+from reberth.events import facts, watchdog_timing
 from reberth.events.definitions import digest
 from reberth.events.devices import key_of
 from reberth.events.reports import Domain
-from reberth.events.spec import LeaseSpec, PoolSpec, ResourceSpec
+from reberth.events.spec import LeaseSpec, PoolSpec, ResourceSpec, Settings, StorageSpec
 from reberth.services.domains.identity import uuid_in
 from reberth.services.projector import upgrades
 from reberth.services.projector.definitions import with_learned
@@ -64,6 +64,8 @@ def _pool_changed(state: State, event: facts.PoolChanged) -> None:
             state.removed_proven |= event.v >= 2 and removed.proof is not None
             if removed.vouches_for:
                 _name_witnesses(state, 0)
+            for each in state.hosts.values():  # It may have been the one that remembered.
+                each.unsure = each.unsure and 0
         else:
             host = state.hosts.setdefault(name, Host())
             keys = {key_of(device) for level in declared.fence for device in level.devices}
@@ -71,8 +73,29 @@ def _pool_changed(state: State, event: facts.PoolChanged) -> None:
     for name, lease in event.leases.items():
         _declare_lease(state, name, lease, event.at)
     if event.settings:
+        leases = lease_of(event.settings, event), lease_of(before.settings, event) * (event.v >= 2)
         for host in map(state.host, state.hosts):
-            host.longest_lease = max(host.longest_lease, event.settings.watchdog_lease)
+            host.longest_lease = max(host.longest_lease, *leases)
+    for name, storage in event.storage.items():
+        _change_storage(state, name, before.storage.get(name), storage)
+
+
+def lease_of(settings: Settings, event: facts.Fact) -> float:
+    return watchdog_timing.validity(settings) if event.v >= 2 else settings.watchdog_lease
+
+
+def _change_storage(
+    state: State, name: str, old: StorageSpec | None, new: StorageSpec | None
+) -> None:
+    """An echo says nothing of another medium."""
+    same = old and new and replace(old, hosts=new.hosts) == new
+    for key in state.hosts:
+        host = state.host(key)
+        if not (same and new and new.serves(key)):
+            host.echoed.pop(name, None)
+        if not host.echoed:
+            host.slot_verdict = None
+            state.touched.resources |= host.holds
 
 
 def _remove_resource(state: State, name: str, applied: ResourceSpec) -> None:
@@ -168,10 +191,21 @@ def _history_doubted(state: State, event: facts.HistoryDoubted | facts.PoolResto
     kept = event.kept if isinstance(event, facts.HistoryDoubted) else 0
     if state.doubt is None or not kept:  # A second loss does not excuse the first.
         _name_witnesses(state, kept)
+    if event.v >= 2:
+        _doubt_watchdogs(state, kept)
     state.doubt = event.position
     state.restored |= isinstance(event, facts.PoolRestored)
     for resource in state.resources.values():
         resource.restart_on = None
+
+
+def _doubt_watchdogs(state: State, kept: int) -> None:
+    """A revocation that the log kept may have been followed by a proof that it lost."""
+    for name, spec in state.spec.hosts.items():
+        if spec.watchdog and state.hosts[name].alive:
+            host = state.host(name)
+            host.unsure = kept if host.unsure is None else min(host.unsure, kept)
+            host.revoked = host.revoked and replace(host.revoked, withdrawable=False)
 
 
 def _name_witnesses(state: State, kept: int) -> None:

@@ -13,6 +13,7 @@ from reberth.events.support.text import listing
 from reberth.services.projector import snapshot
 from reberth.services.simulator.chaos.constraints import Constraints
 from reberth.services.simulator.chaos.guests import GuestChecker
+from reberth.services.simulator.chaos.slots import SlotChecker
 from reberth.services.simulator.world.hosts import Guest, Host
 from reberth.services.simulator.world.recorder import Violation
 from reberth.services.simulator.world.simulation import World
@@ -42,6 +43,7 @@ class Checker:
         self._failed_at: dict[str, float] = {}  # Hosts that have given cause to be fenced.
         self._asked: set[str] = set()  # By an operator, so a watchdog may follow the devices.
         self._guests = GuestChecker(world)
+        self._slots = SlotChecker(world)
         world.site.on_arrival = self._check_arrival
         for devices in world.devices.values():
             devices.on_cut = self._check_cut
@@ -74,8 +76,11 @@ class Checker:
             case facts.FenceOrdered(kind="silence" | "afresh") | facts.WatchdogRevoked():
                 host = state.hosts[event.host]
                 asked = event.actor or host.condemned or event.host in self._asked
-                if self._world.site.hosts[event.host].powered and not asked:
+                # For all that anybody can tell, its guests have run elsewhere.
+                unvouched = host.machine.quarantined and host.unsure is not None
+                if self._world.site.hosts[event.host].powered and not (asked or unvouched):
                     self._check_verdict(event.host)
+                    self._slots.check_fence(event.host)
                     if isinstance(event, facts.FenceOrdered) and event.tries == 1:
                         self._check_brake(event.host)
 
@@ -84,6 +89,7 @@ class Checker:
         world, now = self._world, self._world.clock.now
         settings = world.recorder.state.spec.settings
         world.clock.after(_SAMPLE_EVERY, self._sample_hosts, routine=True)
+        self._slots.sample()
         for name, known in world.recorder.state.hosts.items():
             host, agent = world.site.hosts[name], world.agents[name]
             if not agent.heard:
@@ -132,6 +138,7 @@ class Checker:
             and not self._world.agents[name].heard
             and site.hosts[name].boot_id == known[name].boot_id
             and not known[name].agent_left
+            and not (known[name].echoed and self._slots.had_a_reader())
         ]
         if host in unheard and len(unheard) >= max(2, len(serving) / 2):
             raise Violation(

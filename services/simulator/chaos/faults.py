@@ -12,7 +12,8 @@ from reberth.events.commands import Apply, ConfirmOff, Migrate, Remove
 from reberth.events.spec import Device, FenceLevel, Op, PoolSpec
 from reberth.services.simulator.chaos import operator
 from reberth.services.simulator.chaos.storm import Storm
-from reberth.services.simulator.scenarios import fault_steps, virsh_steps
+from reberth.services.simulator.scenarios import fault_steps, storage_steps, virsh_steps
+from reberth.services.simulator.world import storage
 from reberth.services.simulator.world.clock import Effect
 from reberth.services.simulator.world.hosts import Host, Trouble
 from reberth.services.simulator.world.simulation import World
@@ -150,6 +151,43 @@ class Faults:
             fault_steps.isolate(self._world, each)
             cure = partial(fault_steps.rejoin, self._world, each)
             self._until_cured(f"{each.name} is behind a dead switch", cure, seconds)
+
+    def cut_off_wholly(self, host: Host) -> None:
+        """From Redis and from storage: one host, some, or all. Each comes back in its own time."""
+        world, hosts = self._world, list(self._world.site.hosts.values())
+        some = self._dice.sample(hosts, self._dice.randint(1, len(hosts)))
+        seconds = self._duration() + self._dice.choice((0, 30, 60))
+        for each in self._dice.choice(([host], some, hosts)):
+            fault_steps.isolate(world, each)
+            cure = partial(fault_steps.rejoin, world, each)
+            self._until_cured(f"{each.name} is cut off", cure, seconds + self._dice.uniform(0, 5))
+            self._cut_storage(each, seconds + self._dice.uniform(0, 5))
+
+    def storage_cut(self, host: Host) -> None:
+        seconds = self._duration() + self._dice.choice((0, 30))
+        for each in self._dice.choice(([host], list(self._world.site.hosts.values()))):
+            self._cut_storage(each, seconds)
+
+    def _cut_storage(self, host: Host, seconds: float) -> None:
+        storage_steps.cut_storage(self._world, host)
+        self._until_cured(f"{host.name} has no storage", partial(storage.mend, host), seconds)
+
+    def boots_on_a_clone(self, host: Host) -> None:
+        storage.clone(host)
+        self.fast_reboot(host)
+        cure = partial(storage_steps.mend_storage, self._world, host)
+        self._until_cured(f"{host.name} has a clone of the storage", cure, 3 * self._duration())
+
+    def path_cannot_be_cut(self, host: Host) -> None:
+        host.can_cut_path &= host.path_cut
+
+    def kernel_hangs(self, host: Host) -> None:
+        def reset_by_hand() -> None:
+            if host.hung:
+                self.fast_reboot(host)
+
+        storage_steps.hang(self._world, host)
+        self._until_cured(f"{host.name} hangs", reset_by_hand, 3 * self._duration())
 
     def blips(self, host: Host) -> None:
         """Its network drops again and again, each time for less than the host timeout."""
@@ -399,6 +437,11 @@ _FAULTS: list[Fault] = [
     Faults.redis_down,
     Faults.redis_stalls,
     Faults.blips,
+    *[Faults.cut_off_wholly] * 2,
+    Faults.storage_cut,
+    Faults.boots_on_a_clone,
+    Faults.path_cannot_be_cut,
+    Faults.kernel_hangs,
     Faults.storage_outage,
     Faults.redis_fails_over,
 ]

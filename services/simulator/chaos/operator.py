@@ -8,7 +8,7 @@ from reberth.events.commands import Command
 from reberth.events.spec import LeaseSpec
 from reberth.events.views import AlertView
 from reberth.services.domains.identity import uuid_in
-from reberth.services.projector.devices import usable_levels
+from reberth.services.projector.devices import can_fence
 from reberth.services.projector.state import Resource, State
 from reberth.services.simulator.chaos.pools import TENANT, random_rule
 from reberth.services.simulator.world.clock import EPOCH
@@ -98,11 +98,10 @@ def _asks_to_confirm_off(alert: AlertView, state: State, name: str) -> bool:
     """Whether only an operator's word that this host is off would end the alert."""
     host = state.hosts[name]
     match alert.code:
-        case "fence-failed" | "name-conflict":
+        case "fence-failed" | "name-conflict" | "watchdog-waits":
             return alert.subject == name
         case "host-held":  # If it is fenced, that proof is too old for a migration to it.
-            can_fence = usable_levels(state, name) or host.machine.watchdog
-            return alert.subject == name and (host.state == "fenced" or not can_fence)
+            return alert.subject == name and (host.state == "fenced" or not can_fence(state, name))
         case "mass-failure":
             return host.state == "lost" and not host.drained
         case "history-doubted" | "awaiting-hosts" if host.state == "up":

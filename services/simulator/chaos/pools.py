@@ -24,6 +24,7 @@ _FENCES: list[list[Any]] = [
     [_BMC, _WATCHDOG],
     [],
 ]
+_FENCES_WITH_SLOTS: list[list[Any]] = [[_WATCHDOG], [_WATCHDOG], [_BMC, _WATCHDOG], [_BMC]]
 _DRIVERS: list[dict[str, Any]] = [
     *[{"driver": "libvirt"}] * 6,
     {"driver": "process", "command": ["serve"]},
@@ -41,9 +42,12 @@ def random_pool(dice: Random) -> PoolSpec:
     names = [f"vm{number + 1}" for number in range(dice.randint(len(hosts), 2 * len(hosts)))]
     reachable = dice.random() < 0.4
     waits = dice.choice(({}, _SHORT_WAITS))
+    storage = dice.choices(((), ("san",), ("san", "nas")), (6, 3, 1))[0]
+    fences = _FENCES_WITH_SLOTS if dice.random() < (0.8 if storage else 0.1) else _FENCES
     document = {
+        "storage": {name: {"path": f"/{name}/.reberth"} for name in storage},
         "pool": {"tolerate": int(dice.random() < 0.15), **waits},
-        "hosts": {name: _host(dice, name, reachable) for name in hosts},
+        "hosts": {name: _host(dice, name, reachable, fences) for name in hosts},
         "resources": {name: _resource(dice, names[:index]) for index, name in enumerate(names)},
     }
     pool = parse(document, None, EPOCH)
@@ -66,9 +70,9 @@ def random_rule(dice: Random, hosts: list[str], pair: list[str]) -> RuleSpec:
     return RuleSpec(kind, (pair[0],), strict, options={"hosts": dice.sample(hosts, 2)})
 
 
-def _host(dice: Random, name: str, reachable: bool) -> dict[str, Any]:
+def _host(dice: Random, name: str, reachable: bool, fences: list[list[Any]]) -> dict[str, Any]:
     uri = {"uri": f"qemu+tls://{name}/system"} if reachable else {}
-    return {"memory": dice.choice(("16G", "24G")), "fence": dice.choice(_FENCES), **uri}
+    return {"memory": dice.choice(("16G", "24G")), "fence": dice.choice(fences), **uri}
 
 
 def _resource(dice: Random, earlier: list[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from random import Random
 from typing import NamedTuple
 
+from reberth.events import watchdog_timing
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
 from reberth.services.controller.hosts.heartbeats import GRACE
@@ -14,7 +15,6 @@ from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.chaos.faults import Fault, Faults
 from reberth.services.simulator.chaos.pools import random_pool
 from reberth.services.simulator.chaos.storm import Storm
-from reberth.services.simulator.world import watchdog
 from reberth.services.simulator.world.recorder import Line, Violation
 from reberth.services.simulator.world.simulation import World, muted
 
@@ -64,7 +64,7 @@ def _run_stages(world: World, pool: PoolSpec, faults: Faults, dice: Random) -> N
     world.clock.run(seconds)
     faults.end()
     if any(host.watchdog for host in pool.hosts.values()):  # One may be about to fire.
-        world.clock.run(pool.settings.watchdog_lease + watchdog.TIMEOUT)
+        world.clock.run(watchdog_timing.validity(pool.settings) + pool.settings.watchdog_timeout)
     unaided.check(world)
     _recover(world)
     checker.compare_with_replay()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from reberth.events.facts import OpFailed
+from reberth.services.projector.devices import watchdog_timeout
 from reberth.services.projector.state import Resource
 from reberth.services.simulator.chaos.constraints import Constraints
 from reberth.services.simulator.chaos.final_checks import HELD_BACK
@@ -49,8 +50,16 @@ def _has_unprovable_host(world: World) -> bool:
         not world.site.hosts[name].powered
         and "trusted" not in host.devices.values()
         and (host.state != "fenced" or host.expects or state.doubt)
+        and not _watchdog_must_prove(world, name)
         for name, host in state.hosts.items()
     )
+
+
+def _watchdog_must_prove(world: World, name: str) -> bool:
+    state = world.recorder.state
+    host, hosts = state.hosts[name], world.site.hosts
+    armed = host.alive and watchdog_timeout(host) and host.unsure is None and not host.expects
+    return bool(armed) and 2 * sum(hosts[each].powered for each in state.hosts) > len(state.hosts)
 
 
 def _is_written(world: World, failure: OpFailed) -> bool:

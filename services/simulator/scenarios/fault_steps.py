@@ -21,14 +21,14 @@ step = FAULT_STEPS.form
 OnHost = Callable[[World, Host], None]
 
 
-def for_hosts(verb: str) -> Callable[[OnHost], OnHost]:
+def for_hosts(verb: str, grammar: Grammar = FAULT_STEPS) -> Callable[[OnHost], OnHost]:
     def register(act: OnHost) -> OnHost:
         def for_each(world: World, hosts: list[str]) -> None:
             for name in hosts:
                 if name in world.site.hosts:  # A later `apply` may be the first to declare it.
                     act(world, world.site.hosts[name])
 
-        FAULT_STEPS.append(Form(f"{verb} HOST...", for_each))
+        grammar.append(Form(f"{verb} HOST...", for_each))
         return act
 
     return register

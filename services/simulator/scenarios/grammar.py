@@ -23,7 +23,7 @@ _PATTERNS = {
     "HOST_STATE": "|".join(get_args(HostState)),
     "LEASE_STATE": "future|waiting|active|ended",
     "SERVICE": "|".join(get_args(Service)),
-    "ACTIONS": "(?:start|stop|migration|fence|action)s?",
+    "ACTIONS": "(?:start|stop|migration|fence|reset|pause|resume|action)s?",
     "RUNG": "|".join((*get_args(Escalation), "restart", "retry")),
     "DURATION": ".+?",
     "TEXT": ".+",

@@ -16,18 +16,23 @@ from reberth.events.orders import (
 from reberth.events.reports import Heartbeat, Machine, Report
 from reberth.services.agent import ledger
 from reberth.services.agent.core import Core
+from reberth.services.agent.slots.operations import ReadSlots, WriteBeat
 from reberth.services.agent.tasks import (
     CloseGate,
+    Disarm,
     Feed,
+    Freeze,
     Inspect,
     ListProcesses,
     Look,
+    NoteCover,
     Outcome,
     Save,
     Task,
+    Thaw,
     Work,
 )
-from reberth.services.simulator.world import drivers
+from reberth.services.simulator.world import drivers, storage
 from reberth.services.simulator.world.clock import Alarm
 from reberth.services.simulator.world.hosts import Guest, Host
 from reberth.services.simulator.world.server import Server
@@ -42,6 +47,8 @@ class AgentProcess:
     def __init__(self, host: Host, server: Server, watchdog: Watchdog | None) -> None:
         self.alive = True
         self.paused = False
+        self.stopping = False
+        self.after_stop: Callable[[], None] = lambda: None
         self._host, self._server, self._watchdog = host, server, watchdog
         self._clock, self._timing = host.site.clock, host.site.timing
         host.ledger = ledger.begin(host.ledger, host.boot_id)
@@ -61,7 +68,7 @@ class AgentProcess:
 
     @property
     def heard(self) -> bool:
-        return self.alive and self._host.sends and not self.paused
+        return self.alive and self._host.sends and not (self.paused or self._host.hung)
 
     def wake(self) -> None:
         self._alarm.set(self._clock.now)
@@ -76,10 +83,18 @@ class AgentProcess:
             del self._server.agents[self._host.name]
 
     def stop(self) -> None:
+        """With a watchdog this takes a moment."""
+        if not (self.paused or self._host.hung):
+            self.stopping = True
+            self.core.prepare_to_leave(self._clock.now)
+            self._turn()
+        elif not self._host.hung:
+            self.kill()
+
+    def _leave(self) -> None:
         self._send(self.core.leave())
-        if self._watchdog and self.core.empty:
-            self._watchdog.disarm()
         self.kill()
+        self.after_stop()
 
     def shut_down(self, then: Callable[[], None] | None = None) -> None:
         """Its host shuts down cleanly. Once the agent has left, the power goes, or `then` runs."""
@@ -101,7 +116,7 @@ class AgentProcess:
 
     def _turn(self) -> None:
         core, now = self.core, self._clock.now
-        if self.paused or not self.alive:
+        if self.paused or self._host.hung or not self.alive:
             return
         if self._host.receives and self._server.up:
             self._read_orders(now)
@@ -117,8 +132,12 @@ class AgentProcess:
             for task in tasks:
                 self._begin(task, now)
         if core.handed_over:
-            self.stop()
+            if self._watchdog and core.empty:
+                self._watchdog.disarm()
+            self._leave()
             self._host.later(_SHUTDOWN, self._after_handover)
+        elif self.stopping and core.may_leave(now):
+            self._leave()
         else:
             self._alarm.set(core.wake)
 
@@ -157,6 +176,8 @@ class AgentProcess:
             _OPERATIONS[task.op](host, task, partial(self._finish, task))
         elif type(task) is Work and task.op == "watch":
             host.when_free(task.resource, lambda: self._finish(task, drivers.inspect(host, task)))
+        elif type(task) is WriteBeat or type(task) is ReadSlots:
+            storage.use_slots(host, task, partial(self._finish, task))
         elif seconds := self._timing.takes("look"):
             # Found at once and told late, so the answer is as stale as it can be.
             host.later(seconds, partial(self._finish, task, self._outcome(task)), routine=True)
@@ -182,12 +203,24 @@ class AgentProcess:
                     task.ledger,
                     records=self._host.ledger.records,
                     protection=self._host.ledger.protection,
+                    terms=self._host.ledger.terms,
+                    assignment=self._host.ledger.assignment,
+                    covered_until=self._host.ledger.covered_until,
                 )
                 return "no space left on device"
             case Save():
-                self._host.ledger = task.ledger
-            case Feed() if self._watchdog:
-                return self._watchdog.feed()
+                cover = self._host.ledger.covered_until  # It has a file of its own.
+                self._host.ledger = replace(task.ledger, covered_until=cover)
+            case Feed(timeout) if self._watchdog:
+                return self._watchdog.feed(timeout)
+            case Disarm() if self._watchdog:
+                self._watchdog.disarm()
+            case NoteCover(until):
+                self._host.ledger = replace(self._host.ledger, covered_until=until)
+            case Freeze():
+                return storage.freeze(self._host)
+            case Thaw():
+                storage.thaw(self._host)
             case Inspect(question):
                 return drivers.answer(self._host, question)
             case Define() | Undefine() | DisableAutostart() | EnableAutostart() | CallOff():

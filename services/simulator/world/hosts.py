@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from reberth.events.reports import Cause, MigrationFault, Seen
 from reberth.events.spec import Op, ResourceSpec
 from reberth.services.agent.ledger import Ledger, Record
+from reberth.services.agent.slots.layout import Record as SlotRecord
 from reberth.services.domains import disks
 from reberth.services.domains.description import parse
 from reberth.services.domains.identity import uuid_in
@@ -31,6 +32,8 @@ class Guest:
     paused: bool = False  # By a full datastore.
     refusal: tuple[str, MigrationFault] | None = None  # Why its host will not let it migrate.
     call_off: Effect | None = None  # Aborts its migration, while that is still copying.
+    frozen: bool = False  # By a quarantine.
+    overtaken_on: str = ""  # The host on which another copy has run meanwhile.
 
 
 @dataclass(slots=True)
@@ -66,6 +69,7 @@ class Site:
     on_edit: Callable[["Host", str, str], None] = lambda host, resource, title: None
     overlays: dict[str, str] = field(default_factory=dict)  # By the image that each lies on.
     last_ran_on: dict[str, "Host"] = field(default_factory=dict)  # By UUID.
+    media: dict[str, dict[int, SlotRecord]] = field(default_factory=dict)  # By path, then sector.
 
     def newer_image(self, xml: str) -> str | None:
         images = disks.layout(parse(xml)).values() if self.overlays else ()
@@ -105,6 +109,12 @@ class Host:
         self.agent: Daemon | None = None
         self.sends = self.receives = True  # The two directions of its network.
         self.beat_at = 0.0  # When a heartbeat last left it, whether or not Redis was there.
+        self.hung = False  # Its kernel has stopped.
+        self.has_storage = True
+        self.can_cut_path = True  # As against Fibre Channel.
+        self.path_cut = False  # By a quarantine.
+        self.hung_io: list[Effect] = []
+        self.clones: dict[str, dict[int, SlotRecord]] | None = None  # In place of the site's media.
         self.libvirt_up = True
         self.disk_full = False
         self.gate_open = False
@@ -121,11 +131,11 @@ class Host:
 
     @property
     def connected(self) -> bool:
-        return self.powered and self.sends and self.receives
+        return self.powered and self.sends and self.receives and not self.hung
 
     def runs(self, resource: str) -> bool:
         guest = self.guests.get(resource)
-        return guest is not None and not guest.incoming
+        return guest is not None and not (guest.incoming or (guest.frozen and self.path_cut))
 
     def gate_refuses(self, uuid: str) -> bool:
         """As the hook decides, from what the agent has on disk."""
@@ -143,7 +153,7 @@ class Host:
     def power_off(self) -> None:
         if self.powered:
             self.site.recorder.saw(f"{self.name} loses power")
-        self.powered = False
+        self.powered = self.hung = self.path_cut = False
         self.guests, self.ended, self.jobs, self.gate_open = {}, {}, {}, False
         for uuid in list(self.domains):
             self.domains.end(uuid)
@@ -179,6 +189,9 @@ class Host:
             if other is not self and not (guest.stray or other.guests[guest.name].stray):
                 twice = f"{guest.name} runs on both {other.name} and {self.name}"
                 raise Violation("double-run", twice)
+        for other in self.site.hosts.values():
+            if other is not self and not guest.stray and (copy := other.guests.get(guest.name)):
+                copy.overtaken_on = self.name if copy.frozen and not copy.stray else ""
         if guest.uuid and not guest.stray:
             self.site.last_ran_on[guest.uuid] = self
         self.site.on_arrival(self, guest)

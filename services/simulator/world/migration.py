@@ -55,7 +55,10 @@ class Migration:
                 self._source.domains.depart(uuid)
 
     def _linked(self) -> bool:
-        return all(end.connected and end.libvirt_up for end in (self._source, self._to))
+        return all(
+            end.connected and end.libvirt_up and not end.path_cut
+            for end in (self._source, self._to)
+        )
 
     def _at(self, host: Host) -> Guest | None:
         return host.guests.get(self._guest.name)

@@ -13,7 +13,7 @@ from reberth.services.projector.fold import fold, replay
 from reberth.services.projector.state import State
 from reberth.services.simulator.world.clock import Clock
 
-Asked = Literal["start", "stop", "migrate", "fence", "power-on"]
+Asked = Literal["start", "stop", "migrate", "fence", "power-on", "reset", "pause", "resume"]
 
 
 class Violation(Exception):

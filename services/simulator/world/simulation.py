@@ -46,7 +46,7 @@ class World:
         ]
         self.server.on_job = self._hand_out_jobs
         self._replaced: list[Device] = []
-        self._watchdogs: dict[str, Watchdog] = {}
+        self.watchdogs: dict[str, Watchdog] = {}
         self._controllers, self._commands, self._jobs = count(1), count(1), count()
 
     def boot(self, pool: PoolSpec) -> str:
@@ -81,8 +81,10 @@ class World:
         return process
 
     def start_agent(self, host: Host) -> None:
-        if host.powered and host.agent is None:
-            self.agents[host.name] = AgentProcess(host, self.server, self._watchdogs.get(host.name))
+        if host.agent and self.agents[host.name].stopping:
+            self.agents[host.name].after_stop = partial(self.start_agent, host)
+        elif host.powered and host.agent is None and not host.hung:
+            self.agents[host.name] = AgentProcess(host, self.server, self.watchdogs.get(host.name))
 
     @property
     def engine(self) -> Engine | None:
@@ -124,7 +126,7 @@ class World:
     def wait(self, seconds: float) -> None:
         """A very long wait strides over quiet stretches, as if the whole site were suspended."""
         end = self.clock.now + seconds
-        if seconds > LIVED_IN_FULL and not self._watchdogs:
+        if seconds > LIVED_IN_FULL and not self.watchdogs:
             while end - self.clock.now > PATIENCE:
                 self.run_until(self.is_settled, PATIENCE / 2)
                 if self.is_settled():
@@ -146,6 +148,8 @@ class World:
     def _misjudged(self, host: Host) -> bool:
         known = self.recorder.state.hosts.get(host.name)
         heard = host.name in self.agents and self.agents[host.name].heard
+        if heard and self.agents[host.name].stopping:
+            return True
         return known is not None and (known.state == "up") != heard
 
     def _monitor_due_to_fail(self, host: Host, calm_for: float) -> bool:
@@ -168,7 +172,7 @@ class World:
                 host = self.site.hosts[name] = Host(name, self.site)
                 self.devices[name] = Devices(host, spec.fence)
                 if spec.watchdog:
-                    self._watchdogs[name] = Watchdog(host, spec.watchdog)
+                    self.watchdogs[name] = Watchdog(host, spec.watchdog)
                 # After the pool is applied, so that the first inventory is not a stranger's.
                 host.later(0.05, partial(self.start_agent, host))
             self.devices[name].declare(spec.fence)

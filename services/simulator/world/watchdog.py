@@ -2,9 +2,8 @@
 
 import math
 
+from reberth.services.agent.tasks import Armed
 from reberth.services.simulator.world.hosts import Host
-
-TIMEOUT = 10.0
 
 
 class Watchdog:
@@ -12,17 +11,26 @@ class Watchdog:
         self.device = device
         self._host = host
         self._fires_at = math.inf
+        self._checked_in = 0  # The boot in which a check is still to come.
 
-    def feed(self) -> float:
-        self._fires_at = self._host.site.clock.now + TIMEOUT
-        self._host.later(TIMEOUT, self._check, routine=True)
-        return TIMEOUT
+    def feed(self, timeout: float) -> Armed:
+        if self._host.boot != self._checked_in:
+            self._checked_in = self._host.boot
+            self._host.later(timeout, self._check, routine=True)
+        self._fires_at = self._host.site.clock.now + timeout
+        return Armed(timeout)
 
     def disarm(self) -> None:
         self._fires_at = math.inf
 
     def _check(self) -> None:
-        if self._host.site.clock.now >= self._fires_at:
-            self._host.site.recorder.saw(f"the watchdog of {self._host.name} fires")
-            self._host.power_off()
-            self._host.power_on()
+        host, left = self._host, self._fires_at - self._host.site.clock.now
+        if left == math.inf:
+            self._checked_in = 0
+        elif left > 1e-6:
+            host.later(left, self._check, routine=True)
+        else:
+            host.site.recorder.saw(f"the watchdog of {host.name} fires")
+            host.site.recorder.asked("reset", host.name).ok = True
+            host.power_off()
+            host.power_on()

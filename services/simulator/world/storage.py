@@ -1,0 +1,77 @@
+"""Shared storage: the slots on it, and a host's path to it."""
+
+from collections.abc import Callable
+
+from reberth.services.agent.slots import operations
+from reberth.services.agent.slots.layout import HEADER, Header, Record
+from reberth.services.agent.slots.operations import SlotOutcome, SlotTask
+from reberth.services.simulator.world.hosts import Host
+from reberth.services.simulator.world.recorder import Violation
+
+
+class _Medium:
+    def __init__(self, sectors: dict[int, Record]) -> None:
+        self._sectors = sectors
+
+    def read(self, sector: int) -> Record | None:
+        return self._sectors.get(sector)
+
+    def write(self, sector: int, record: Record) -> None:
+        self._sectors[sector] = record
+
+    def format(self, header: Header) -> None:
+        self._sectors.setdefault(HEADER, header)
+
+
+def use_slots(host: Host, task: SlotTask, reply: Callable[[SlotOutcome], None]) -> None:
+    """With no path it hangs, and lands whenever the path is back, whoever still cares."""
+    if host.path_cut or not host.has_storage:
+        host.hung_io.append(lambda: use_slots(host, task, reply))
+        return
+    media = host.site.media if host.clones is None else host.clones
+    sectors = media.setdefault(task.spec.path or task.spec.rbd or "", {})
+    reply(operations.perform(task, _Medium(sectors)))
+
+
+def cut(host: Host) -> None:
+    host.has_storage = False
+
+
+def mend(host: Host) -> None:
+    host.has_storage = True
+    _retry(host)
+
+
+def clone(host: Host) -> None:
+    """From now on it has a copy of its own, with the same header."""
+    host.clones = {name: dict(sectors) for name, sectors in host.site.media.items()}
+
+
+def _retry(host: Host) -> None:
+    waiting, host.hung_io = host.hung_io, []
+    for effect in waiting:
+        effect()
+
+
+def freeze(host: Host) -> str | None:
+    for guest in host.guests.values():
+        if guest.spec.is_guest and not guest.frozen:
+            guest.frozen = True
+            if not guest.incoming:
+                host.site.recorder.asked("pause", host.name, guest.name).ok = True
+                host.site.recorder.saw(f"{guest.name} is frozen on {host.name}")
+    host.path_cut = host.can_cut_path
+    return None if host.path_cut else "its path to storage cannot be cut"
+
+
+def thaw(host: Host) -> None:
+    for guest in host.guests.values():
+        if guest.frozen and not guest.incoming:
+            if guest.overtaken_on:
+                again = f"{guest.name} resumes on {host.name} after running on {guest.overtaken_on}"
+                raise Violation("double-run", again)
+            host.site.recorder.asked("resume", host.name, guest.name).ok = True
+            host.site.recorder.saw(f"{guest.name} resumes on {host.name}")
+        guest.frozen = False
+    host.path_cut = False
+    _retry(host)
