@@ -1,5 +1,7 @@
 """What an agent reads from its host's order stream."""
 
+from collections.abc import Iterable
+from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct
@@ -110,6 +112,10 @@ NeedKind = Literal[
     "machine",  # Domain type, architecture and machine type.
     "cpu",  # Those three, then the <cpu> element.
     "host-cpu",  # Domain type and architecture. Answered with the host's model and features.
+    # "disk" and a glob, "volume" and a storage pool, or "secret" and "". Answered with the names
+    # there that the host is sure to have.
+    "listing",
+    "digest",  # The same, answered with the listing's digest.
 ]
 
 
@@ -118,6 +124,10 @@ class Need(Struct, frozen=True, array_like=True):
 
     kind: NeedKind
     names: tuple[str, ...]
+
+
+def digest_of_listing(names: Iterable[str]) -> str:
+    return sha256("\0".join(sorted(names)).encode()).hexdigest()
 
 
 class Inspection(_ToAgent, frozen=True, kw_only=True, tag="inspection"):

@@ -1,8 +1,11 @@
 """What a domain needs of any host that is to run it, as its XML says."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, tostring
+
+from msgspec.structs import replace
 
 from reberth.events.errors import BadInput
 from reberth.events.orders import Need
@@ -17,11 +20,18 @@ Lacks = dict[str, dict[str, str | None]]  # Resource, then host, then what it wo
 
 
 class Questions(NamedTuple):
-    """Every host is asked about each need once, however many VMs have it."""
+    """Each need is listed once, however many VMs have it."""
 
     needs: dict[str, Need]
     keys: dict[str, tuple[str, ...]]  # Each VM's needs.
     unreadable: dict[str, str]  # The VMs whose needs are not known, and why.
+
+
+class Answers(NamedTuple):
+    """A host that did not answer is in neither."""
+
+    sound: dict[str, Inspected]  # It has every need that is not among its `lacks`.
+    unsound: dict[str, Inspected]
 
 
 def questions(vms: Mapping[str, str | None]) -> Questions:
@@ -38,24 +48,31 @@ def questions(vms: Mapping[str, str | None]) -> Questions:
     return Questions({key: need for need, key in numbered.items()}, keys, unreadable)
 
 
-def complete(asked: Questions, answers: Mapping[str, Inspected]) -> dict[str, Inspected]:
+def judged(needs: Mapping[str, Need], replies: Mapping[str, Inspected]) -> Answers:
     """An older agent passes over the needs, which must not read as lacking nothing."""
-    return {
-        host: answer
-        for host, answer in sorted(answers.items())
-        if not answer.error and asked.needs.keys() <= answer.lacks.keys()
-    }
+    answers = Answers({}, {})
+    for host, reply in sorted(replies.items()):
+        if reply.error or not needs.keys() <= reply.lacks.keys():
+            answers.unsound[host] = reply
+        else:
+            lacks = {key: reply.lacks[key] for key in needs if reply.lacks[key]}
+            answers.sound[host] = replace(reply, lacks=lacks)
+    return answers
 
 
-def gathered(asked: Questions, answers: Mapping[str, Inspected]) -> Lacks:
-    sound = complete(asked, answers)
+def gathered(asked: Questions, answers: Answers) -> Lacks:
+    """A host that lacks nothing is left out."""
+    lacking = defaultdict(list)
+    for host, answer in answers.sound.items():
+        for key, what in answer.lacks.items():
+            if asked.needs[key].kind != "host-cpu":
+                lacking[key].append((host, what))
     lacks: Lacks = {}
     for vm, keys in asked.keys.items():
-        required = [key for key in keys if asked.needs[key].kind != "host-cpu"]
-        lacks[vm] = {
-            host: listing([what for key in required for what in answer.lacks[key]]) or None
-            for host, answer in sound.items()
-        }
+        missing = defaultdict[str, list[str]](list)
+        for host, what in (each for key in keys for each in lacking.get(key, ())):
+            missing[host] += what
+        lacks[vm] = {host: listing(missing[host]) for host in sorted(missing)}
     return lacks
 
 

@@ -7,6 +7,7 @@ from reberth.events.orders import Need
 from reberth.events.reports import Inspected, Machine
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec, Settings
 from reberth.services.onboarding import adoption, doctor, reach
+from reberth.services.onboarding.needs import judged
 from reberth.services.poolfile.load import load
 from reberth.services.projector.fold import replay
 
@@ -115,19 +116,22 @@ def lacking(asked, path=None, cpu=()):
 def test_whatever_was_not_inspected_is_a_problem_and_clears_nothing():
     asked = reach.questions({"db": with_disk("/a"), "unseen": None})
     answers = {"fine": lacking(asked), "older": answer(), "broken": answer(error="down")}
-    found = reach.unchecked(asked, (*answers, "slow"), ["away"], answers)
+    hosts, answers = (*answers, "slow"), judged(asked.needs, answers)
+    found = reach.unchecked(asked, hosts, ["away"], answers)
     names = ("older", "broken", "slow", "away", "unseen")
     assert summary(found) == {("problem", "not-inspected", name) for name in names}
-    assert reach.gathered(asked, answers) == {"db": {"fine": None}}
+    assert reach.gathered(asked, answers) == {"db": {}}
+    assert list(answers.sound) == ["fine"]
 
 
 @pytest.mark.parametrize("other", [("Skylake", "+vmx"), ("Skylake",), ("EPYC", "+vmx")])
 def test_unlike_cpus_hinder_only_migration(other):
     asked = reach.questions({"db": with_disk("/a", "<cpu mode='host-passthrough'/>")})
     answers = {"h1": lacking(asked, cpu=("Skylake", "+vmx")), "h2": lacking(asked, cpu=other)}
+    answers = judged(asked.needs, answers)
     expected = set() if other == ("Skylake", "+vmx") else {("warning", "cpus-differ", "")}
     assert summary(reach.unlike_cpus(asked, answers)) == expected
-    assert reach.gathered(asked, answers) == {"db": {"h1": None, "h2": None}}
+    assert reach.gathered(asked, answers) == {"db": {}}
 
 
 def test_a_question_holds_each_need_once_and_no_xml():
@@ -143,9 +147,10 @@ def test_doctor_records_only_what_changed_about_reach():
     replay([facts.ReachSet(resource="web", lacks={"h2": "bridge br0", "h3": "bridge br0"})], state)
     asked = reach.questions({"db": with_disk("/a"), "web": with_disk("/b")})
     answers = {"h1": lacking(asked), "h2": lacking(asked, "/a"), "h3": answer(error="down")}
+    answers = judged(asked.needs, answers)
     lacks = reach.gathered(asked, answers)
-    assert reach.changed(state, lacks) == {"db": {"h2": "disk /a"}, "web": {"h2": None}}
-    assert summary(reach.shortfalls(state, lacks)) == {("problem", "out-of-reach", "db")}
+    assert reach.changed(state, lacks, answers) == {"db": {"h2": "disk /a"}, "web": {"h2": None}}
+    assert summary(reach.shortfalls(state, lacks, answers)) == {("problem", "out-of-reach", "db")}
 
 
 @pytest.mark.parametrize("mode", ["armed", "observe"])

@@ -5,10 +5,11 @@ import uuid
 
 import pytest
 
-from reberth.events.orders import Inspection
+from reberth.events.orders import Inspection, Need
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.reports import Inspected
 from reberth.services.onboarding import reach
+from reberth.services.onboarding.needs import judged
 from tests.agent.orderer import Orderer
 from tests.lab.lab import Lab
 from tests.lab.pool import start_agent, start_redis
@@ -78,6 +79,8 @@ def test_secrets_volumes_devices_and_cpus_are_checked():
     parts = {f"<devices>{xml}</devices>": lack for xml, lack in DEVICES.items()} | CPUS
     start = "<domain type='qemu'><os><type arch='x86_64' machine='pc'>hvm</type></os>"
     asked = reach.questions({part: f"{start}{part}</domain>" for part in parts})
+    places = (("volume", "p"), ("volume", "absent"), ("secret", ""))
+    listings = {"".join(place): Need("listing", place) for place in places}
     with Lab(hosts=1) as lab, RedisConnection(start_redis(lab), timeout=60) as link:
         [host] = lab.hosts
         start_agent(host)
@@ -87,12 +90,14 @@ def test_secrets_volumes_devices_and_cpus_are_checked():
 
         def answer():
             earlier = len(agent.reports(Inspected))
-            agent.send(Inspection(id="q", needs=asked.needs))
+            agent.send(Inspection(id="q", needs=asked.needs | listings))
             [inspected] = agent.until(lambda: agent.reports(Inspected)[earlier:])
             return not inspected.error and inspected
 
         inspected = agent.until(answer)
-    found = reach.gathered(asked, {"h1": inspected})
-    assert {part: lacks["h1"] for part, lacks in found.items()} == parts
+    found = reach.gathered(asked, judged(asked.needs, {"h1": inspected}))
+    assert {part: lacks.get("h1") for part, lacks in found.items()} == parts
     [own_cpu] = [inspected.lacks[key] for key, n in asked.needs.items() if n.kind == "host-cpu"]
     assert own_cpu[0]
+    assert (inspected.lacks["volumep"], inspected.lacks["volumeabsent"]) == (("a.img",), ())
+    assert set(filter(None, inspected.lacks["secret"])) == {SET, PRIVATE, "volume /srv/a b.img"}

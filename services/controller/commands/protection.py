@@ -116,7 +116,9 @@ def _check_other_hosts(ctx: Context, intake: _Intake, xml: dict[str, str]) -> ne
     questions = dict.fromkeys(hosts, Inspection(id="", needs=asked.needs, only=()))
     if (answers := inspections.ask(ctx, intake.command, "needs", questions)) is None:
         return None
-    lacks = needs.gathered(asked, answers)
+    judged = needs.judged(asked.needs, answers)
+    nothing = dict.fromkeys(judged.sound)
+    lacks = {vm: nothing | found for vm, found in needs.gathered(asked, judged).items()}
     for domain, why in asked.unreadable.items():
         intake.leave_out(domain, BadInput("bad-xml", f"{domain}: {why}"))
     if intake.command.ha != "none":

@@ -5,6 +5,8 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
+import structlog
+
 from reberth.events.redis import inboxes, streams
 from reberth.events.redis.connection import RedisConnection, Request, seconds_in
 from reberth.events.redis.memory import Memory
@@ -20,13 +22,24 @@ _SILENT_AFTER = 1.5
 _MOST_UNDECLARED = 5000
 _FRESH = 2.0  # A newly found inbox is read from this long ago.
 _NAME = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
-_RECREATED = b""
+_RECREATED, _SHUT = b"", b"shut"
+SHUT_FOR = 15.0  # Long enough to judge the other hosts' silence, and short of `host-timeout`.
+
+log = structlog.get_logger()
 
 # KEYS are inboxes, then the same hosts' order streams.
-# Returns each inbox's last id, or nothing for one that took no more reports and was deleted.
+# Returns each inbox's last id, or nothing for one that took no more reports and was deleted, or
+# `shut` for one that was filled as no agent of ours would fill it.
 _TEND = """
 local oldest, latest, cap, count = ARGV[1], tonumber(ARGV[2]), ARGV[3], #KEYS / 2
-local allowed = tonumber(ARGV[4])
+local allowed, shut_for, now = tonumber(ARGV[4]), ARGV[5], ARGV[6]
+-- A stream that has had the last possible id takes no more, until the key expires.
+local function shut(key)
+  redis.call('UNLINK', key)
+  redis.call('XADD', key, 'MAXLEN', 0, '18446744073709551615-18446744073709551615', 'e', '')
+  redis.call('PEXPIRE', key, shut_for)
+  return 'shut'
+end
 local function shrink(key)
   local length = redis.call('XLEN', key)
   while length > 0 and redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0) > allowed do
@@ -37,10 +50,13 @@ end
 local function tend(key)
   local kind = redis.call('TYPE', key).ok
   if kind == 'none' then return '0-0' end
+  if kind == 'stream' and redis.call('PTTL', key) > 0 then return now end
   if kind == 'stream' then
+    local used = allowed > 0 and redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0) or 0
+    if used > 2 * allowed then return shut(key) end
     redis.call('XTRIM', key, 'MINID', oldest)
     redis.call('XTRIM', key, 'MAXLEN', cap)
-    if allowed > 0 then shrink(key) end
+    if used > allowed then shrink(key) end
     local info = redis.call('XINFO', 'STREAM', key)
     for i = 1, #info, 2 do
       if info[i] == 'last-generated-id' and tonumber(string.match(info[i + 1], '%d+')) < latest then
@@ -136,21 +152,33 @@ class InboxReader:
         allowed = Memory.of(self._link).inbox_allowance
         limits = (streams.id_at(now - kept), int((now + 86400) * 1000), inboxes.CAP, allowed)
         orders = [self._keys.orders(key[self._skip :]) for key in keys]
-        return ("EVAL", _TEND, 2 * len(keys), *keys, *orders, *limits)
+        return (
+            "EVAL",
+            _TEND,
+            2 * len(keys),
+            *keys,
+            *orders,
+            *limits,
+            int(SHUT_FOR * 1000),
+            streams.id_at(now),
+        )
 
     def _tended(self, keys: Sequence[str], lasts: Sequence[bytes]) -> None:
         for key, last in zip(keys, lasts, strict=True):
-            if last == _RECREATED:
+            if last == _SHUT:
+                log.warning("an inbox was flooded, and is shut for a while", host=key[self._skip :])
+            if last in (_RECREATED, _SHUT):
                 self._found.append(Malformed(key[self._skip :]))
             cursor = self._cursors.pop(key)
-            self._cursors[key] = min(cursor, last or streams.START, key=streams.order_of)
+            self._cursors[key] = min(cursor, _id_in(last), key=streams.order_of)
 
     def _forget_gone(self, declared: Collection[str], lasts: Iterable[tuple[str, bytes]]) -> None:
         for key, last in lasts:
             host = key[self._skip :]
             if (
                 host in declared
-                or streams.time_of(last or streams.START) > self._now - inboxes.KEPT
+                or last == _SHUT
+                or streams.time_of(_id_in(last)) > self._now - inboxes.KEPT
             ):
                 continue
             self._link.call("UNLINK", key, self._keys.orders(host))
@@ -192,3 +220,7 @@ class InboxReader:
         room = max(declared + _MOST_UNDECLARED - len(self._hosts), 0)
         if new := sorted(filter(_NAME.fullmatch, names))[:room]:
             self._watch(new)
+
+
+def _id_in(last: bytes) -> bytes:
+    return streams.START if last in (_RECREATED, _SHUT) else last

@@ -1,14 +1,18 @@
 """A Redis that fills up."""
 
 import json
+from random import Random
 
 import pytest
 from msgspec.json import encode
+from msgspec.structs import replace
 from structlog.testing import capture_logs
 
 from reberth.events.commands import Cordon, Fence, Remove
 from reberth.events.errors import ReberthError
 from reberth.events.facts import CommandAccepted, CommandRefused
+from reberth.events.redis import streams
+from reberth.events.redis.inboxes import AgentStreams, parse_report
 from reberth.events.redis.log import Log
 from reberth.events.redis.memory import Memory
 from reberth.events.redis.server import Unavailable
@@ -18,7 +22,7 @@ from reberth.services.controller.runtime.daemon import _Lane
 from reberth.services.controller.turn import BackgroundWork
 from tests.controller.runtime.stores import raises_code
 from tests.controller.runtime.test_controller import Stepped
-from tests.events.samples import sealed
+from tests.events.samples import beat, sealed
 from tests.waiting import until
 
 MIB = 2**20
@@ -109,6 +113,33 @@ def test_the_alert_comes_first_and_the_last_room_is_kept_for_a_recovery(link, cl
     assert client.post([Fence(host="h1")]).stored == 1
     link.call("DEL", "other")
     assert checked() == []
+
+
+def test_an_agent_keeps_its_inbox_small_with_no_leader_to_trim_it(link):
+    link.call("CONFIG", "SET", "maxmemory", 32 * MIB)
+    inbox, sizes = link.keys.inbox("h1"), Random(1)
+    for _ in range(20):  # It restarts, too.
+        agent = AgentStreams(link, "h1")
+        agent.attach()
+        for size in sizes.choices([10, 1000, MIB // 3, MIB, 3 * MIB, 9 * MIB], k=10):
+            agent.report(replace(beat(), surveyed="x" * size))
+            assert (link.call("MEMORY", "USAGE", inbox, "SAMPLES", 0) or 0) <= 4.2 * MIB
+    agent.report(beat(7))
+    assert parse_report(link.call(*streams.newest(inbox))[0]) == beat(7)
+
+
+def test_an_inbox_that_fills_the_server_is_shut_for_a_while(link):
+    link.call("CONFIG", "SET", "maxmemory", 32 * MIB)
+    controller, inbox = Stepped(link), link.keys.inbox("h1")
+    flood = [("XADD", inbox, "*", "e", "x" * (MIB // 4))] * 150
+    assert isinstance(link.attempt(flood)[-1], Exception)
+    until(lambda: (controller.step(), link.call("PTTL", inbox) > 0)[1])
+    assert all(isinstance(reply, Exception) for reply in link.attempt(flood))
+    until(lambda: (controller.step(), controller.trouble is None)[1])
+    link.call("XADD", link.keys.inbox("h2"), "*", "e", "{}")
+
+    link.call("PEXPIRE", inbox, 1)
+    until(lambda: not isinstance(link.attempt(flood[:1])[0], Exception))
 
 
 def test_one_agent_cannot_fill_the_server(link):

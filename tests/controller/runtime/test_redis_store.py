@@ -164,8 +164,8 @@ def test_an_agent_acts_on_nothing_from_a_server_it_has_not_greeted(redis_server,
 def test_inspections_are_awaited_by_id(link):
     answer = Inspected(id="mine", **STAMP)
     line(link, "h1").report(Inspected(id="other", **STAMP), beat(), answer)
-    assert inboxes.inspections(link, "mine", ["h1"], 60) == {"h1": answer}
-    assert inboxes.inspections(link, "mine", ["h2"], 0.01) == {}
+    assert inboxes.inspections(link, {"h1": "mine"}, 60) == {"h1": answer}
+    assert inboxes.inspections(link, {"h2": "mine"}, 0.01) == {}
     link.call("XADD", link.keys.inbox("long-gone"), "1-0", "e", "")
     assert "long-gone" not in inboxes.agents(link)
 

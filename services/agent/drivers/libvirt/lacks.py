@@ -1,15 +1,17 @@
 """What this host lacks of the things that the pool's domains need."""
 
+import glob
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from typing import assert_never
 from xml.etree.ElementTree import Element, tostring
 
-from reberth.events.orders import Need
+from reberth.events.orders import Need, digest_of_listing
 from reberth.events.support import programs
 from reberth.events.support.text import listing
 from reberth.services.agent.drivers.base import Unreachable
@@ -17,7 +19,9 @@ from reberth.services.agent.drivers.libvirt.virsh import STDIN, Virsh, complaint
 from reberth.services.domains.description import parse
 
 _AT_ONCE = 100  # Commands for one virsh.
+_LONGEST_LISTING = 100_000
 _SECRET = re.compile(r"^\s*([0-9a-f-]{36}) *(.*?) *$", re.M)
+_VOLUME = re.compile(r"^ (\S+) {2,}\S+ *$", re.M)
 _NO_VALUE = re.compile(r"secret '([0-9a-f-]{36})' does not have a value")
 _USB = Path("/sys/bus/usb/devices")
 
@@ -81,8 +85,25 @@ class _Host:
                     yield from sorted(f"+{each.get('name')}" for each in required)
                     disabled = own.iterfind("feature[@policy='disable']")
                     yield from sorted(f"-{each.get('name')}" for each in disabled)
+            case "listing":
+                yield from self._listing(*need.names)
+            case "digest":
+                yield digest_of_listing(self._listing(*need.names))
             case _:
                 assert_never(need.kind)
+
+    def _listing(self, kind: str, place: str) -> list[str]:
+        """It may leave out what is there, but never shows what is not."""
+        names: Iterable[str]
+        if kind == "disk":
+            names = filter(os.path.exists, glob.iglob(place))
+        elif kind == "volume":
+            ran = self._ask("vol-list", f"--pool={place}")
+            names = _VOLUME.findall(ran.out.partition("-\n")[2]) if ran.ok else ()
+        else:
+            empty = self._without_value(set(self._secrets.values()))
+            names = (name for name, uuid in self._secrets.items() if uuid not in empty)
+        return list(islice(filter(str.isprintable, names), _LONGEST_LISTING))
 
     @cached_property
     def _active_networks(self) -> list[str]:
@@ -108,9 +129,12 @@ class _Host:
 
     @cached_property
     def _empty_secrets(self) -> set[str]:
-        """Only the errors are read. libvirt does not say whether a private secret has a value."""
         names = {need.names[0] for need in self._needs if need.kind == "secret"}
-        uuids, empty = sorted({self._secrets[n] for n in names if n in self._secrets}), set[str]()
+        return self._without_value({self._secrets[n] for n in names if n in self._secrets})
+
+    def _without_value(self, secrets: set[str]) -> set[str]:
+        """Only the errors are read. libvirt does not say whether a private secret has a value."""
+        uuids, empty = sorted(secrets), set[str]()
         for start in range(0, len(uuids), _AT_ONCE):
             asks = [["secret-get-value", uuid] for uuid in uuids[start : start + _AT_ONCE]]
             ran = self._virsh.run(*asks)
