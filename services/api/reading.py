@@ -75,15 +75,16 @@ def log(
         raise BadInput("bad-request", "give first or last, not both")
     backend = backend_of(request)
     wanted = filters.Filter(
+        since=moments.parse(since) if since else None,
+        until=moments.parse(until) if until else None,
         hosts=frozenset(host or ()),
         resources=frozenset(resource or ()),
         types=filters.types_named(type or ()),
         actors=frozenset(actor or ()),
     )
-    if since:
-        after = max(after, backend.history.position_before(moments.parse(since)))
-    if until:
-        before = min(before, backend.history.position_at(moments.parse(until)) + 1)
+    if since or until:
+        start, end = backend.history.times.around(wanted.since, wanted.until)
+        after, before = max(after, start), min(before, end + 1)
     stored = (entries.forwards if first else entries.backwards)(backend.log, after, before)
     return entries.page(stored, wanted.matches, first or last or 100, brief)
 

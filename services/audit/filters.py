@@ -1,13 +1,14 @@
 """Select the events of the log that match a query."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from reberth.events import chain, facts
 from reberth.events.facts import Event
 from reberth.events.support.text import unknown
+from reberth.services.audit.log_times import LogTimes
 from reberth.services.audit.moments import Moment
 from reberth.services.audit.sources import newest_first
 
@@ -43,11 +44,10 @@ class Filter(NamedTuple):
         return self.until is not None and self.until.is_before(event.position, event.at)
 
     def select(self, events: Iterable[Event]) -> Iterator[Event]:
-        for event in events:
-            if self.too_late(event):
-                return
-            if self.matches(event):
-                yield event
+        """A stamp that is too late ends nothing, since a clock may have been set back after it."""
+        if self.until and self.until.at is None:
+            events = takewhile(lambda event: not self.too_late(event), events)
+        return filter(self.matches, events)
 
 
 def types_named(patterns: Iterable[str]) -> frozenset[type]:
@@ -84,24 +84,18 @@ def _actors(event: Event) -> tuple[str, ...]:
 
 
 def from_log(log: "Log", wanted: Filter, until: int | None = None) -> Iterator[Event]:
-    """Oldest first, without reading what lies before `since`."""
-    until = log.head().position if until is None else until
-    return wanted.select(log.events(_start(log, wanted, until), until))
+    """Oldest first."""
+    after, last = LogTimes(log).around(wanted.since, wanted.until)
+    return wanted.select(log.events(after, last if until is None else min(last, until)))
 
 
 def latest(log: "Log", wanted: Filter, count: int, before: int | None = None) -> list[Event]:
     """The last few that match, oldest first."""
     found: list[Event] = []
-    for entries in newest_first(log, before):
+    after, last = LogTimes(log).around(wanted.since, wanted.until)
+    for entries in newest_first(log, last + 1 if before is None else min(last + 1, before)):
         events = chain.decode_all(entries)
         found += filter(wanted.matches, events)
-        if len(found) >= count or wanted.too_early(events[-1]):
+        if len(found) >= count or events[-1].position <= after:
             break
     return found[:count][::-1]
-
-
-def _start(log: "Log", wanted: Filter, until: int) -> int:
-    def reached(after: int) -> bool:
-        return not any(map(wanted.too_early, chain.decode_all(log.entries(after, 1))))
-
-    return bisect_left(range(until), True, key=reached) if wanted.since else 0

@@ -9,6 +9,7 @@ from reberth.events.chain import Snapshot
 from reberth.events.errors import BadInput, ReberthError
 from reberth.events.facts import Event
 from reberth.events.views import Status
+from reberth.services.audit.log_times import LogTimes
 from reberth.services.audit.moments import Moment
 from reberth.services.audit.sources import Files, Source, Stored
 from reberth.services.projector import snapshot, views
@@ -27,6 +28,9 @@ def state_at(history: Source, moment: Moment | None = None) -> State:
 def states_at(history: Source, moments: Sequence[Moment | None]) -> Iterator[State]:
     """In one pass, so the moments must be in order. Each state is good until the next is taken."""
     state, waiting = State(), list(moments)
+    if isinstance(history, Stored) and history.until is None:
+        times = LogTimes(history.log)
+        waiting = [moment and times.settled(moment) for moment in moments]
     for part in history.read():
         if isinstance(part, Snapshot):
             state = resumed(state, part)

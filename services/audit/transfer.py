@@ -14,7 +14,7 @@ from reberth.events.chain import Snapshot
 from reberth.events.errors import BadInput, Refused
 from reberth.events.support.files import sync_directory
 from reberth.events.support.text import printable
-from reberth.services.audit import filters
+from reberth.services.audit.log_times import LogTimes
 from reberth.services.audit.moments import Moment
 from reberth.services.audit.sources import Files, Source, Stored, lines
 from reberth.services.audit.verify import Audit, Report
@@ -32,13 +32,8 @@ def export(history: Source, out: BinaryIO) -> None:
 
 def archivable(log: "Log", until: Moment) -> range:
     """The positions up to the moment. The newest event always stays, as the log's anchor."""
-    head = log.head().position
-    later = (
-        event.position
-        for event in filters.from_log(log, filters.Filter(since=until), head)
-        if until.is_before(event.position, event.at)
-    )
-    return range(log.base().position + 1, next(later, head))
+    last = min(LogTimes(log).position_at(until), log.head().position - 1)
+    return range(log.base().position + 1, last + 1)
 
 
 def archive(log: "Log", until: int, path: Path) -> Report:

@@ -3,6 +3,7 @@
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -169,7 +170,8 @@ def _read_server(stored: "Log", wanted: Filter, last: int | None, follow: bool, 
     if not follow:
         _show(past, json)
         return
-    coming = wanted.select(map(chain.decode, stored.follow(head)))
+    later = map(chain.decode, stored.follow(head))
+    coming = wanted.select(takewhile(lambda event: not wanted.too_late(event), later))
     for event in (event for events in (past, coming) for event in events):
         if json:
             output.text(_encoded(event) + "\n")
