@@ -8,7 +8,7 @@ with Client("redis://redis.example.org") as pool:
 import math
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import msgspec
@@ -27,6 +27,7 @@ from reberth.events.views import Status
 REMEMBERED = 25 * 3600  # Seconds for which an id and its outcome are kept.
 MAX_WAITING = 500_000
 MAX_STORED_BYTES = 400 * 2**20  # Of a batch: an `apply` carries every domain's XML.
+_AT_ONCE = 1000
 _FOR_RECOVERY = (Fence, ConfirmOff, ReleaseClaims)
 
 # A full server refuses a script's first write or none, so the batch is whole. That write also
@@ -109,6 +110,19 @@ class Client:
                 raise TimedOut("timeout", self._unanswered(known=stored is not None))
             time.sleep(pause)
             pause = min(pause * 1.5, 0.1)
+
+    def outcomes(self, ids: Sequence[str], timeout: float) -> Iterator[Outcome]:
+        """Many answers in few calls. Commands are answered in order, so the last is awaited."""
+        deadline = time.monotonic() + timeout
+        for start in range(0, len(ids), _AT_ONCE):
+            some = ids[start : start + _AT_ONCE]
+            self.outcome(some[-1], deadline - time.monotonic())
+            answers = self.link.call("MGET", *map(self.link.keys.outcome, some))
+            for id, stored in zip(some, answers, strict=True):
+                if stored:
+                    yield msgspec.json.decode(stored, type=Outcome)
+                else:
+                    yield self.outcome(id, deadline - time.monotonic())
 
     def ask(self, command: Command, timeout: float | None = 60.0) -> Outcome:
         return self.outcome(self.post([command]).ids[0], timeout)

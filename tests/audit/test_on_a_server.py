@@ -159,7 +159,9 @@ def test_a_snapshot_with_other_keys_is_passed_over_for_the_log(log, entries):
     assert state_at(shortcut(log, None)) == replay(chain.decode_all(entries))
 
 
-def test_restore_and_post_keep_a_reason_and_wait_only_when_asked(cli, named, link, export):
+def test_restore_and_post_keep_a_reason_and_with_no_controller_wait_only_when_asked(
+    cli, named, link, export
+):
     assert cli("restore", export, "--reason", "disk died", "--timeout", "100ms").code == 4
     assert list(Log(link).events())[-2].reason == "disk died"
     assert cli("verify").code == 0

@@ -2,17 +2,19 @@
 
 import secrets
 import sys
-import time
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from reberth.events import posting
 from reberth.events.commands import Command
-from reberth.events.errors import BadInput
-from reberth.events.redis.server import locate
+from reberth.events.errors import BadInput, TimedOut
+from reberth.events.redis.server import Unavailable, locate
+from reberth.events.steps import Refusal
 from reberth.events.support.text import counted
 from reberth.events.support.units import valid_name
 from reberth.services.cli import server, values
@@ -26,6 +28,12 @@ from reberth.services.cli.options import (
     Prefix,
     RedisUrl,
 )
+
+if TYPE_CHECKING:
+    from reberth.events.client import Client
+
+_PATIENCE = 60.0
+_MOST_SHOWN = 20
 
 
 def post(
@@ -43,8 +51,8 @@ def post(
     """Post heartbeats, failures and commands, one JSON object a line.
 
     A batch is stored whole or not at all, and an id repeated within 24 hours counts once.
-    Success means stored, or with --timeout answered: `reberth log` shows what the controller
-    made of each.
+    Success means stored. If a controller leads, its answers are awaited and its refusals shown.
+    With --timeout, it is a failure that none came.
 
     \b
     {"type": "op.failed", "id": "probe-7731", "host": "h1", "resource": "db1"}
@@ -55,21 +63,39 @@ def post(
     batch = _read(file)
     if reason:
         batch = posting.checked(replace(each, reason=each.reason or reason) for each in batch)
-    receipt = Receipt((), 0, 0)
+    receipt, refused = Receipt((), 0, 0), None
     if batch and not dry_run:
         with server.connect(redis, prefix) as client:
             receipt = client.post(map(signed, batch))
-            if timeout is not None and not detach:
-                deadline = time.monotonic() + timeout
-                for id in receipt.ids:
-                    client.outcome(id, deadline - time.monotonic())
+            if not detach:
+                refused = _refusals(client, receipt.ids, timeout)
+    for id, refusal in islice((refused or {}).items(), _MOST_SHOWN):
+        output.warn(f"{id} was refused: {refusal.message}")
     if json:
-        output.document(receipt)
+        output.document(asdict(receipt) | ({} if refused is None else {"refused": refused}))
     elif dry_run:
         output.say(f"{counted(len(batch), 'event')} read; nothing was stored.")
     else:
         repeats = f"; {receipt.repeated:,} had been posted before" if receipt.repeated else ""
-        output.say(f"{counted(receipt.stored, 'event')} stored{repeats}.")
+        refusals = f"; {len(refused):,} refused" if refused else ""
+        output.say(f"{counted(receipt.stored, 'event')} stored{repeats}{refusals}.")
+
+
+def _refusals(
+    client: "Client", ids: Sequence[str], timeout: float | None
+) -> dict[str, Refusal] | None:
+    """None if there are no answers. A monitor must be able to post while no controller leads."""
+    try:
+        if timeout is None and not client.board.led():
+            output.warn("no controller leads; one will take this up when it does")
+            return None
+        answers = client.outcomes(ids, _PATIENCE if timeout is None else timeout)
+        return {each.id: each.refused for each in answers if each.refused}
+    except (TimedOut, Unavailable) as error:
+        if timeout is not None:
+            raise
+        output.warn(error.message)
+        return None
 
 
 def _read(file: Path | None) -> list[Command]:

@@ -10,7 +10,7 @@ import typer
 
 from reberth.events import posting
 from reberth.events.commands import Disarm
-from reberth.events.errors import BadInput, Refused
+from reberth.events.errors import BadInput, Refused, TimedOut
 from reberth.events.redis.server import locate
 from reberth.events.support.text import counted, listing, timestamp
 from reberth.services.actor import signed
@@ -35,6 +35,8 @@ KnownHead = Annotated[
     str | None,
     typer.Option("--head", metavar="HASH", help="A head noted earlier, which must be in the log."),
 ]
+_TAKEN_UP_WITHIN = 30.0
+
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check, and change nothing.")]
 
 
@@ -114,9 +116,10 @@ def restore(
     if dry_run:
         report = transfer.rehearse(Files(files), head)
     else:
+        expected = timeout is not None or _has_controller(redis, prefix)
         with server_log(redis, prefix) as log:
             report = transfer.restore(log, Files(files), asked.actor, head, asked.reason)
-        if timeout is not None and not detach:
+        if expected and not detach:
             _await_controller(redis, prefix, timeout)
     for fault in report.faults:
         output.warn(fault.message)
@@ -129,13 +132,25 @@ def restore(
         output.say("The pool touches nothing until every host has reported or is proven off.")
 
 
-def _await_controller(redis: str | None, prefix: str, timeout: float) -> None:
+def _has_controller(redis: str | None, prefix: str) -> bool:
+    """One that leads a blank log or holds still. A restore may well come before any is started."""
+    with linked(redis, prefix) as connection:
+        return bool(connection.call("EXISTS", connection.keys.lease, connection.keys.halted))
+
+
+def _await_controller(redis: str | None, prefix: str, timeout: float | None) -> None:
     from reberth.events.redis.published import PublishedState
     from reberth.services.cli.waiting import Deadline
 
     with linked(redis, prefix) as connection:
         unled = "the log is restored, and no controller has taken it up yet"
-        Deadline(timeout).until(PublishedState(connection).position, unled)
+        patience = Deadline(_TAKEN_UP_WITHIN if timeout is None else timeout)
+        try:
+            patience.until(PublishedState(connection).position, unled)
+        except TimedOut:
+            if timeout is not None:
+                raise
+            output.warn(unled)
 
 
 @contextmanager

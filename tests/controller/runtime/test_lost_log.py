@@ -41,7 +41,7 @@ def test_the_pool_holds_still_until_it_is_restored(cluster, redis_server, tmp_pa
     assert (Log(link).head() == GENESIS) == (controller != "starts first")
     assert cluster.cli("status").stdout.startswith("Redis has lost")
 
-    assert cluster.cli("restore", str(tmp_path / "backup"), "--timeout", "60s").returncode == 0
+    assert cluster.cli("restore", str(tmp_path / "backup")).returncode == 0
     assert cluster.client.status().hosts
     cluster.until(lambda: cluster.status().hosts and cluster.status().mode == "armed")
     cluster.await_running("web", on="h1")
