@@ -70,7 +70,7 @@ def test_a_change_made_unwatched_is_copied_and_a_leftover_is_not(hosts):
     (h1, h2), (on_h1, on_h2) = hosts, (state.parts["NVRAM"] for state in hosts)
 
     def find_shut_off(host, state):
-        copier = Copier(host, lambda: None)
+        copier = Copier(host, state.parts["NVRAM"].parent, lambda: None)
         copier.follow({}, {"uuid": state}, 60)
         copier.close()
 
@@ -87,7 +87,7 @@ def test_a_change_made_unwatched_is_copied_and_a_leftover_is_not(hosts):
 def test_a_copy_that_cannot_be_written_is_a_problem(hosts, tmp_path):
     (tmp_path / ".reberth").touch()
     hosts[0].parts["NVRAM"].write_text("mine")
-    copier = Copier("h1", lambda: None)
+    copier = Copier("h1", tmp_path, lambda: None)
     copier.follow({"uuid": hosts[0]}, {}, 0)
     assert list(until(lambda: copier.problems)) == ["uuid"]
     copier.close()
@@ -102,7 +102,10 @@ def test_the_record_of_a_guest_that_left_by_hand_goes_too(tmp_path):
     assert Records(tmp_path).get("uuid") == GuestRecord()
 
 
-def test_a_guest_that_ran_while_no_copy_could_be_written_gets_one_afterwards(hosts, monkeypatch):
+@pytest.mark.parametrize("agent_restarts", [False, True])
+def test_a_guest_that_ran_while_no_copy_could_be_written_gets_one_afterwards(
+    hosts, monkeypatch, tmp_path, agent_restarts
+):
     monkeypatch.setattr(firmware, "_RETRY", 0.0)
     (h1, h2), shared = hosts, hosts[0].copy.parent.parent
     h1.parts["NVRAM"].write_text("old")
@@ -110,10 +113,14 @@ def test_a_guest_that_ran_while_no_copy_could_be_written_gets_one_afterwards(hos
     h2.parts["NVRAM"].write_text("new")
     away = shared.rename(shared.with_name("away"))
     shared.touch()
-    copier = Copier("h2", lambda: None)
+    copier = Copier("h2", tmp_path, lambda: None)
     copier.follow({"uuid": h2}, {}, 0)
     until(lambda: copier.problems)
     copier.follow({}, {"uuid": h2}, 0)
+    if agent_restarts:
+        copier.close()
+        copier = Copier("h2", tmp_path, lambda: None)
+        copier.follow({}, {"uuid": h2}, 60)
     link = shared.with_name("link")
     link.symlink_to(away)
     link.replace(shared)

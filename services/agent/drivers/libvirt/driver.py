@@ -77,7 +77,7 @@ class Libvirt:
         self._monitor = DomainMonitor(
             self._virsh, commands.folder, notice, self._reader.folders_stamp
         )
-        self._copier = Copier(options.host, self._monitor.stir)
+        self._copier = Copier(options.host, options.state_dir, self._monitor.stir)
         self._defining = defaultdict[str, threading.Lock](threading.Lock)  # By resource.
         self._rejections: dict[str, str] = {}  # By UUID.
         self._migrator = Migrator(

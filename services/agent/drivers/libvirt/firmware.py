@@ -115,7 +115,7 @@ def guest_state_of(xml: str, guest_state: str | None) -> GuestState:
 class Copier:
     """A thread of its own, since shared storage can hang."""
 
-    def __init__(self, host: str, changed: Callable[[], None]) -> None:
+    def __init__(self, host: str, state_dir: Path, changed: Callable[[], None]) -> None:
         self.problems: dict[str, str] = {}  # By UUID.
         self._host, self._changed = host, changed
         self._running: dict[str, GuestState] = {}
@@ -123,7 +123,9 @@ class Copier:
         self._checked: set[str] = set()  # Those of them that need no further copy.
         self._stamps: dict[str, object] = {}
         self._retry_at: dict[str, float] = {}
-        self._ran_at: dict[str, float] = {}  # When each was last seen running here.
+        self._owed_file = state_dir / "owed-copies.json"
+        self._ran_at = _read_owed(self._owed_file)  # When each was last seen running here.
+        self._noted: object = None
         self._work = threading.Condition()
         self._closed = False
         threading.Thread(target=self._serve, daemon=True).start()
@@ -145,6 +147,15 @@ class Copier:
             self._checked = self._checked & shut_off.keys() - new
             self._work.notify_all()
             self._work.wait_for(lambda: new <= self._checked | self.problems.keys(), patience)
+            self._note_owed()
+
+    def _note_owed(self) -> None:
+        """For the next agent, which would take these guests' files for leftovers."""
+        owed = {uuid: at for uuid, at in self._ran_at.items() if uuid not in self._checked}
+        if (subjects := (set(owed), set(self._running))) != self._noted:
+            with suppress(OSError):  # The next look tries again.
+                replace_file(self._owed_file, msgspec.json.encode(owed))
+                self._noted = subjects
 
     def _serve(self) -> None:
         while not self._closed:
@@ -168,13 +179,16 @@ class Copier:
         what = listing(state.parts)
         try:
             stamp, now = state.stamp(), time.time()
-            ours = last and (
-                state.was_copied_by(self._host) or state.is_older(self._ran_at.get(uuid))
-            )
+            ran_at = self._ran_at.get(uuid)
+            late = last and state.is_older(ran_at)
+            ours = late or (last and state.was_copied_by(self._host))
             if last and not (stamp and ours):
                 return None  # It has run elsewhere since, so these are leftovers.
             if self._stamps.get(uuid) != (state, stamp):
                 state.save(self._host)
+                if late and state.copy and ran_at:
+                    # A host that has run it since may owe a copy too, and must find this one older.
+                    os.utime(state.copy, (ran_at, ran_at))
                 if all(abs(now - written / 1e9) > _CLOCK_TICK for _, _, written in stamp):
                     self._stamps[uuid] = state, stamp
         except OSError as error:
@@ -185,6 +199,12 @@ class Copier:
         if state.copy or all(map(is_shared, state.parts.values())):
             return None
         return f"its {what} would not survive this host; give the pool a `guest-state` directory"
+
+
+def _read_owed(path: Path) -> dict[str, float]:
+    if not path.exists():
+        return {}
+    return msgspec.json.decode(path.read_bytes(), type=dict[str, float])
 
 
 def _is_within(name: str | None, state: GuestState) -> bool:
