@@ -89,6 +89,7 @@ class Heartbeat(_Stamped, frozen=True, kw_only=True, tag="heartbeat"):
     witnessed: int | None = None  # The latest `Witness` position since the agent started, or 0.
     progress: dict[str, float] = {}  # Migrations under way, from 0 to 1.
     ends_in: dict[str, float] = {}  # Seconds, for those of them that are seen to get there.
+    in_time: tuple[str, ...] = ()  # Open orders, within a timeout that only the agent knows.
     remembered: int | None = None  # The latest `Remember` position that is on its disk, or 0.
     duties: tuple[int, int] | None = None  # The `stamp` of its latest `SlotDuties`.
     storage: dict[str, SlotFault | None] = {}  # How its last beat went on each. None: well.

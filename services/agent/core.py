@@ -113,6 +113,7 @@ class Core:
         self._remarks: list[tuple[Callable[..., Report], dict[str, Any]]] = []
         self._progress: dict[str, float] = {}
         self._ends_in: dict[str, float | None] = {}
+        self._allowed: dict[str, float] = {}  # Until when each resource's OCF agent may take.
         self._surveyed: str | None = None
         self._witnessed = 0
         self._beat_at = self._give_up_at = inf
@@ -280,6 +281,14 @@ class Core:
             self._table.probe(entry)
         else:
             self._table.look(driver)
+
+    def allow(self, resource: str, until: float) -> None:
+        self._allowed[resource] = until
+
+    def _in_time(self, now: float) -> tuple[str, ...]:
+        self._allowed = {name: until for name, until in self._allowed.items() if until > now}
+        entries = filter(None, map(self._table.resources.get, self._allowed))
+        return tuple(entry.name for entry in entries if entry.open)
 
     def progress(self, resource: str, fraction: float, ends_in: float | None = None) -> None:
         if (entry := self._table.resources.get(resource)) and entry.busy:
@@ -491,6 +500,7 @@ class Core:
             duties=self._slots.stamp,
             storage=self._slots.faults(now),
             readings=self._slots.readings(now),
+            in_time=self._in_time(now) if self._allowed else (),
         )
 
     def _revise(self, kind: Callable[..., Report], /, **fields: Any) -> Report:

@@ -140,7 +140,11 @@ class _Agent:
         self._server_changes = 0
         self._probes = {driver: _Lane(self._perform) for driver in machine.drivers}
         self._drivers = DriverRegistry(
-            options, store.folder, self._later(core.notice), self._later(core.progress)
+            options,
+            store.folder,
+            self._later(core.notice),
+            self._later(core.progress),
+            self._later(lambda resource, seconds: core.allow(resource, _now() + seconds)),
         )
         self._connection = Connection(
             AgentStreams(link, options.host),

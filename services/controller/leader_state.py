@@ -357,6 +357,7 @@ class Orders:
     def __init__(self, clock: Clock) -> None:
         self.unsent: dict[int, int] = {}  # For each plan, the position of its first new order.
         self.sent = Timer(clock)  # By plan.
+        self.in_time = Timer(clock)  # By resource and host: its agent lately said so.
         self.forget_sent = Timer(clock)  # By resource and host.
         self.unsure = Timer(clock, "resource")  # A host has just said that it cannot tell.
         self.reviewed = Timer(clock)

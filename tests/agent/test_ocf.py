@@ -19,8 +19,10 @@ PATIENT = {"monitor": OpSpec(timeout=120)}
 @pytest.fixture
 def do(tmp_path):
     def call(op, spec, **fields):
-        return Ocf("h1", TrackedCommands(tmp_path)).work(Work(1, op, "thing", spec, **fields))
+        driver = Ocf("h1", TrackedCommands(tmp_path), call.allowed.__setitem__)
+        return driver.work(Work(1, op, "thing", spec, **fields))
 
+    call.allowed = {}
     return call
 
 
@@ -137,6 +139,7 @@ def test_an_advised_timeout_lengthens_the_default(do, scripted, tmp_path, advise
     body = f"echo '{xml}'; echo $OCF_RESKEY_CRM_meta_timeout >timeout"
     do("monitor", scripted(body, ops={"monitor": OpSpec(timeout=written)}))
     assert int((tmp_path / "timeout").read_text()) == used * 1000
+    assert do.allowed == ({"thing": used} if used > 20 else {})
 
 
 def test_the_advice_of_a_real_agent_is_understood():

@@ -7,6 +7,7 @@ from reberth.services.agent.tasks import DriverListing, Finding, Look, Work
 
 Notice = Callable[[str, str | None], None]  # A driver, and the resource if it is known.
 Progress = Callable[[str, float, float | None], None]  # The share done, and the seconds left.
+Allow = Callable[[str, float], None]  # The call now made for a resource may take these seconds.
 
 # The agent's own settings, which may hold a password, are no business of what it runs.
 PRIVATE = {"REBERTH_REDIS": "", "NOTIFY_SOCKET": ""}

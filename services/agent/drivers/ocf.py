@@ -13,7 +13,7 @@ from reberth.events.reports import Severity
 from reberth.events.spec import Op
 from reberth.events.support import programs
 from reberth.events.support.text import duration, printable
-from reberth.services.agent.drivers.base import environment
+from reberth.services.agent.drivers.base import Allow, environment
 from reberth.services.agent.drivers.ocf_metadata import advised_timeouts
 from reberth.services.agent.drivers.tracked_commands import TrackedCommands
 from reberth.services.agent.tasks import RUNNING, DriverListing, Finding, Look, Work
@@ -54,8 +54,8 @@ class _NoSecret(Exception):
 
 
 class Ocf:
-    def __init__(self, host: str, commands: TrackedCommands) -> None:
-        self._host, self._commands = host, commands
+    def __init__(self, host: str, commands: TrackedCommands, allow: Allow) -> None:
+        self._host, self._commands, self._allow = host, commands, allow
         self._root = os.environ.get("OCF_ROOT") or "/usr/lib/ocf"
         self._advice: dict[tuple[str, int], dict[str, float]] = {}  # By path and its mtime.
         with suppress(OSError):
@@ -164,6 +164,8 @@ class Ocf:
         timeout = work.spec.op(op).timeout or max(
             work.spec.timeout(op), self._advised(work, path).get(action, 0)
         )
+        if timeout > work.spec.timeout(op):
+            self._allow(work.resource, timeout)
         meta = {
             "name": action,
             "on_node": self._host,

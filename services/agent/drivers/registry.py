@@ -9,7 +9,14 @@ from reberth.events.drivers import Driver as DriverName
 from reberth.events.errors import BadInput
 from reberth.events.support import programs
 from reberth.events.support.text import unknown
-from reberth.services.agent.drivers.base import Driver, Notice, Progress, Unreachable, environment
+from reberth.services.agent.drivers.base import (
+    Allow,
+    Driver,
+    Notice,
+    Progress,
+    Unreachable,
+    environment,
+)
 from reberth.services.agent.drivers.libvirt.driver import Libvirt
 from reberth.services.agent.drivers.ocf import Ocf
 from reberth.services.agent.drivers.process import Processes
@@ -44,7 +51,7 @@ def check_drivers(names: tuple[str, ...]) -> None:
 
 class DriverRegistry:
     def __init__(
-        self, options: AgentOptions, folder: Path, notice: Notice, progress: Progress
+        self, options: AgentOptions, folder: Path, notice: Notice, progress: Progress, allow: Allow
     ) -> None:
         self._host = options.host
         self._drivers: dict[str, Driver] = {}
@@ -53,7 +60,7 @@ class DriverRegistry:
                 options, TrackedCommands(folder), notice, progress
             )
         if "ocf" in options.drivers:
-            self._drivers["ocf"] = Ocf(options.host, TrackedCommands(folder))
+            self._drivers["ocf"] = Ocf(options.host, TrackedCommands(folder), allow)
         if "process" in options.drivers:
             self._drivers["process"] = Processes(options.host, folder, notice)
 

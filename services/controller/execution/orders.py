@@ -52,6 +52,12 @@ def note_unsure(ctx: Context, name: str, host: str) -> None:
     ctx.leader.orders.unsure.start((name, host), ASK_AGAIN)
 
 
+def note_in_time(ctx: Context, name: str, host: str) -> None:
+    """An OCF agent may advise a longer timeout than the pool knows of."""
+    if name in ctx.state.resources:
+        ctx.leader.orders.in_time.start((name, host), OVERDUE, background=True)
+
+
 def was_just_unsure(ctx: Context, name: str, host: str) -> bool:
     return ctx.leader.orders.unsure.running((name, host))
 
@@ -127,6 +133,8 @@ def _ask_about_old_starts(ctx: Context) -> None:
 
 
 def _is_overdue(ctx: Context, order: facts.Ordered) -> bool:
+    if ctx.leader.orders.in_time.running((order.resource, order.host)):
+        return False
     spec = ctx.state.spec.resources[order.resource]
     timeout = spec.timeout(_TIMEOUT_OF.get(order.op, "monitor"))
     if order.op == "start" and spec.health:

@@ -5,6 +5,7 @@ from reberth.events.alerts import Alert
 from reberth.events.orders import Survey
 from reberth.events.reports import Report
 from reberth.services.controller.context import Context
+from reberth.services.controller.execution import orders
 from reberth.services.controller.fencing import watchdog_terms
 from reberth.services.controller.guests import definitions, inspections, start_gate
 from reberth.services.controller.hosts import (
@@ -82,6 +83,8 @@ def sign_of_life(ctx: Context, name: str) -> None:
 
 def _heartbeat(ctx: Context, name: str, signs: HostLiveness, beat: reports.Heartbeat) -> None:
     signs.progress, signs.ends_in = beat.progress, beat.ends_in
+    for resource in beat.in_time:
+        orders.note_in_time(ctx, resource, name)
     witnesses.heard(ctx, name, beat.witnessed)
     remembering.heard(ctx, name, beat.remembered)
     duties.heard(ctx, name, beat)
