@@ -100,4 +100,4 @@ def test_secrets_volumes_devices_and_cpus_are_checked():
     [own_cpu] = [inspected.lacks[key] for key, n in asked.needs.items() if n.kind == "host-cpu"]
     assert own_cpu[0]
     assert (inspected.lacks["volumep"], inspected.lacks["volumeabsent"]) == (("a.img",), ())
-    assert set(filter(None, inspected.lacks["secret"])) == {SET, PRIVATE, "volume /srv/a b.img"}
+    assert set(inspected.lacks["secret"]) - {"Unused"} == {SET, PRIVATE, "volume /srv/a b.img"}

@@ -99,7 +99,7 @@ class _Host:
             names = filter(os.path.exists, glob.iglob(place))
         elif kind == "volume":
             ran = self._ask("vol-list", f"--pool={place}")
-            names = _VOLUME.findall(ran.out.partition("-\n")[2]) if ran.ok else ()
+            names = _VOLUME.findall(ran.out) if ran.ok else ()
         else:
             empty = self._without_value(set(self._secrets.values()))
             names = (name for name, uuid in self._secrets.items() if uuid not in empty)
