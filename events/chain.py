@@ -78,8 +78,10 @@ def hash_of(entry: bytes) -> str:
 
 
 def follows(previous: str, entry: bytes) -> bool:
-    digest = sha256(b"%s%s}" % (previous.encode(), entry[:-_TRAILER])).hexdigest()
-    return entry[-_TRAILER:] == b'%s%s"}' % (_MEMBER, digest.encode())
+    digest = sha256(previous.encode())
+    digest.update(memoryview(entry)[:-_TRAILER])  # No copy: an entry can be hundreds of MiB.
+    digest.update(b"}")
+    return entry[-_TRAILER:] == b'%s%s"}' % (_MEMBER, digest.hexdigest().encode())
 
 
 def decode(entry: bytes) -> Event:

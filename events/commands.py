@@ -72,17 +72,40 @@ class Disarm(_Command, frozen=True, kw_only=True, tag="disarm"):
     pass
 
 
-class Start(_Command, frozen=True, kw_only=True, tag="start"):
-    resource: str
+class _ForResources(_Command, frozen=True, kw_only=True):
+    """Exactly one of these says which. A tenant and `all` pass over ignored resources."""
+
+    resource: str = ""
+    resources: tuple[str, ...] = ()
+    tenant: str | None = None  # "acme" covers "acme/prod".
+    all: bool = False
+
+    def __post_init__(self) -> None:
+        given = sum(map(bool, (self.resource, self.resources, self.tenant, self.all)))
+        if given != 1:
+            what = "give only one of resource," if given else "resource is missing; or give"
+            raise ValueError(f"{what} resources, tenant or all")
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return (self.resource,) if self.resource else tuple(dict.fromkeys(self.resources))
+
+
+class Start(_ForResources, frozen=True, kw_only=True, tag="start"):
     as_is: bool = False  # Even on an old image, or on blank NVRAM or TPM state.
 
 
-class Stop(_Command, frozen=True, kw_only=True, tag="stop"):
-    resource: str
+class Stop(_ForResources, frozen=True, kw_only=True, tag="stop"):
+    pass
 
 
-class Restart(_Command, frozen=True, kw_only=True, tag="restart"):
+class Restart(_ForResources, frozen=True, kw_only=True, tag="restart"):
+    pass
+
+
+class Rename(_Command, frozen=True, kw_only=True, tag="rename"):
     resource: str
+    to: str
 
 
 class Migrate(_Command, frozen=True, kw_only=True, tag="migrate"):
@@ -207,6 +230,7 @@ Command = (
     | Start
     | Stop
     | Restart
+    | Rename
     | Migrate
     | Cleanup
     | Cordon

@@ -24,7 +24,7 @@ from reberth.events.spec import (
     StorageSpec,
     Wanted,
 )
-from reberth.events.steps import Step, StepOp, Unplaced
+from reberth.events.steps import BrokenWish, Step, StepOp, Unplaced
 
 FORMAT_VERSION = 2
 
@@ -55,6 +55,7 @@ class Fact(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False)
 class LeaderElected(Fact, kw_only=True, tag="leader.elected"):
     leader: str
     server: str  # Redis's run id.
+    last_led: float | None = None  # When a leader was last seen at work, if that is known.
 
 
 class HistoryDoubted(Fact, kw_only=True, tag="history.doubted"):
@@ -80,6 +81,7 @@ class PoolChanged(Fact, kw_only=True, tag="pool.changed"):
     leases: dict[str, LeaseSpec | None] = {}
     storage: dict[str, StorageSpec | None] = {}
     redefined: tuple[str, ...] = ()  # The guests whose XML is now that of the file.
+    changes: tuple[str, ...] = ()  # The first lines of the difference, for people.
 
 
 class ModeSet(Fact, kw_only=True, tag="mode.set"):
@@ -478,6 +480,18 @@ class ResourcePending(Fact, kw_only=True, tag="resource.pending"):
     reason: str
 
 
+class ResourceRenamed(Fact, kw_only=True, tag="resource.renamed"):
+    """Whoever held it under the old name holds it under the new."""
+
+    resource: str
+    was: str
+
+
+class WishJudged(Fact, kw_only=True, tag="rule.judged"):
+    rule: str
+    broken: BrokenWish | None  # None: it is met again, or is no longer a wish.
+
+
 class ReachSet(Fact, kw_only=True, tag="resource.reach"):
     resource: str
     lacks: dict[str, str]  # Host to what the resource would miss there.
@@ -502,6 +516,7 @@ class DefinitionLearned(Fact, kw_only=True, tag="definition.learned"):
     edited: bool = False  # Somebody changed the XML, as against libvirt spelling it out.
     replaces: str = ""  # The digest of the host's XML, while the pool's is still to replace it.
     overrules: bool = False  # The edit came before an applied XML had reached the host.
+    changes: tuple[str, ...] = ()  # What was edited, for people.
 
 
 class DefinitionOrdered(Fact, kw_only=True, tag="definition.ordered"):
@@ -667,6 +682,8 @@ Event = (
     | FailuresForgiven
     | RestartAllowed
     | ResourcePending
+    | ResourceRenamed
+    | WishJudged
     | ReachSet
     | DefinitionLearned
     | DefinitionOrdered

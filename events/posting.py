@@ -12,12 +12,14 @@ from msgspec import inspect
 from reberth.events.commands import Apply, Command
 from reberth.events.errors import BadInput
 from reberth.events.spec import Settings
-from reberth.events.support import encoding
+from reberth.events.support import bulk, encoding
 from reberth.events.support.text import listing, printable, suggestion
 
 MAX_BATCH = 100_000
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 32
+# An array, or an object whose first line does not close it.
+ONE_DOCUMENT = re.compile(rb"\s*(\[|\{[^}\r\n]*[{,\[]?[ \t]*[\r\n]\s*\")")
 _LONGEST = {"id": 256, "actor": 256, "reason": 4096, "message": 4096}
 _LONGEST_NAME = 128
 _PROBLEMS_SHOWN = 20
@@ -39,19 +41,46 @@ def read_lines(stream: IO[bytes]) -> list[Command]:
 
 def as_utf8(data: bytes) -> bytes:
     try:
-        return encoding.decode(data).encode()
+        text = encoding.decode(data)
     except encoding.NotText as error:
         raise BadInput("bad-event", str(error)) from None
+    bulk.require_few_values(text, "the batch")
+    return text.encode()
 
 
 def parse_lines(data: bytes) -> list[Command]:
-    """JSON Lines. Blank lines are passed over, but they count in the numbering."""
+    """JSON Lines, or one JSON array. Blank lines count in the numbering."""
     if len(data) > MAX_BYTES:
         raise BadInput("too-large", f"a batch may be at most {MAX_BYTES // 2**20} MiB")
-    lines = io.BytesIO(as_utf8(data).replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    data = as_utf8(data)
+    if (items := _one_document(data)) is not None:
+        return _parse_all(enumerate(map(bytes, items), 1), _from_line, "event")
+    lines = io.BytesIO(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
     stripped = (line.removeprefix(_JOIN_MARK).strip() for line in lines)
     numbered = ((number, line) for number, line in enumerate(stripped, 1) if line)
     return _parse_all(numbered, _from_line, "line")
+
+
+def _one_document(data: bytes) -> list[msgspec.Raw] | None:
+    """The events of an array, or the one event that is spread over several lines."""
+    if not ONE_DOCUMENT.match(data):
+        return None
+    try:
+        if data.lstrip().startswith(b"["):
+            return msgspec.json.decode(data, type=list[msgspec.Raw])
+        return [msgspec.json.decode(data, type=msgspec.Raw)]
+    except RecursionError:
+        raise BadInput("bad-event", f"it is nested more than {MAX_DEPTH} deep") from None
+    except msgspec.DecodeError as error:
+        raise BadInput("bad-event", f"this is not JSON: {syntax_problem(error, data)}") from None
+
+
+def syntax_problem(error: msgspec.DecodeError, data: bytes) -> str:
+    problem = str(error).removeprefix("JSON is malformed: ")
+    if place := re.search(r" \(byte (\d+)\)", problem):
+        line = data.count(b"\n", 0, int(place[1])) + 1
+        return f"line {line}: {problem.replace(place[0], '')}"
+    return problem
 
 
 def parse_objects(objects: Iterable[Any], noun: str = "event") -> list[Command]:

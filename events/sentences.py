@@ -39,7 +39,7 @@ def _wording(e: facts.Event) -> str:
         case facts.PoolRestored():
             return "The log was restored from an export"
         case facts.PoolChanged():
-            return _because("The pool changed", "; ".join(_changes(e)))
+            return _because("The pool changed", "; ".join(e.changes or _changes(e)))
         case facts.ModeSet():
             return "The pool was armed" if e.mode == "armed" else "The pool now only observes"
         case facts.CommandAccepted():
@@ -189,6 +189,11 @@ def _wording(e: facts.Event) -> str:
             return _because(f"The {e.op} failures of {e.resource} on {e.host} were cleared", e.why)
         case facts.ResourcePending():
             return _because(f"{e.resource} is pending", e.reason)
+        case facts.ResourceRenamed():
+            return f"{e.was} was renamed {e.resource}"
+        case facts.WishJudged():
+            verdict = f"is not met: {e.broken.how}" if e.broken else "is no longer broken"
+            return f"The soft rule {e.rule} {verdict}"
         case facts.ReachSet() if e.lacks:
             lacks = listing(f"{host} ({lack})" for host, lack in e.lacks.items())
             return f"{e.resource} cannot run on {lacks}"
@@ -252,8 +257,13 @@ def _changes(event: facts.PoolChanged) -> Iterable[str]:
 
 
 def _learned(event: facts.DefinitionLearned) -> Iterable[str]:
+    edits = f" ({', '.join(event.changes)})" if event.changes else ""
     if event.xml is not None:
-        yield f"domain {event.domain} " + ("was changed there" if event.edited else "is defined")
+        yield (
+            f"domain {event.domain} "
+            + ("was changed there" if event.edited else "is defined")
+            + edits
+        )
     if event.live_disks is not None:
         yield (
             "its disks "

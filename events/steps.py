@@ -37,6 +37,13 @@ class Proposal(Struct, frozen=True):
     proven: bool = True
 
 
+class BrokenWish(Struct, frozen=True):
+    """A soft rule that is not met, and the resources that are placed against it."""
+
+    resources: tuple[str, ...]
+    how: str
+
+
 class Tolerance(Struct, frozen=True):
     at_least: int
     at_most: int

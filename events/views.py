@@ -61,6 +61,9 @@ class ResourceView(Struct, frozen=True, gc=False):
     memory: int
     cpus: int
     tenant: str | None
+    also_on: tuple[str, ...] = ()  # Where it runs as well, which it never should.
+    last_failure: int = 0  # Its position in the log.
+    former_names: dict[str, int] = {}  # Each with the position up to which it was the resource's.
 
 
 class AlertView(Struct, frozen=True):
@@ -92,6 +95,7 @@ class RuleView(Struct, frozen=True):
     strict: bool
     state: Literal["enabled", "disabled", "ineffective", "contradictory"]
     comment: str
+    broken: str | None = None  # How a soft rule is not met.
 
 
 class LeaseView(Struct, frozen=True):
@@ -137,6 +141,10 @@ def unprotected_on(hosts: Mapping[str, HostView]) -> tuple[Unprotected, ...]:
     )
 
 
+def broken_among(rules: Mapping[str, RuleView]) -> tuple[str, ...]:
+    return tuple(sorted(name for name, rule in rules.items() if rule.broken))
+
+
 class Status(Struct, frozen=True):
     """`status --json`, and `replay --json` for any moment."""
 
@@ -152,6 +160,7 @@ class Status(Struct, frozen=True):
     leases: dict[str, LeaseView]
     vitals: Vitals | None = None  # None in a replay, and when no controller has led yet.
     unprotected: tuple[Unprotected, ...] = ()
+    broken_wishes: tuple[str, ...] = ()
 
 
 class Target(Struct, frozen=True):

@@ -27,6 +27,7 @@ from reberth.events.views import (
     Status,
     Target,
     Vitals,
+    broken_among,
     unprotected_on,
 )
 
@@ -53,6 +54,7 @@ class PublishedState:
         vitals, age = self._vitals()
         unled = () if age <= STALE_AFTER else (*self._causes(), self._no_leader(vitals, age))
         host_views = _table(HostView, hosts)
+        rule_views = _one(dict[str, RuleView], rules) or {}
         return Status(
             mode=pool.mode,
             hosts=host_views,
@@ -62,10 +64,11 @@ class PublishedState:
             at=pool.at,
             tolerate=pool.tolerate,
             plans=_by_id(plans),
-            rules=_one(dict[str, RuleView], rules) or {},
+            rules=rule_views,
             leases=pool.leases,
             vitals=vitals,
             unprotected=unprotected_on(host_views),
+            broken_wishes=broken_among(rule_views),
         )
 
     def pool(self) -> PoolView | None:
@@ -152,6 +155,19 @@ class PublishedState:
             what += f" ({halted.decode(errors='replace')})"
         message = f"{what}: resources run on, but nothing fails over and this status may be stale"
         return AlertView("no-leader", message, since=last.at if last else 0.0)
+
+
+class _Dated(msgspec.Struct):
+    at: float
+
+
+def last_led(link: RedisConnection) -> float | None:
+    """Only the time is read, since the vitals may be another version's."""
+    stored = link.call("GET", link.keys.vitals) or b""
+    try:
+        return msgspec.json.decode(stored.partition(b" ")[2], type=_Dated).at
+    except msgspec.DecodeError:
+        return None
 
 
 def publishing(keys: Keys, change: Publication, head: Head) -> Iterator[Request]:

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 
 from reberth.events.errors import BadInput
 
+_MANY, _FEW = 100, 12  # Words to choose a suggestion from.
+
 
 def listing(names: Iterable[str], most: int = 6) -> str:
     """`a`, `a and b`, `a, b and c`, or the first few and how many more."""
@@ -48,8 +50,22 @@ def printable(text: str) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """`; did you mean x?`, or nothing when no known word is near."""
-    nearest = difflib.get_close_matches(word[:128], list(known), n=1)
+    nearest = difflib.get_close_matches(word[:128], _candidates(word[:128], list(known)), n=1)
     return f"; did you mean {nearest[0]}?" if nearest else ""
+
+
+def _candidates(word: str, known: list[str]) -> list[str]:
+    """Comparing is slow, so of many words only those that begin or end most like this one."""
+    if len(known) <= _MANY:
+        return known
+    starts = ends = known
+    for length in range(1, len(word) + 1):
+        start, end = word[:length], word[-length:]
+        if len(starts) > _FEW:
+            starts = [each for each in starts if each.startswith(start)] or starts[:_FEW]
+        if len(ends) > _FEW:
+            ends = [each for each in ends if each.endswith(end)] or ends[:_FEW]
+    return starts[:_FEW] + ends[:_FEW]
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> BadInput:

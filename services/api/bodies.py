@@ -1,7 +1,6 @@
 """Parse a POST body: one event, an array, JSON Lines, or CloudEvents 1.0."""
 
 import base64
-import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
@@ -12,8 +11,6 @@ from reberth.events import posting
 from reberth.events.commands import Command
 from reberth.events.errors import BadInput
 
-# An array, or an object whose first line does not close it.
-_ONE_DOCUMENT = re.compile(rb"\s*(\[|\{[^}\r\n]*[{,\[]?[ \t]*[\r\n]\s*\")")
 _ATTRIBUTES = ("specversion", "id", "source", "type")
 
 
@@ -30,7 +27,7 @@ def commands_in(body: bytes, headers: Mapping[str, str]) -> list[Command]:
     try:
         document = _decode(body)
     except BadInput:
-        if _ONE_DOCUMENT.match(body):
+        if posting.ONE_DOCUMENT.match(body):
             raise
         return posting.parse_lines(body)
     return _from_json(document if isinstance(document, list) else [document])
@@ -42,10 +39,7 @@ def _decode(data: bytes) -> Any:
     except RecursionError:
         problem = f"it is nested more than {posting.MAX_DEPTH} deep"
     except msgspec.DecodeError as error:
-        problem = str(error).removeprefix("JSON is malformed: ")
-        if place := re.search(r" \(byte (\d+)\)", problem):
-            line = data.count(b"\n", 0, int(place[1])) + 1
-            problem = f"line {line}: {problem.replace(place[0], '')}"
+        problem = posting.syntax_problem(error, data)
     raise BadInput("bad-event", f"the body is not JSON: {problem}")
 
 

@@ -60,6 +60,8 @@ def _of_pool(status: Status) -> Iterator[Metric]:
     yield _gauge("tolerance_target", "Host failures to keep room for.", status.tolerate)
     yield _gauges("plans_open", "Plans under way.", "kind", Counter(p.kind for p in status.plans))
     yield _gauges("rules", "Rules.", "state", Counter[str](r.state for r in status.rules.values()))
+    broken = dict.fromkeys(status.broken_wishes, 1)
+    yield _gauges("wish_broken", "1 for each soft rule that is not met.", "rule", broken)
     leases = Counter[str](lease.state for lease in status.leases.values())
     yield _gauges("leases", "Leases.", "state", leases)
     yield from _of_hosts(status.hosts)

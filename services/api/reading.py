@@ -9,13 +9,12 @@ from msgspec import Struct
 from reberth.events.errors import BadInput
 from reberth.events.steps import Proposal
 from reberth.events.views import PlanView, Status
+from reberth.services import console, forecast
 from reberth.services.api import entries, metrics
 from reberth.services.api.backend import Asking, Backend, backend_of
 from reberth.services.api.entries import LAST_POSITION, Brief, Page
 from reberth.services.api.roles import Caller
 from reberth.services.audit import filters, moments
-from reberth.services.planner.effort import FULL
-from reberth.services.planner.place import plan_failure
 from reberth.services.planner.reserve import guarded
 from reberth.services.planner.situation import PlannerInput
 from reberth.services.projector import planner_input, views
@@ -81,7 +80,7 @@ def log(
         resources=frozenset(resource or ()),
         types=filters.types_named(type or ()),
         actors=frozenset(actor or ()),
-    )
+    ).with_former_names(backend.published)
     if since or until:
         start, end = backend.history.times.around(wanted.since, wanted.until)
         after, before = max(after, start), min(before, end + 1)
@@ -98,15 +97,27 @@ async def replay(
 
 
 @get("/previews/failure", summary="The recovery that would follow if these hosts failed")
-async def failure(request: Asking, hosts: Hosts) -> Proposal:
+async def failure(request: Asking, hosts: Hosts) -> forecast.Forecast:
     backend = backend_of(request)
-    return await backend.think(lambda: plan_failure(_situation(backend), hosts, FULL))
+    return await backend.think(
+        lambda: forecast.of_live_pool(backend.history.state(), hosts, backend.published.led())
+    )
 
 
 @get("/previews/drain", summary="What a drain of these hosts would do")
 async def drain(request: Asking, hosts: Hosts) -> Proposal:
     backend = backend_of(request)
     return await backend.think(lambda: guarded.drain(_situation(backend), hosts))
+
+
+@get("/console", summary="The command that opens a guest's console")
+async def open_console(
+    request: Asking,
+    resource: Annotated[str, QueryParameter()],
+    kind: Annotated[console.Kind | None, QueryParameter()] = None,
+) -> console.Console:
+    backend = backend_of(request)
+    return await backend.think(lambda: console.locate(backend.history.state(), resource, kind))
 
 
 @get("/metrics", summary="For Prometheus", media_type=metrics.MEDIA_TYPE, sync_to_thread=True)
@@ -118,4 +129,4 @@ def _situation(backend: Backend) -> PlannerInput:
     return planner_input.situation(backend.history.state())
 
 
-ROUTES = (status, plans, plan, log, replay, failure, drain)
+ROUTES = (status, plans, plan, log, replay, failure, drain, open_console)

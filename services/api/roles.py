@@ -19,6 +19,7 @@ _OPERATING = frozenset(
         commands.Start,
         commands.Stop,
         commands.Restart,
+        commands.Rename,
         commands.Migrate,
         commands.Cleanup,
         commands.Cordon,

@@ -30,6 +30,7 @@ _OF_A_RESOURCE = (
     | facts.MigrationEnded
     | facts.OpFailed
     | facts.ResourcePending
+    | facts.ResourceRenamed
     | facts.Withheld
 )
 _OF_A_HOST = (

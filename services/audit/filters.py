@@ -1,6 +1,6 @@
 """Select the events of the log that match a query."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple, get_args
@@ -10,12 +10,14 @@ from reberth.events.facts import Event
 from reberth.events.support.text import unknown
 from reberth.services.audit.log_times import LogTimes
 from reberth.services.audit.moments import Moment
-from reberth.services.audit.sources import newest_first
+from reberth.services.audit.sources import Page, Source, newest_first
 
 if TYPE_CHECKING:
     from reberth.events.redis.log import Log
+    from reberth.events.redis.published import PublishedState
 
 TYPES: dict[str, type] = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
+_RENAMED = b'"resource.renamed"'
 
 
 class Filter(NamedTuple):
@@ -27,6 +29,7 @@ class Filter(NamedTuple):
     resources: frozenset[str] = frozenset()
     types: frozenset[type] = frozenset()
     actors: frozenset[str] = frozenset()
+    former_names: Mapping[str, int] = {}  # Of the resources, each up to a position.
 
     def matches(self, event: Event) -> bool:
         return (
@@ -34,8 +37,27 @@ class Filter(NamedTuple):
             and not (self.too_early(event) or self.too_late(event))
             and (not self.actors or not self.actors.isdisjoint(_actors(event)))
             and (not self.hosts or not self.hosts.isdisjoint(hosts_of(event)))
-            and (not self.resources or not self.resources.isdisjoint(resources_of(event)))
+            and (not self.resources or self.has_any(resources_of(event), event.position))
         )
+
+    def has_any(self, resources: Iterable[str], position: int) -> bool:
+        former = self.former_names
+        return any(name in self.resources or position <= former.get(name, 0) for name in resources)
+
+    def with_former_names(self, published: "PublishedState") -> "Filter":
+        views = published.resources(self.resources).values()
+        return self._replace(former_names={n: p for v in views for n, p in v.former_names.items()})
+
+    def with_names_in(self, history: Source) -> "Filter":
+        """For an export, which has nothing published. It is read once more for this."""
+        former: dict[str, dict[str, int]] = {}
+        pages = (part for part in history.read() if isinstance(part, Page))
+        for page in pages if self.resources else ():
+            for event in page.events() if any(_RENAMED in each for each in page.entries) else ():
+                if isinstance(event, facts.ResourceRenamed):
+                    former[event.resource] = former.pop(event.was, {}) | {event.was: event.position}
+        found = (former.get(name, {}) for name in self.resources)
+        return self._replace(former_names={n: p for names in found for n, p in names.items()})
 
     def too_early(self, event: Event) -> bool:
         return self.since is not None and self.since.is_after(event.position, event.at)
@@ -70,7 +92,8 @@ def hosts_of(event: Event) -> set[str]:
 
 
 def resources_of(event: Event) -> set[str]:
-    names = {getattr(event, "resource", None), getattr(event, "subject", None)}
+    names = {getattr(event, key, None) for key in ("resource", "subject", "was")}
+    names.update(getattr(getattr(event, "broken", None), "resources", ()))
     names.update(getattr(event, "resources", ()))
     if isinstance(event, facts.PlanMade | facts.PlanExtended | facts.PlanEnded):
         names.update(each.resource for each in (*getattr(event, "steps", ()), *event.unplaced))

@@ -1,7 +1,7 @@
 """Outages written up from the log: what failed, what followed, and how long each resource was down.
 
-Downtime runs from a host's last heartbeat, or from a failed op, to the report that the resource
-runs again. The guest's own boot comes on top of that.
+Downtime runs from the last evidence that the resource ran to the report that it runs
+again. The guest's own boot comes on top of that.
 """
 
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from reberth.events.chain import Snapshot
 from reberth.events.facts import Event
 from reberth.services.audit import causes, replay
 from reberth.services.audit.filters import Filter, hosts_of, resources_of
+from reberth.services.audit.last_seen import Bound, LastSeen, Sighting
 from reberth.services.audit.sources import Source
 from reberth.services.projector.index import home_of
 from reberth.services.projector.state import State
@@ -30,6 +31,7 @@ class Outage(Struct):
     downtime: float = 0.0  # In seconds. While it is open: up to the last event.
     outcome: Ending = "open"
     now_on: str | None = None
+    bound: Bound | None = None  # None: the downtime is exact.
 
 
 class Incident(Struct):
@@ -57,20 +59,25 @@ def incidents(history: Source, wanted: Filter) -> Iterator[Incident]:
 
 
 class _Case:
-    def __init__(self, event: Event, title: str, host: str, began: float) -> None:
-        self.incident = Incident(event.position, title, host, began)
+    def __init__(self, event: Event, title: str, host: str, seen: Sighting) -> None:
+        self.incident = Incident(event.position, title, host, seen.at)
+        self.bound = seen.bound
         self.events: list[Event] = []
         self.down: dict[str, Outage] = {}
         self.silent = False  # The host is neither back nor proven off.
 
     def add(self, resource: str) -> None:
-        self.down[resource] = Outage(resource, self.incident.host, self.incident.began)
+        self.down[resource] = Outage(
+            resource, self.incident.host, self.incident.began, bound=self.bound
+        )
         self.incident.resources.append(self.down[resource])
 
     def end(self, resource: str, outcome: Ending, at: float, host: str | None = None) -> None:
         if outage := self.down.pop(resource, None):
             outage.outcome, outage.now_on = outcome, host
-            outage.downtime = 0.0 if outcome == "never-down" else round(at - outage.since, 3)
+            outage.downtime = round(at - outage.since, 3)
+            if outcome == "never-down":
+                outage.downtime, outage.bound = 0.0, None
 
     def see(self, event: Event) -> None:
         host = self.incident.host
@@ -90,6 +97,9 @@ class _Case:
                 self.end(event.resource, "recovered", event.at, event.host)
             case facts.ResourceWanted() if event.state != "started" and event.actor:
                 self.end(event.resource, "stopped", event.at)
+            case facts.ResourceRenamed() if event.was in self.down:
+                self.down[event.resource] = self.down.pop(event.was)
+                self.down[event.resource].resource = event.resource
             case facts.PoolChanged():
                 self.silent &= event.hosts.get(host, True) is not None
                 for resource in (name for name, spec in event.resources.items() if spec is None):
@@ -102,7 +112,7 @@ class _Case:
             not wanted.too_late(self.events[0])
             and not (wanted.since and wanted.since.is_after(end.position, end.at))
             and (not wanted.hosts or incident.host in wanted.hosts)
-            and (not wanted.resources or not wanted.resources.isdisjoint(resources))
+            and (not wanted.resources or wanted.has_any(resources, incident.position))
         )
 
     def closed(self, at: float) -> Incident:
@@ -123,6 +133,7 @@ class _Watch:
         self.cases: dict[_Case, None] = {}
         self._by_host: dict[str, _Case] = {}
         self._by_resource: dict[str, _Case] = {}
+        self._last_seen = LastSeen()
 
     def see(self, event: Event, before: State) -> list[_Case]:
         """Returns the cases that this event ends."""
@@ -131,6 +142,9 @@ class _Watch:
             self._by_resource |= dict.fromkeys(case.down, case)
             if case.silent:
                 self._by_host[case.incident.host] = case
+        self._last_seen.follow(event, before.at)
+        if isinstance(event, facts.ResourceRenamed) and self._is_down(event.was):
+            self._by_resource[event.resource] = self._by_resource[event.was]
         if not self.cases:
             return []
         concerned = {self._by_resource[name] for name in resources_of(event) if self._is_down(name)}
@@ -151,7 +165,8 @@ class _Watch:
             return None
         if event.op not in ("monitor", "start") or event.action in ("ignore", "retry"):
             return None
-        case = _Case(event, f"{event.resource} failed on {event.host}", event.host, event.at)
+        seen = self._last_seen.of_failed_resource(event)
+        case = _Case(event, f"{event.resource} failed on {event.host}", event.host, seen)
         case.add(event.resource)
         return case
 
@@ -160,13 +175,14 @@ class _Watch:
         if host is None or host.drained or host.state != "up":
             return None
         if isinstance(event, facts.HostLost):
-            began = event.last_heartbeat or event.at - event.silent_for
-            case = _Case(event, f"{event.host} was lost", event.host, began)
-        elif host.holds and event.boot == host.boot:
-            verb = "rebooted" if event.proof == "later-boot" else "was fenced"
-            case = _Case(event, f"{event.host} {verb}", event.host, event.at)
-        else:
+            what, seen = "was lost", self._last_seen.of_lost_host(event)
+        elif not host.holds or event.boot != host.boot:
             return None
+        elif event.proof == "later-boot":
+            what, seen = "rebooted", self._last_seen.of_rebooted_host(event.host, event.at)
+        else:
+            what, seen = "was fenced", Sighting(event.at)
+        case = _Case(event, f"{event.host} {what}", event.host, seen)
         case.silent = True
         for name in host.holds:
             resource = before.resources[name]

@@ -38,6 +38,11 @@ class Holders:
                 self._take(event.resource, event.to)
             case facts.ResourceReleased():
                 self._release(event.resource, event.host)
+            case facts.ResourceRenamed():
+                for host, boot in list(self._holders[event.was].items()):
+                    self._release(event.was, host)
+                    self._take(event.resource, host)
+                    self._holders[event.resource][host] = boot
             case facts.HostJoined():
                 self._boots[event.host] = event.boot
                 self._proven_off.pop(event.host, None)

@@ -27,9 +27,11 @@ from reberth.events.support.units import LAST_TIME
 if TYPE_CHECKING:
     from reberth.events.redis.log import Log
 
-MOST_LINE_MIB = 512  # What one Redis value can hold.
 _CHUNK = 2**18
 _BASE = b'{"type":"log.base"'
+_LONG = 2**20
+# By how a line begins. A snapshot and a changed pool may be as large as one Redis value.
+_MOST_LINE_MIB = ((_BASE, 512), (b'{"type":"pool.changed"', 512), (b'{"', 128), (b"", 1))
 
 
 class Page(NamedTuple):
@@ -135,20 +137,28 @@ def _opened(path: Path) -> Iterator[Iterator[bytes]]:
 
 
 def _pages(chunks: Iterator[bytes], name: str) -> Iterator[Page]:
-    line, unfinished = 1, bytearray()
+    line, unfinished = 1, io.BytesIO()  # Which gives up its bytes without a copy.
     for chunk in chunks:
         *entries, rest = chunk.split(b"\n")
         if entries:
-            entries[0] = b"".join((unfinished, entries[0]))
-            unfinished.clear()
+            unfinished.write(entries[0].rstrip())
+            entries[0], unfinished = unfinished.getvalue(), io.BytesIO()
             yield Page(list(map(bytes.strip, entries)), name, line)
             line += len(entries)
-        unfinished += rest
-        if len(unfinished) > MOST_LINE_MIB * 2**20:
-            message = f"{name}, line {line} is over the limit of {MOST_LINE_MIB} MiB"
-            raise BadInput("too-large", message)
-    if unfinished:
-        yield Page([bytes(unfinished).strip()], name, line)
+        unfinished.write(rest)
+        if unfinished.tell() > _LONG:
+            _require_within_limit(unfinished, f"{name}, line {line}")
+    if unfinished.tell():
+        yield Page([unfinished.getvalue().strip()], name, line)
+
+
+def _require_within_limit(line: io.BytesIO, where: str) -> None:
+    """How long a line may be depends on how it begins, so junk is refused before it is all read."""
+    with line.getbuffer() as view:
+        start = b"".join(bytes(view[:256]).split())
+    most = next(mib for prefix, mib in _MOST_LINE_MIB if start.startswith(prefix))
+    if line.tell() > most * 2**20:
+        raise BadInput("too-large", f"{where} is over the limit of {most} MiB for such a line")
 
 
 def _sorted_out(page: Page) -> Iterator[Page | Snapshot]:

@@ -125,6 +125,9 @@ def _question(client: Client, command: Command) -> str | None:
             return f"Have you made sure that {command.host} is off? If not, disks will be ruined."
         case commands.ReleaseClaims():
             return f"Have you made sure that no fence agent for {command.host} is still running?"
+        case commands.Stop() | commands.Restart() if not command.named:
+            whose = f"of tenant {command.tenant}" if command.tenant else "in the pool"
+            return f"{type(command).__name__} every resource {whose}?"
         case commands.Remove():
             return f"Stop managing {listing([*command.resources, *command.hosts])}?"
         case commands.Apply(prune=True):

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from reberth.events import commands
 from reberth.events.commands import Command
 from reberth.events.errors import ReberthError, Refused
@@ -27,12 +29,16 @@ class Standing:
     hosts: dict[str, HostView] = field(default_factory=dict)
     drill: DrillEnded | None = None
     still_armed: list[str] = field(default_factory=list)
+    since: int = 0  # A failure before this position of the log is no news of this command.
 
     def awaited(self) -> list[str]:
         plan = [f"plan {self.plan.id}"] if self.plan and self.plan.state == "open" else []
         fences = [f"the fencing of {name}" for name, host in self.hosts.items() if host.fencing]
         busy = [f"{name} ({v.state})" for name, v in self.resources.items() if not v.settled]
         return plan + fences + busy + [f"the watchdog of {name}" for name in self.still_armed]
+
+    def failed_anew(self, view: ResourceView) -> bool:
+        return bool(view.failures) and view.last_failure >= self.since
 
     def lines(self) -> list[str]:
         said = [(f"{name} is {host.state}", "") for name, host in self.hosts.items()]
@@ -42,6 +48,8 @@ class Standing:
         listed = [name for name, view in self.resources.items() if few or _amiss(view)]
         for name in listed[:MOST_LISTED]:
             view = self.resources[name]
+            if view.state == "running" and view.failures and not self.failed_anew(view):
+                view = replace(view, reason=None)
             said.append((tables.standing(name, view), "warn" if _amiss(view) else "good"))
         if not few:
             said.append((tables.tally("resource", (v.state for v in self.resources.values())), ""))
@@ -63,7 +71,7 @@ def judge(command: Command, standing: Standing) -> ReberthError | None:
         return _of_fence(command, standing)
     of_resource = of_plan = None
     if isinstance(command, _ABOUT_A_RESOURCE):
-        of_resource = _of_resource(command, standing.resources.get(command.resource))
+        of_resource = _of_resources(command, standing)
     if isinstance(command, _ABOUT_A_PLAN) and standing.plan:
         of_plan = _of_plan(standing.plan)
     # A start that failed on one host and succeeded on the next has done what was asked.
@@ -76,15 +84,27 @@ def _amiss(view: ResourceView) -> bool:
     return view.state != {"started": "running", "stopped": "stopped"}.get(view.wanted, view.state)
 
 
-def _of_resource(command: _ABOUT_A_RESOURCE, view: ResourceView | None) -> ReberthError | None:
-    if view is None:
-        return ReberthError("removed", f"{command.resource} was removed meanwhile")
+def _of_resources(command: _ABOUT_A_RESOURCE, standing: Standing) -> ReberthError | None:
+    """Of several, a failure counts before a lack of room."""
+    named = (command.resource,) if isinstance(command, commands.Migrate) else command.named
+    judged = (_of_resource(command, name, standing) for name in named or standing.resources)
+    if not (errors := sorted(filter(None, judged), key=lambda error: error.exit_code)):
+        return None
+    message = "\n".join(error.message for error in errors[:MOST_LISTED])
+    return type(errors[0])(errors[0].code, message)
+
+
+def _of_resource(command: _ABOUT_A_RESOURCE, name: str, standing: Standing) -> ReberthError | None:
+    if (view := standing.resources.get(name)) is None:
+        return ReberthError("removed", f"{name} was removed or renamed meanwhile")
     because = f": {view.reason}" if view.reason else ""
     if view.state != ("stopped" if isinstance(command, commands.Stop) else "running"):
-        kind = Refused if view.state == "pending" and not view.failures else ReberthError
-        return kind(view.state, f"{command.resource} is {view.state}{because}")
+        kind = (
+            Refused if view.state == "pending" and not standing.failed_anew(view) else ReberthError
+        )
+        return kind(view.state, f"{name} is {view.state}{because}")
     if isinstance(command, commands.Migrate) and command.host not in (None, view.host):
-        message = f"{command.resource} runs on {view.host}, not on {command.host}{because}"
+        message = f"{name} runs on {view.host}, not on {command.host}{because}"
         return ReberthError("not-moved", message)
     return None
 

@@ -71,4 +71,5 @@ def _look(published: PublishedState, outcome: Outcome) -> Standing:
     armed = [
         n for n in outcome.releases if (host := published.host(n)) and host.watchdog == "armed"
     ]
-    return Standing(plan, published.resources(outcome.resources), hosts, still_armed=armed)
+    resources = published.resources(outcome.resources)
+    return Standing(plan, resources, hosts, still_armed=armed, since=outcome.position)

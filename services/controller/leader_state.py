@@ -208,6 +208,11 @@ class Retries:
         self.calm = Timer(clock, "resource")  # Until its failures are no longer recent.
 
 
+class Renaming:
+    def __init__(self, clock: Clock) -> None:
+        self.patience = Timer(clock)
+
+
 class Dependents:
     def __init__(self) -> None:
         self.basis: object = None  # The declared resources that `of` was made from.
@@ -330,6 +335,13 @@ class Repair:
         self.withheld: set[str] = set()
 
 
+class Wishes:
+    def __init__(self, clock: Clock) -> None:
+        self.basis: object = None  # The declared rules.
+        self.any = False  # Some of them are soft.
+        self.review = PeriodicTask(clock, "review of soft rules", urgent=False)
+
+
 class Leasing:
     def __init__(self, clock: Clock) -> None:
         self.starts = PeriodicTask(clock, "start of leases")
@@ -398,6 +410,7 @@ class LeaderState:
         self.escalation = Escalation(clock)
         self.failures = Failures(clock)
         self.retries = Retries(clock)
+        self.renaming = Renaming(clock)
         self.dependents = Dependents()
         self.locate = Locate(clock)
         self.migrations = Migrations(clock)
@@ -409,6 +422,7 @@ class LeaderState:
         self.recovery = Recovery(clock)
         self.drain = Drain()
         self.repair = Repair(clock)
+        self.wishes = Wishes(clock)
         self.leasing = Leasing(clock)
         self.reserve = Reserve(clock)
         self.steps = Steps()

@@ -25,7 +25,15 @@ from reberth.services.controller.hosts import (
     witnesses,
 )
 from reberth.services.controller.resources import locate, migrations, reconcile
-from reberth.services.controller.scheduling import drain, leasing, pinned, recovery, repair, reserve
+from reberth.services.controller.scheduling import (
+    drain,
+    leasing,
+    pinned,
+    recovery,
+    repair,
+    reserve,
+    wishes,
+)
 from reberth.services.controller.storage import duties, evidence
 
 
@@ -95,6 +103,7 @@ STAGES = (
     ),
     # The proof would compete with a recovery for the CPU, and be out of date when it came.
     Stage("reserve", (reserve.decide,), (recovery.busy,)),
+    Stage("wishes", (wishes.decide,), (recovery.busy,)),
     Stage("unprotected domains", (unprotected.decide,)),
     Stage("alerts", (orders.review, conditions.review_pool, delivery.decide)),
 )

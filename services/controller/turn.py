@@ -22,6 +22,7 @@ class Elected(NamedTuple):
     leader: str
     server: str  # Redis's run id.
     intact: bool = False  # This controller found its own last confirmed position in the log.
+    last_led: float | None = None  # When the vitals were last published.
 
 
 class ContactLost(NamedTuple):

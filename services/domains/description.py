@@ -1,6 +1,7 @@
 """A domain's name, UUID, size and host devices, as its XML gives them."""
 
 import math
+import re
 from functools import lru_cache
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, canonicalize
@@ -15,6 +16,7 @@ _BYTES = {"b": 1, "byte": 1, "bytes": 1} | {
     for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
 }
 _DEVICES = {"pci": "PCI", "usb": "USB", "scsi": "SCSI", "scsi_host": "SCSI", "mdev": "mediated"}
+_PLAINLY_QEMU = re.compile(r"""<domain(>| type=['"](kvm|qemu)['"])""")
 
 
 class Description(NamedTuple):
@@ -47,6 +49,14 @@ def describe(xml: str) -> Description:
         raise BadInput("bad-xml", "the domain needs a <name>, with no / and no leading -")
     uuid = root.findtext("uuid", "").strip().lower().replace("-", "")
     return Description(name, uuid, *size_of(root))
+
+
+def foreign_type(xml: str) -> str | None:
+    """Its type, unless QEMU runs it. The start gate and the search for guests know no other."""
+    if _PLAINLY_QEMU.match(xml):  # This saves parsing every guest of a pool again.
+        return None
+    kind = parse(xml).get("type", "kvm")
+    return None if kind in ("kvm", "qemu") else shown(kind)
 
 
 def size_of(root: Element) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from reberth.events.spec import PoolSpec
+from reberth.services.domains import differences
 from reberth.services.poolfile import keys
 from reberth.services.poolfile.shapes import Record, dashed
 from reberth.services.poolfile.write import inline
@@ -56,8 +57,11 @@ def _details(record: Record, old: dict[str, Any], new: dict[str, Any]) -> Iterat
     for key in old | new:
         if old.get(key) == new.get(key):
             continue
-        if key == "xml":
-            yield "xml " + ("added" if key not in old else "changed" if key in new else "removed")
+        if key == "xml" and key in old and key in new:
+            edits = differences.between(old[key], new[key])
+            yield "xml changed" + (f" ({', '.join(edits)})" if edits else "")
+        elif key == "xml":
+            yield "xml " + ("added" if key in new else "removed")
         else:
             yield f"{dashed(key)} {_value(record, old, key)} -> {_value(record, new, key)}"
 

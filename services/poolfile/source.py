@@ -10,7 +10,7 @@ from typing import Any
 import tomli
 
 from reberth.events.errors import BadInput
-from reberth.events.support import encoding
+from reberth.events.support import bulk, encoding
 from reberth.events.support.text import printable
 from reberth.events.support.units import shown
 
@@ -46,6 +46,7 @@ def is_json(text: str) -> bool:
 
 def decode(text: str, source: str) -> Any:
     """JSON if it looks like JSON, and otherwise TOML."""
+    bulk.require_few_values(text, printable(source))
     try:
         if is_json(text):
             return json.loads(text, object_pairs_hook=_without_repeats)

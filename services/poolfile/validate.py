@@ -10,7 +10,7 @@ from reberth.events.errors import BadInput
 from reberth.events.spec import Device, HostSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
 from reberth.events.support.text import duration, listing, printable, suggestion
 from reberth.events.watchdog_timing import LEAST_TIMEOUT, MOST_TIMEOUT
-from reberth.services.domains.description import describe
+from reberth.services.domains.description import describe, foreign_type
 from reberth.services.planner.rules import registry
 from reberth.services.poolfile import keys, leases, storage, write
 from reberth.services.poolfile.problems import Findings, Place, Problem
@@ -196,6 +196,9 @@ def _described(name: str, resource: ResourceSpec, found: Findings) -> str | None
     except BadInput as error:
         found.add(("resources", name, "xml"), error.code, error.message)
         return None
+    if kind := foreign_type(resource.xml or ""):
+        message = f"this is a domain of type {kind}; only kvm and qemu guests can be managed"
+        found.add(("resources", name, "xml"), "unsupported-domain", message)
     if domain.name != (resource.domain or name):
         message = f'the XML names the domain {domain.name}; write domain = "{domain.name}"'
         found.add(("resources", name, "domain"), "bad-xml", message)

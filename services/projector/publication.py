@@ -52,6 +52,7 @@ def assume_published(state: State) -> None:
 def _rules(state: State, index: Index) -> dict[str, RuleView] | None:
     basis = (
         state.spec.rules,
+        state.broken_wishes,
         [each.subject for each in state.alerts.values() if each.code == Alert.RULE_SET_ASIDE],
     )
     if basis == index.published_rules:

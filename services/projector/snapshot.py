@@ -9,6 +9,7 @@ from reberth.services.projector.state import State
 from reberth.services.projector.upgrades import upgrade_snapshot
 
 _SINCE_FORMAT_2 = (
+    "broken_wishes",
     "let_go",
     "removed_proven",
     "slots_pool",

@@ -30,7 +30,7 @@ from reberth.events.proofs import Proof
 from reberth.events.reports import Domain, Machine, MigrationFault, Presence
 from reberth.events.slots import WatchdogTerms
 from reberth.events.spec import Mode, Op, PoolSpec, Wanted
-from reberth.events.steps import Refusal, Step, StepOp, Unplaced
+from reberth.events.steps import BrokenWish, Refusal, Step, StepOp, Unplaced
 from reberth.services.projector.changes import Changes
 
 
@@ -116,6 +116,8 @@ class Resource(Stored, gc=False):
     as_is: bool = False
     shut_down_at: float = 0.0  # When it shut itself down, if that is why it is stopped.
     restart_on: str | None = None  # Where it may start while history is in doubt.
+    former_names: dict[str, int] = {}  # Each with the position at which it was given up.
+    broken_wishes: list[str] = []
     refusals: int = 0  # Its migrations that failed for a cause on the source.
     not_live: str = ""  # Why live migration has been given up.
     until: Until | None = None  # It is stopped only until this command.
@@ -295,6 +297,7 @@ class State(Struct, dict=True, forbid_unknown_fields=True):
     last_plan: int = 0
     alerts: dict[str, AlertRaised] = {}  # By "CODE SUBJECT".
     outbox: dict[int, Unsent] = {}
+    broken_wishes: dict[str, BrokenWish] = {}  # By rule. Never changed in place.
     let_go: dict[str, None] = {}  # The UUIDs of removed guests, which `protect-new` leaves alone.
     removed_proven: bool = False  # A host that had been proven off has left the pool.
     slots_pool: str = ""  # As in the header of each storage.

@@ -7,7 +7,7 @@ from reberth.events.facts import AlertRaised
 from reberth.events.proofs import PROOFS
 from reberth.events.slots import SLOT_VERDICTS
 from reberth.events.spec import PoolSpec
-from reberth.events.support.text import duration
+from reberth.events.support.text import duration, listing
 from reberth.events.views import (
     AlertView,
     HostView,
@@ -18,6 +18,7 @@ from reberth.events.views import (
     RuleView,
     Status,
     StepView,
+    broken_among,
     unprotected_on,
 )
 from reberth.services.domains.passwords import hidden
@@ -26,11 +27,12 @@ from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.index import destination, home_of, index_of
 from reberth.services.projector.planner_input import unmanaged, why_closed
 from reberth.services.projector.resource_status import shown_state, status_of
-from reberth.services.projector.state import Host, Plan, State
+from reberth.services.projector.state import Host, Plan, Resource, State
 
 
 def status(state: State) -> Status:
     pool, hosts = pool_view(state), host_views(state, list(state.hosts))
+    rules = rule_views(state)
     return Status(
         mode=pool.mode,
         hosts=hosts,
@@ -40,9 +42,10 @@ def status(state: State) -> Status:
         at=pool.at,
         tolerate=pool.tolerate,
         plans=tuple(map(plan_view, state.plans.values())),
-        rules=rule_views(state),
+        rules=rules,
         leases=pool.leases,
         unprotected=unprotected_on(hosts),
+        broken_wishes=broken_among(rules),
     )
 
 
@@ -130,20 +133,29 @@ def resource_view(state: State, name: str) -> ResourceView:
     return ResourceView(
         state=now.state,
         host=home_of(resource),
-        reason=now.reason,
+        reason=_with_wishes(now.reason, resource),
         failures={
             host: {op: failure.count for op, failure in ops.items()}
             for host, ops in resource.failures.items()
         },
         wanted=resource.wanted,
         settled=now.settled,
-        to=destination(state, resource),
+        to=None if resource.duplicated else destination(state, resource),
         ha=spec.ha,
         driver=spec.driver,
         memory=spec.memory,
         cpus=spec.cpus,
         tenant=spec.tenant,
+        also_on=tuple(resource.seen_on[1:]) if resource.duplicated else (),
+        last_failure=max((each.position for each in resource.all_failures()), default=0),
+        former_names=resource.former_names,
     )
+
+
+def _with_wishes(reason: str | None, resource: Resource) -> str | None:
+    if not resource.broken_wishes:
+        return reason
+    return "; ".join(filter(None, [reason, f"against soft rule {listing(resource.broken_wishes)}"]))
 
 
 def plan_view(plan: Plan) -> PlanView:
@@ -163,6 +175,8 @@ def rule_views(state: State) -> dict[str, RuleView]:
             view = replace(view, state="contradictory")
         elif len(rule.resources) < (2 if rule.type in ("together", "apart") else 1):
             view = replace(view, state="ineffective")
+        elif wish := state.broken_wishes.get(name):
+            view = replace(view, broken=wish.how)
         views[name] = view
     return views
 

@@ -158,10 +158,15 @@ def test_a_bad_byte_is_not_replayed(cli, export, entries):
     assert (error["code"], "line 10: " in error["message"]) == ("bad-entry", True)
 
 
-def test_an_endless_line_is_refused(cli, export, monkeypatch):
-    monkeypatch.setattr(sources, "MOST_LINE_MIB", 1)
-    export.write_bytes(b"x" * 2**21)
+@pytest.mark.parametrize(("start", "mib"), [(b"", 2), (b'{"type":"host.lost","host":"', 129)])
+def test_an_endless_line_is_refused(cli, export, start, mib):
+    export.write_bytes(gzip.compress(start) + gzip.compress(b"x" * 2**20) * mib)
     assert cli("verify", export, "--json").json["error"]["code"] == "too-large"
+
+
+def test_a_long_event_is_read_whole(cli, export):
+    saved(export, sealed([facts.AlertRaised(code="long", subject="", message="x" * 2**21)]))
+    assert cli("verify", export).code == 0
 
 
 @pytest.mark.parametrize("command", ["verify", "replay"])

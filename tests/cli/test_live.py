@@ -192,3 +192,15 @@ def test_arming_offers_to_turn_autostart_off(cluster, named, cli):
         assert terminal.exit_code() == 0
     assert cluster.status().mode == "armed"
     cluster.until(lambda: DisableAutostart(boot=1, domains=("db",)) in agent.orders(0.1))
+
+
+def test_daily_commands_answer_for_what_they_did(pool, cli):
+    assert cli("migrate", "web", "h2").code == 0
+    assert cli("stop", "--all", "--json").json["error"]["code"] == "needs-confirmation"
+    stopped = cli("stop", "db", "web", "--json").json["resources"]
+    assert [view["state"] for view in stopped.values()] == ["stopped", "stopped"]
+    assert cli("rename", "web", "shop").code == 0
+    assert cli("start", "--all").code == 0
+    assert homes(pool) == {"db": "h1", "shop": "h2"}
+    orders = cli("log", "--resource", "shop", "--type", "order.issued", "--json").json["events"]
+    assert ("stop", "web") in [(each["op"], each["resource"]) for each in orders]

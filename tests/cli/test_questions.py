@@ -61,11 +61,10 @@ def test_check(cli, pool):
 def test_plan_fail(cli, pool):
     ran = cli("plan", "fail", "h1", "--pool", pool(), "--json")
     step = {"op": "start", "resource": "a", "to": "h3"}
-    assert (ran.code, ran.json) == (
-        0,
-        {"steps": [step], "unplaced": [], "refused": None, "proven": True},
-    )
-    assert cli("plan", "fail", "h1", "--pool", pool()).out == "1. start a on h3\n"
+    plan = {"steps": [step], "unplaced": [], "refused": None, "proven": True}
+    rest = {"held": [], "stays_down": [], "assumptions": ran.json["assumptions"]}
+    assert (ran.code, ran.json) == (0, plan | rest)
+    assert cli("plan", "fail", "h1", "--pool", pool()).out.startswith("1. start a on h3\n")
 
 
 def test_an_incomplete_plan_is_printed_all_the_same(cli, pool):
@@ -132,3 +131,29 @@ def test_a_lack_of_room_is_named_even_where_a_rule_objects_too(cli, pool):
     assert left["code"] == "no-capacity"
     assert "rule here" in left["reason"]
     assert "gpus" in left["reason"]
+
+
+def test_a_guest_is_as_large_as_its_numa_cells(cli, pool):
+    cells = "<cell memory='5' unit='GiB'/>" * 2
+    xml = f"<domain type='kvm'><name>big</name><cpu><numa>{cells}</numa></cpu></domain>"
+    file = pool(f'[resources.big]\nhost = "h3"\nxml = "{xml}"')
+    ran = cli("plan", "fail", "h3", "--pool", file, "--json")
+    assert (ran.code, [each["code"] for each in ran.json["unplaced"]]) == (3, ["no-capacity"])
+
+
+def test_a_failure_names_what_is_not_restarted_and_what_is_assumed(cli, pool):
+    file = pool('[resources.toy]\nhost = "h1"\nha = "none"')
+    ran = cli("plan", "fail", "h1", "--pool", file, "--json")
+    assert (ran.code, ran.json["unplaced"], ran.json["held"]) == (0, [], [])
+    assert [(each["resource"], each["code"]) for each in ran.json["stays_down"]] == [
+        ("toy", "ha-none")
+    ]
+    text = " ".join(cli("plan", "fail", "h1", "--pool", file).out.split())
+    assert all(words in text for words in ("toy", *ran.json["assumptions"]))
+
+
+@pytest.mark.parametrize("kind", ["xen", "lxc"])
+def test_a_domain_that_qemu_does_not_run_is_refused(cli, pool, kind):
+    file = pool(f"""[resources.c]\nxml = "<domain type='{kind}'><name>c</name></domain>"\n""")
+    [problem] = cli("check", file, "--json").json["error"]["problems"]
+    assert problem["code"] == "unsupported-domain"

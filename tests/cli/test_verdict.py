@@ -20,6 +20,11 @@ def db(**keys):
     return Standing(resources={"db": resource(**keys)})
 
 
+def long_ago(**keys):
+    view = resource(failures={"h1": {"monitor": 1}}, last_failure=5, reason="rung", **keys)
+    return Standing(resources={"db": view}, since=9)
+
+
 def drilled(passed):
     return Standing(drill=DrillEnded(host="h1", passed=passed, message=""))
 
@@ -31,6 +36,10 @@ def drilled(passed):
         (START, db(state="pending"), (3, "pending")),
         (START, db(state="pending", failures={"h1": {"start": 1}}), (1, "pending")),
         (START, db(state="blocked"), (1, "blocked")),
+        (START, long_ago(state="pending"), (3, "pending")),
+        (c.Start(all=True), db(), None),
+        (c.Start(tenant="acme"), db(state="pending"), (3, "pending")),
+        (c.Start(resources=("db", "web")), db(state="pending"), (1, "removed")),
         (START, Standing(), (1, "removed")),
         (c.Stop(resource="db"), db(state="stopped"), None),
         (c.Stop(resource="db"), db(state="unknown"), (1, "unknown")),
@@ -56,3 +65,10 @@ def drilled(passed):
 def test_verdict(command, standing, expected):
     error = judge(command, standing)
     assert (error and (error.exit_code, error.code)) == expected
+
+
+def test_only_a_failure_of_this_command_is_told():
+    standing = long_ago()
+    assert "rung" not in "".join(standing.lines())
+    standing.since = 4
+    assert "rung" in "".join(standing.lines())

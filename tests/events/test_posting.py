@@ -33,6 +33,7 @@ MEANT = [
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace("\n", " \n\n\t").encode(),
         CLEAN.strip().encode(),
+        json.dumps(list(map(json.loads, CLEAN.splitlines())), indent=2).encode(),
         CLEAN.replace('"7"', "7").replace("stop", "Stop").replace("op.f", "OP.F").encode(),
         CLEAN.replace('"dry_run"', '"reason": null, "Dry-Run"').encode(),
     ],
@@ -157,3 +158,16 @@ def test_python_resets_only_what_it_names():
 def test_a_reset_that_is_unknown_or_contradicted_is_refused(key):
     with pytest.raises(BadInput, match=f"reset.* {key}"):
         posting.parse_objects([applying(settings={"heartbeat": 2}) | {"reset": [key]}])
+
+
+def test_a_broken_array_is_one_problem_with_its_line():
+    with pytest.raises(BadInput) as refusal:
+        posting.parse_lines(f"[\n{FAILED},\n{FAILED}\n{FAILED}\n]".encode())
+    [problem] = refusal.value.message.splitlines()
+    assert "line 4" in problem
+
+
+@pytest.mark.parametrize("which", ["", ', "resource": "a", "all": true'])
+def test_a_stop_has_to_say_what_it_stops(which):
+    with pytest.raises(BadInput):
+        posting.parse_lines(f'{{"type": "stop"{which}}}'.encode())

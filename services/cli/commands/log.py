@@ -75,6 +75,8 @@ def read(
         filters.types_named(_set(types)),
         _set(actor),
     )
+    if wanted.resources:
+        wanted = _with_former_names(wanted, files, redis, prefix)
     if incident:
         with opened(files, redis, prefix) as source:
             _show_incidents(deque(incidents.incidents(source, wanted), last), json)
@@ -154,6 +156,18 @@ def _refuse_stray_flags(context: typer.Context) -> None:
         source = context.get_parameter_source(name)
         if source and source.name == "COMMANDLINE":
             raise BadInput("bad-usage", f"put flags after `log {context.invoked_subcommand}`")
+
+
+def _with_former_names(
+    wanted: Filter, files: list[Path] | None, redis: str | None, prefix: str
+) -> Filter:
+    if files:  # A pipe can be read only once.
+        rereadable = [file for file in files if str(file) != "-" and file.is_file()]
+        return wanted.with_names_in(sources.Files(rereadable))
+    from reberth.events.redis.published import PublishedState
+
+    with linked(redis, prefix) as connection:
+        return wanted.with_former_names(PublishedState(connection))
 
 
 def _set(names: list[str] | None) -> frozenset[str]:

@@ -23,6 +23,7 @@ from reberth.services.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from reberth.services.forecast import Forecast
     from reberth.services.planner.check import Verdict
     from reberth.services.planner.situation import PlannerInput
 
@@ -101,13 +102,38 @@ def fail(
 ) -> None:
     """Show the recovery if these hosts failed at once.
 
-    Exit code 3 means that something would stay down.
+    It names everything that would stay down. Exit code 3 means that some of that is meant to be
+    restarted: it has no place, or would wait for an operator.
     """
-    from reberth.services.planner.effort import FULL
-    from reberth.services.planner.place import plan_failure
+    from reberth.services import forecast
 
-    situation = _situation(pool, at, redis, prefix)
-    _show_plan(plan_failure(situation, values.names(hosts), FULL), json)
+    if pool or at:
+        found = forecast.of_file(_situation(pool, at, redis, prefix), values.names(hosts))
+    else:
+        with server.connect(redis, prefix) as client:
+            state, led = server.live_state(client), client.board.led()
+        found = forecast.of_live_pool(state, values.names(hosts), led)
+    if json:
+        output.document(found)
+    else:
+        _show_forecast(found)
+    if found.unplaced or found.held:
+        raise typer.Exit(Refused.exit_code)
+
+
+def _show_forecast(found: "Forecast") -> None:
+    rows: list[list[output.Cell]] = [
+        [each.resource, (each.code, style), each.reason]
+        for group, style in ((found.held, "bad"), (found.stays_down, "warn"))
+        for each in group
+    ]
+    if down := output.columns(["stays down", "code", "reason"], rows):
+        output.show([*down, ""])
+    if found.held:
+        output.paragraph("Only once that is out of the way would this follow:")
+    output.show(tables.proposal(found) or ["Nothing would be started or moved."])
+    if found.assumptions:
+        output.paragraph(f"This assumes that {'; '.join(found.assumptions)}.", "dim")
 
 
 @plan.command()
@@ -128,6 +154,8 @@ def drain(
     from reberth.services.planner.reserve import guarded
 
     situation = _situation(pool, at, redis, prefix)
+    if pool:
+        output.note("This assumes that every host is up.", "dim")
     _show_plan(guarded.drain(situation, values.names(hosts), allow_restart, force), json)
 
 

@@ -1,16 +1,31 @@
 """Commands about resources."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from reberth.events import commands
 from reberth.events.errors import BadInput
 from reberth.events.spec import Op, Tier
+from reberth.services.cli import values
 from reberth.services.cli.options import AllowRestart
 from reberth.services.cli.pool_command import pool_command
 
 Resource = Annotated[str, typer.Argument(metavar="RESOURCE")]
+Resources = Annotated[list[str] | None, typer.Argument(metavar="[RESOURCE]...")]
+Tenant = Annotated[
+    str | None, typer.Option("--tenant", metavar="PATH", help="All of this tenant's resources.")
+]
+Everything = Annotated[bool, typer.Option("--all", help="Every resource that is not ignored.")]
+
+
+def _chosen(resources: list[str] | None, tenant: str | None, everything: bool) -> dict[str, Any]:
+    names = values.names(resources)
+    if bool(names) + bool(tenant) + everything != 1:
+        raise BadInput("usage", "give one of RESOURCE..., --tenant and --all")
+    if len(names) == 1:
+        return {"resource": names[0]}
+    return {"resources": names, "tenant": tenant, "all": everything}
 
 
 @pool_command(guarded=True)
@@ -34,7 +49,9 @@ def protect(
 
 @pool_command(guarded=True)
 def start(
-    resource: Resource,
+    resources: Resources = None,
+    tenant: Tenant = None,
+    everything: Everything = False,
     as_is: Annotated[
         bool,
         typer.Option(
@@ -43,20 +60,36 @@ def start(
         ),
     ] = False,
 ) -> commands.Start:
-    """Start a resource and keep it running."""
-    return commands.Start(resource=resource, as_is=as_is)
+    """Start resources and keep them running."""
+    return commands.Start(**_chosen(resources, tenant, everything), as_is=as_is)
 
 
 @pool_command()
-def stop(resource: Resource) -> commands.Stop:
-    """Stop a resource. It stays stopped until `start`, whatever happens to its host."""
-    return commands.Stop(resource=resource)
+def stop(
+    resources: Resources = None, tenant: Tenant = None, everything: Everything = False
+) -> commands.Stop:
+    """Stop resources. They stay stopped until `start`, whatever happens to their hosts."""
+    return commands.Stop(**_chosen(resources, tenant, everything))
 
 
 @pool_command()
-def restart(resource: Resource) -> commands.Restart:
-    """Stop a resource and start it again, on the same host unless another is now preferred."""
-    return commands.Restart(resource=resource)
+def restart(
+    resources: Resources = None, tenant: Tenant = None, everything: Everything = False
+) -> commands.Restart:
+    """Stop resources and start them again, each on its host unless another is now preferred."""
+    return commands.Restart(**_chosen(resources, tenant, everything))
+
+
+@pool_command()
+def rename(
+    old: Annotated[str, typer.Argument(metavar="OLD")],
+    new: Annotated[str, typer.Argument(metavar="NEW")],
+) -> commands.Rename:
+    """Give a resource another name. Its rules, reservation, failures and history go along.
+
+    A guest runs on, and its libvirt domain keeps its name. Any other resource must be stopped.
+    """
+    return commands.Rename(resource=old, to=new)
 
 
 @pool_command(guarded=True)

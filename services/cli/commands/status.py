@@ -57,7 +57,7 @@ def lines(pool: Status, everything: bool = False) -> list[str]:
         _hosts(pool, everything),
         _resources(pool, everything),
         _unprotected(pool, everything),
-        tables.rules({n: r for n, r in pool.rules.items() if r.state == "contradictory"}),
+        _rules(pool, everything),
         tables.leases({n: v for n, v in pool.leases.items() if everything or v.state != "ended"}),
     ]
     return [line for section in sections if section for line in ["", *section]][1:]
@@ -79,7 +79,11 @@ def _only(pool: Status, host: str | None) -> Status:
         return pool
     if host not in pool.hosts:
         raise unknown("host", host, pool.hosts)
-    there = {name: view for name, view in pool.resources.items() if host in (view.host, view.to)}
+    there = {
+        name: view
+        for name, view in pool.resources.items()
+        if host in (view.host, view.to, *view.also_on)
+    }
     hosts = {host: pool.hosts[host]}
     return replace(pool, hosts=hosts, resources=there, unprotected=unprotected_on(hosts))
 
@@ -134,6 +138,9 @@ def _headline(pool: Status) -> Iterator[tuple[str, str]]:
         yield tables.tally("host", (host.state for host in pool.hosts.values())), ""
     if pool.resources:
         yield tables.tally("resource", (view.state for view in pool.resources.values())), ""
+    if pool.broken_wishes:
+        rules = f"{counted(len(pool.broken_wishes), 'soft rule')} not met"
+        yield f"{rules} ({listing(pool.broken_wishes)}); try `reberth rebalance`.", "warn"
     if pool.unprotected:
         count = counted(len(pool.unprotected), "unprotected domain")
         yield f"{count}, which nothing would restart; see `reberth protect`.", "warn"
@@ -201,6 +208,12 @@ def _unprotected(pool: Status, everything: bool) -> list[str]:
     ]
     hidden = len(pool.unprotected) - len(listed)
     return output.columns(["unprotected", "state", "host"], rows) + _more(hidden, "domain")
+
+
+def _rules(pool: Status, everything: bool) -> list[str]:
+    odd = [name for name, r in pool.rules.items() if r.broken or r.state == "contradictory"]
+    listed = odd if everything else odd[:MOST_ROWS]
+    return tables.rules({n: pool.rules[n] for n in listed}) + _more(len(odd) - len(listed), "rule")
 
 
 def _odd_resource(view: ResourceView) -> bool:

@@ -70,13 +70,19 @@ def resources(views: Mapping[str, ResourceView]) -> list[str]:
         [
             name,
             state(view.state),
-            " -> ".join(dict.fromkeys(filter(None, [view.host, view.to]))),
+            _whereabouts(view),
             "" if view.ha == "restart" else view.ha,
             "; ".join(filter(None, [view.reason, _failures(view)])),
         ]
         for name, view in views.items()
     ]
     return columns(["resource", "state", "host", "ha", "note"], rows)
+
+
+def _whereabouts(view: ResourceView) -> str:
+    if view.host and view.also_on:
+        return listing([view.host, *view.also_on])
+    return " -> ".join(dict.fromkeys(filter(None, [view.host, view.to])))
 
 
 def standing(name: str, view: ResourceView) -> str:
@@ -97,9 +103,9 @@ def rules(views: Mapping[str, RuleView]) -> list[str]:
         [
             name,
             rule.type if rule.strict else f"soft {rule.type}",
-            state(rule.state),
+            ("not met", "warn") if rule.broken else state(rule.state),
             listing(rule.resources, most=3),
-            rule.comment,
+            rule.broken or rule.comment,
         ]
         for name, rule in views.items()
     ]

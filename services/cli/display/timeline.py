@@ -61,4 +61,5 @@ def _outage(outage: Outage) -> tuple[output.Cell, ...]:
         "stopped": ("stopped or removed by an operator", ""),
         "open": ("not running again yet", "bad"),
     }[outage.outcome]
-    return outage.resource, duration(outage.downtime) if outage.downtime else "-", outcome
+    bound = f"{outage.bound.replace('-', ' ')} " if outage.bound else ""
+    return outage.resource, bound + duration(outage.downtime) if outage.downtime else "-", outcome

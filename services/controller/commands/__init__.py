@@ -8,6 +8,7 @@ from reberth.services.controller.commands import (
     interventions,
     leases,
     protection,
+    renaming,
     resources,
 )
 from reberth.services.controller.commands.dispatcher import Handler
@@ -30,6 +31,7 @@ HANDLERS: dict[type, Handler] = {
     commands.Start: resources.start,
     commands.Stop: resources.stop,
     commands.Restart: resources.restart,
+    commands.Rename: renaming.rename,
     commands.Migrate: resources.migrate,
     commands.Rebalance: resources.rebalance,
     commands.Cordon: hosts.cordon,

@@ -4,7 +4,7 @@ from reberth.events import commands
 from reberth.events.commands import Command
 from reberth.events.support.text import counted, timestamp
 
-_WORDS = ("name", "resource", "resources", "host", "hosts", "plan")
+_WORDS = ("name", "resource", "resources", "host", "hosts", "plan", "to")
 _FLAGS = (
     "prune",
     "partial",

@@ -14,6 +14,7 @@ from reberth.events.spec import Mode, PoolSpec, ResourceSpec, Wanted
 from reberth.events.steps import Proposal
 from reberth.events.support.text import counted, listing
 from reberth.services.controller.background import Task, settling
+from reberth.services.controller.commands.as_typed import shortened
 from reberth.services.controller.commands.assessment import Assessment, Case, assess
 from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.preconditions import movers, plan_command, refused
@@ -28,6 +29,8 @@ from reberth.services.poolfile.diff import diff
 from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.fold.pool import changed, is_same_guest, is_same_thing
 from reberth.services.projector.state import State
+
+_MOST_LOGGED, _LONGEST_LOGGED = 20, 1000  # Lines of a difference, and characters of each.
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ def amend(ctx: Context, command: Command, draft: Callable[[], PoolChange]) -> Ta
     _require_witness(ctx.state, wanted_change.change)
     if shown.refused:
         return refused(shown.refused, shown)
+    logged = replace(wanted_change.change, changes=_for_the_log(changes))
     changes += _live_changes(ctx.state, wanted_change, found)
     declared = [name for name, spec in wanted_change.change.resources.items() if spec]
     outcome = Outcome(
@@ -66,7 +70,12 @@ def amend(ctx: Context, command: Command, draft: Callable[[], PoolChange]) -> Ta
         proposal=shown if shown.steps and (command.dry_run or not found.rehearsal) else None,
         resources=tuple(dict.fromkeys([*declared, *wanted_change.wanted, *movers(found.proposal)])),
     )
-    return Decision(outcome, partial(_enact, ctx, wanted_change, found))
+    return Decision(outcome, partial(_enact, ctx, wanted_change, logged, found))
+
+
+def _for_the_log(changes: list[str]) -> tuple[str, ...]:
+    more = [f"{len(changes) - _MOST_LOGGED:,} more"] if len(changes) > _MOST_LOGGED else []
+    return tuple(shortened(line, _LONGEST_LOGGED) for line in changes[:_MOST_LOGGED] + more)
 
 
 def _case(ctx: Context, command: Command, wanted_change: PoolChange, before: PlannerInput) -> Case:
@@ -211,8 +220,10 @@ def _live_changes(state: State, wanted_change: PoolChange, found: Assessment) ->
     return lines
 
 
-def _enact(ctx: Context, wanted_change: PoolChange, found: Assessment) -> int | None:
-    state, change = ctx.state, wanted_change.change
+def _enact(
+    ctx: Context, wanted_change: PoolChange, change: facts.PoolChanged, found: Assessment
+) -> int | None:
+    state = ctx.state
     for name in wanted_change.released:
         leasing.end(ctx, name, "an operator released it")
     for name in (name for name, lease in change.leases.items() if lease is None):

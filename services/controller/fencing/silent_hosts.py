@@ -4,7 +4,7 @@ from reberth.events import facts
 from reberth.events.alerts import Alert
 from reberth.events.drivers import hypervisor_among
 from reberth.events.slots import SlotVerdict
-from reberth.events.support.text import counted, duration, listing
+from reberth.events.support.text import duration, listing
 from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import attempts, policy, second_opinion, watchdog
 from reberth.services.controller.fencing.policy import Cause, Evidence, Fence, Hold, Reason, Wait
@@ -134,7 +134,7 @@ def _apply_brake(ctx: Context) -> None:
         and _slot_verdict(hosts[name]) not in ("isolated", "dead")
         and not policy.excused_until(hosts[name].agent_left, signs.silent_since, settings, now)
     ]
-    was_braked, brake.braked = brake.braked, False
+    was_braked, brake.braked, heard = brake.braked, False, True
     if any(hosts[name].state == "lost" for name in unexplained):
         serving = [name for name, host in hosts.items() if host.alive and not host.drained]
         off = sum(name in silent and silent[name].reads_off for name in serving)
@@ -142,8 +142,9 @@ def _apply_brake(ctx: Context) -> None:
         brake.braked = policy.is_mass_failure(len(unexplained), len(serving) - off, heard)
     message = None
     if brake.braked:
+        what = f"{len(unexplained):,} hosts fell silent" if heard else "no host is heard at all"
         message = (
-            f"{counted(len(unexplained), 'host')} fell silent ({listing(sorted(unexplained))}), so "
+            f"{what} ({listing(sorted(unexplained))}), so "
             "the fault may be ours and none is fenced. Check the network, or use `reberth fence` "
             "or `reberth confirm-off`"
         )

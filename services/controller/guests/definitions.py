@@ -7,6 +7,7 @@ from reberth.events.alerts import Alert
 from reberth.events.definitions import Definition, Summary
 from reberth.events.orders import Define, Describe, EnableAutostart, Undefine
 from reberth.events.reports import Described
+from reberth.events.spec import PoolSpec
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
@@ -15,6 +16,7 @@ from reberth.services.controller.guests.learning import Copy, News
 from reberth.services.controller.resources import failures
 from reberth.services.domains.description import describe
 from reberth.services.domains.identity import Identity
+from reberth.services.poolfile.diff import diff
 from reberth.services.projector.definitions import current_spec, defined_on
 from reberth.services.projector.state import Host, Resource
 
@@ -201,7 +203,9 @@ def _learn(ctx: Context, name: str, copy: Copy, body: Definition) -> None:
         declared = applied.memory, applied.cpus
         if event.size and (room := learning.room_for(declared, was, event.size)) != declared:
             resized = replace(applied, memory=room[0], cpus=room[1])
-            ctx.record(facts.PoolChanged(resources={name: resized}), position)
+            change = diff(PoolSpec(resources={name: applied}), PoolSpec(resources={name: resized}))
+            lines = tuple(map(str, change))
+            ctx.record(facts.PoolChanged(resources={name: resized}, changes=lines), position)
 
 
 def _size_in(xml: str | None) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from reberth.events import facts
 from reberth.events.definitions import Definition, Summary, digest, digest_of_snapshots
 from reberth.events.spec import ResourceSpec
+from reberth.services.domains import differences
 from reberth.services.domains.description import parse, say_the_same
 from reberth.services.domains.passwords import hidden
 from reberth.services.domains.persistence import outline
@@ -91,6 +92,7 @@ def learned(
         edited=edited,
         replaces=news.replaces,
         overrules=edited and not delivered,
+        changes=differences.between(spec.xml, body.xml) if edited and spec.xml else (),
     )
 
 

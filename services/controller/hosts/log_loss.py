@@ -13,7 +13,9 @@ from reberth.services.controller.turn import Elected
 
 def take_over(ctx: Context, elected: Elected) -> None:
     doubtful, kept = may_be_lost(ctx.state.server, elected), ctx.state.position
-    position = ctx.record(facts.LeaderElected(leader=elected.leader, server=elected.server))
+    position = ctx.record(
+        facts.LeaderElected(leader=elected.leader, server=elected.server, last_led=elected.last_led)
+    )
     if doubtful:
         reason = "Redis has restarted or changed primary"
         ctx.record(facts.HistoryDoubted(reason=reason, kept=kept), position)

@@ -222,9 +222,10 @@ class Controller:
         whole = history.head == GENESIS or self._store.published() != history.head
         self._store.listen(history.state.spec.hosts)
         blank = self._check_for_loss(history)  # Again, for reports that came before we listened.
+        last_led = self._store.last_led()
         engine, pending = Engine(history.state, token), PendingCommands(self._suspects)
         self._term = _Term(token, server, history, engine, pending, whole, blank)
-        self._term.inputs.append(Elected(self.name, server, intact))
+        self._term.inputs.append(Elected(self.name, server, intact, last_led))
         self._deaf = False
         log.info("leading", token=token, position=history.head.position)
         return self._term

@@ -230,6 +230,9 @@ class RedisStore:
         stamped = b"%.3f %s" % (self._link.now(), streams.encode(vitals))
         self._guarded(token, [("SET", self._keys.vitals, stamped), self._renewal(token)])
 
+    def last_led(self) -> float | None:
+        return published.last_led(self._link)
+
     def save(self, token: str, snapshot: Snapshot) -> None:
         self._guarded(token, [("SET", self._keys.snapshot, packed(snapshot))])
 

@@ -109,6 +109,9 @@ class Store(Protocol):
     def announce(self, token: str, vitals: Vitals) -> None:
         """Publish the vitals and renew the lease."""
 
+    def last_led(self) -> float | None:
+        """The time in the latest vitals, whichever leader announced them."""
+
     def save(self, token: str, snapshot: Snapshot) -> None: ...
 
     def enqueue(self, jobs: Sequence[Job]) -> None: ...

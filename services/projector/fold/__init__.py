@@ -3,12 +3,21 @@
 from collections.abc import Iterable
 
 from reberth.events.facts import Event
-from reberth.services.projector.fold import definitions, hosts, plans, pool, resources, watchdogs
+from reberth.services.projector.fold import (
+    definitions,
+    hosts,
+    plans,
+    pool,
+    renaming,
+    resources,
+    watchdogs,
+)
 from reberth.services.projector.state import State
 
 FOLDS = (
     pool.folds | hosts.folds | resources.folds | definitions.folds | plans.folds | watchdogs.folds
 )
+FOLDS |= renaming.folds
 
 
 def fold(state: State, event: Event) -> None:

@@ -241,6 +241,18 @@ def _withheld(state: State, event: facts.Withheld) -> None:
 
 
 @folds.on
+def _wish_judged(state: State, event: facts.WishJudged) -> None:
+    old, new = state.broken_wishes.get(event.rule), event.broken
+    state.broken_wishes = merged(state.broken_wishes, {event.rule: new})
+    for name in old.resources if old else ():
+        if name in state.resources:
+            resource = state.resource(name)
+            resource.broken_wishes = [each for each in resource.broken_wishes if each != event.rule]
+    for name in new.resources if new else ():
+        state.resource(name).broken_wishes.append(event.rule)
+
+
+@folds.on
 def _command_answered(state: State, event: facts.CommandAccepted | facts.CommandRefused) -> None:
     """Kept for the audit. What a command changes follows in events of its own."""
 

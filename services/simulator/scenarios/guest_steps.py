@@ -1,4 +1,6 @@
-"""The steps and expectations about domains that are not in the pool."""
+"""The steps and expectations about unprotected domains and broken wishes."""
+
+from collections.abc import Sequence
 
 from reberth.events.spec import ResourceSpec
 from reberth.events.support.text import listing
@@ -69,3 +71,10 @@ def unprotected(scene: Scene, domain: str, hosts: list[str]) -> str | None:
 def nothing_unprotected(scene: Scene) -> str | None:
     found = listing(f"{each.domain} on {each.host}" for each in scene.status.unprotected)
     return f"status lists {found}" if found else None
+
+
+@expect("expect broken wishes WORD...")
+@expect("expect no broken wishes")
+def broken_wishes(scene: Scene, words: Sequence[str] = ()) -> str | None:
+    found = scene.status.broken_wishes
+    return None if list(found) == sorted(words) else f"status lists {listing(found) or 'none'}"

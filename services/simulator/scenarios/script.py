@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from reberth.events.commands import Apply, Command
+from reberth.events.commands import Apply, Command, Rename
 from reberth.events.errors import BadInput
 from reberth.events.spec import PoolSpec
 from reberth.events.support.text import printable
@@ -132,6 +132,8 @@ def _read_step(line: object, names: dict[str, set[str]], commands: Commands, bas
     if isinstance(command, Apply):
         names["host"].update(command.pool.hosts)
         names["resource"].update(command.pool.resources)
+    if isinstance(command, Rename):
+        names["resource"].add(command.to)
     return Step(line, waits, "command", command_at=command_at)
 
 

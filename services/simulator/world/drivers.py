@@ -148,8 +148,9 @@ def _renamed(host: Host, work: Work) -> Guest | None:
     wanted = domain_of(work.resource, work.spec) if work.spec.driver == "libvirt" else None
     for name, guest in host.guests.items():
         if guest.spec.driver == "libvirt" and domain_name(host, guest) == wanted:
-            guest.name, guest.spec = work.resource, work.spec
-            host.guests[work.resource] = host.guests.pop(name)
+            if work.resource in host.site.recorder.state.resources:
+                guest.name, guest.spec = work.resource, work.spec
+                host.guests[work.resource] = host.guests.pop(name)
             return guest
     return None
 

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from reberth.events.facts import Event, ResourceRenamed
 from reberth.events.reports import Cause, MigrationFault, Seen
 from reberth.events.spec import Op, ResourceSpec
 from reberth.services.agent.ledger import Ledger, Record
@@ -74,6 +75,19 @@ class Site:
     def newer_image(self, xml: str) -> str | None:
         images = disks.layout(parse(xml)).values() if self.overlays else ()
         return next(filter(None, map(self.overlays.get, images)), None)
+
+    def follow_names(self, event: Event) -> None:
+        """Steps know a guest by the name that the pool has for it."""
+        if not isinstance(event, ResourceRenamed):
+            return
+        spec = self.recorder.state.spec.resources[event.resource]
+        for host in self.hosts.values():
+            if guest := host.guests.pop(event.was, None):
+                guest.name, guest.spec = event.resource, replace(guest.spec, domain=spec.domain)
+                host.guests[guest.name] = guest
+            host.ended.pop(event.was, None)
+        for trouble in self.troubles:
+            trouble.resource = event.resource if trouble.resource == event.was else trouble.resource
 
     def running(self, resource: str) -> list["Host"]:
         return [host for host in self.hosts.values() if host.runs(resource)]

@@ -44,6 +44,7 @@ class World:
             Worker(f"worker{number + 1}", self.server, self.site, self.devices)
             for number in range(workers)
         ]
+        self.recorder.followers.append(self.site.follow_names)
         self.server.on_job = self._hand_out_jobs
         self._replaced: list[Device] = []
         self.watchdogs: dict[str, Watchdog] = {}

@@ -164,6 +164,11 @@ class MemoryStore:
         self.check_writer(token)
         self._server.data.vitals, self._server.data.lease_until = vitals, self._clock.now + LEASE
 
+    def last_led(self) -> float | None:
+        self._reach()
+        vitals = self._server.data.vitals
+        return vitals.at if vitals else None
+
     def save(self, token: str, snapshot: Snapshot) -> None:
         self._reach()
         self.check_writer(token)

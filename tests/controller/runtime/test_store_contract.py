@@ -46,6 +46,7 @@ CALLS = {
     "commit": (TOKEN, Batch(GENESIS, HEAD, ENTRIES)),
     "publish": (TOKEN, publication(1), HEAD),
     "announce": (TOKEN, Vitals("a", 0)),
+    "last_led": (),
     "save": (TOKEN, Snapshot(HEAD, b"{}")),
     "enqueue": ([Job("fence", "h1")],),
     "send": ([("h1", Survey(nonce="n"))],),
