@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from reberth.events.orders import Need
+from reberth.events.slots import Watch
 from reberth.events.spec import DEFAULTS, LeaseSpec, Op, PoolSpec, RuleSpec, Settings, Tier
 from reberth.events.steps import Proposal, Refusal
 from reberth.events.support.text import suggestion
@@ -197,6 +198,8 @@ class Inspect(_Command, frozen=True, kw_only=True, tag="inspect"):
     describe: bool = False
     shut_off: bool = False
     needs: dict[str, Need] = {}
+    storage: str | None = None
+    slots: tuple[Watch, ...] = ()
     by_workers: bool = False  # Instead, have the workers try each host's fence devices and URI.
 
 

@@ -140,6 +140,8 @@ class Inspection(_ToAgent, frozen=True, kw_only=True, tag="inspection"):
     # Each is answered in `Inspected.lacks` under its key, with nothing if the host has it.
     needs: dict[str, Need] = {}
     guest_state: str | None = None  # The pool's setting.
+    storage: str | None = None  # Instead, read the host's own slot there, and `slots`.
+    slots: tuple[Watch, ...] = ()
 
 
 class DisableAutostart(_ToAgent, frozen=True, kw_only=True, tag="disable-autostart"):

@@ -142,6 +142,7 @@ class Inspected(_Stamped, frozen=True, kw_only=True, tag="inspected"):
     ] = {}  # By each need's key: what is missing, or the host's CPU.
     unshared_state: dict[str, str] = {}  # Domain to why a failover may lack NVRAM or TPM state.
     datastores: dict[str, tuple[str, ...]] = {}  # Shared mount point to the domains on it.
+    beats: dict[str, tuple[int, int] | SlotFault] = {}  # The count in each host's slot.
     machine: Machine | None = None
     error: str | None = None
 

@@ -49,6 +49,7 @@ from reberth.services.agent.order_queue import OrderQueue
 from reberth.services.agent.resource_table import ResourceTable
 from reberth.services.agent.self_fencing.feeding import Feeding
 from reberth.services.agent.self_fencing.lease import needs_lease
+from reberth.services.agent.slots import checks
 from reberth.services.agent.slots.duties import Slots
 from reberth.services.agent.slots.operations import ReadSlots, SlotOutcome, WriteBeat
 from reberth.services.agent.tasks import (
@@ -164,7 +165,9 @@ class Core:
                     self._orders_in.boot,
                 ):
                     self._feeding.doom()
-            case Inspection() if "libvirt" in self._machine.drivers:
+            case Inspection(storage=str()) if check := self._slots.check(message, self._host, now):
+                self._table.tasks.append(check)
+            case Inspection(storage=None) if "libvirt" in self._machine.drivers:
                 self._table.tasks.append(Inspect(message))
             case Inspection():
                 self._remarks.append((Inspected, {"id": message.id}))
@@ -243,6 +246,10 @@ class Core:
                 self._ends_in.pop(task.resource, None)
             if self._feeding and task.op in ("start", "stop", "migrate"):
                 self._feeding.quarantine.hurry()
+            return
+        if isinstance(task, checks.CheckSlots):
+            self._remarks.append((Inspected, checks.answer(task, cast(SlotOutcome, outcome))))
+            self._eventful = True
             return
         if isinstance(task, WriteBeat | ReadSlots):
             self._slots.finish(task, cast(SlotOutcome, outcome), now)

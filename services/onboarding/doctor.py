@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from reberth.events.client import Client
 from reberth.events.support.text import counted, listing
-from reberth.services.onboarding import asking, fences, reach
+from reberth.services.onboarding import asking, fences, reach, storage
 from reberth.services.onboarding.findings import HAZARDS, Finding, or_else
 from reberth.services.planner.reserve.tolerance import tolerance
 from reberth.services.projector import unprotected
@@ -36,6 +36,7 @@ def examine(client: Client, state: State, timeout: float) -> Iterator[Finding]:
     )
     if client.board.led():
         yield from reach.examine(client, state, timeout)
+    yield from storage.examine(client, state, timeout)
     yield from unprotected_domains(state)
     yield reserve(state)
     for alert in state.alerts.values():

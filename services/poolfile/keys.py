@@ -243,7 +243,10 @@ STORAGE = Record(
     ),
     hosts=(_NAMES, "The hosts that can use it. Left out: all."),
     ceph_user=(
-        matching(r"(?!client\.)[\w.@-]{1,128}", 'a Ceph user without "client.", such as "libvirt"'),
+        matching(
+            r"(?!client\.)[A-Za-z0-9_.@-]{1,128}",
+            'a Ceph user without "client.", such as "libvirt"',
+        ),
         "Whose keyring opens the RBD image. Left out: admin.",
     ),
     ceph_conf=(

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 
-from reberth.events.orders import SlotDuties
+from reberth.events.orders import Inspection, SlotDuties
 from reberth.events.slots import Assignment, Health, SlotFault, SlotReading, Watch
 from reberth.events.spec import StorageSpec
+from reberth.services.agent.slots import checks
 from reberth.services.agent.slots.layout import Beat
 from reberth.services.agent.slots.operations import (
     Content,
@@ -123,6 +124,9 @@ class Slots:
             found = outcome[number] if isinstance(outcome, list) else outcome
             if (watched := self._watched.get(_key(watch))) and not isinstance(found, str):
                 watched.reading = _take_reading(watched, watch, found, task.began, now)
+
+    def check(self, question: Inspection, host: str, now: float) -> checks.CheckSlots | None:
+        return checks.begin(question, self.assignment, host, self._identity, self._boot, now)
 
     def faults(self, now: float) -> dict[str, SlotFault | None]:
         hung = {

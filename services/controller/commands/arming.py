@@ -92,6 +92,8 @@ def inspect(ctx: Context, command: commands.Inspect) -> Decision:
         shut_off=command.shut_off,
         needs=command.needs,
         guest_state=guest_state,
+        storage=command.storage,
+        slots=command.slots,
     )
     return Decision(Outcome(), lambda: ctx.turn.notices.extend((host, question) for host in hosts))
 
