@@ -97,6 +97,7 @@ class SlotDuties(_ToAgent, frozen=True, kw_only=True, tag="slot-duties"):
     nonce: str = ""  # To write with each beat.
     format: tuple[str, ...] = ()  # Storage to format, if it is blank.
     watches: tuple[Watch, ...] = ()
+    unproven: tuple[str, ...] = ()  # Nothing rests on its slot there, so the medium may be new.
 
 
 NeedKind = Literal[

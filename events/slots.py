@@ -23,9 +23,12 @@ class _Wire(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class SlotFault(_Wire, frozen=True):
-    """`blank` may be formatted. `foreign` holds another pool's slots, or anything else."""
+    """`blank` may be formatted. `foreign` holds another pool's slots, or anything else.
 
-    kind: Literal["unreadable", "missing", "blank", "foreign", "torn"]
+    `replaced` lacks the host's last beat, so it may be a copy that no other host reads.
+    """
+
+    kind: Literal["unreadable", "missing", "blank", "foreign", "torn", "replaced"]
     detail: str
 
 

@@ -25,7 +25,6 @@ _REMEDIES = {
     "missing": "Mount or attach it there, or list the hosts that have it in the storage's `hosts`.",
     "foreign": "Give the storage a place that nothing else uses.",
     "torn": "Check the storage for damage, and give the slots a new place.",
-    "unreadable": "Mend that host's way to the storage.",
 }
 
 
@@ -125,7 +124,8 @@ class Check:
 
     def _unusable(self, host: str, fault: SlotFault) -> None:
         message = f"{host} has no working slot on {self._storage}: {fault.detail}"
-        self._problems[host] = Finding("problem", "no-slot", message, _REMEDIES[fault.kind], host)
+        remedy = _REMEDIES.get(fault.kind, "Mend that host's way to the storage.")
+        self._problems[host] = Finding("problem", "no-slot", message, remedy, host)
 
 
 def _has(seen: Count | SlotFault, written: Count) -> bool:

@@ -42,4 +42,4 @@ def test_doctor_tells_one_medium_from_two_clones(cluster, tmp_path, monkeypatch)
     assert findings() == [("ok", "storage")]
 
     mount(shutil.copytree(real, tmp_path / "clone"), "h3", "h4")
-    assert findings() == [("problem", "storage-differs")]
+    cluster.until(lambda: findings() == [("problem", "storage-differs")], "the clone to show")

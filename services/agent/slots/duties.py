@@ -45,6 +45,8 @@ class Slots:
         self._identity, self._boot = identity, boot
         self._nonce = ""
         self._format: tuple[str, ...] = ()
+        self._unproven: tuple[str, ...] = ()
+        self._written: dict[str, Beat] = {}
         self._count = 0
         self._valid_until: dict[str, float] = {}
         self._faults: dict[str, SlotFault | None] = {}
@@ -68,8 +70,9 @@ class Slots:
             if _place(old, name) != _place(new, name):
                 self._valid_until.pop(name, None)
                 self._faults.pop(name, None)
+                self._written.pop(name, None)
                 self._watched = {key: each for key, each in self._watched.items() if key[0] != name}
-        self.assignment, self.stamp = new, duties.stamp
+        self.assignment, self.stamp, self._unproven = new, duties.stamp, duties.unproven
         self._nonce, self._format, self._watches = duties.nonce, duties.format, duties.watches
         self._watched = {
             key: self._watched.get(key) or _Watched() for key in map(_key, self._watches)
@@ -88,7 +91,8 @@ class Slots:
                 self._count += 1
                 count = incarnation, self._count
                 beat = Beat(self._identity, self._boot, count, self._nonce, health())
-                tasks.append(WriteBeat(*where, own.slot, beat, name in self._format))
+                last = None if name in self._unproven else self._written.get(name)
+                tasks.append(WriteBeat(*where, own.slot, beat, name in self._format, last))
             watches = tuple(each for each in self._watches if each.storage == name)
             if watches and self._is_due(ReadSlots, name, now, own.interval / _READS_PER_BEAT):
                 tasks.append(ReadSlots(*where, watches))
@@ -119,6 +123,7 @@ class Slots:
             self._faults[task.storage] = outcome if isinstance(outcome, SlotFault) else None
             if outcome == "clean":
                 self._valid_until[task.storage] = task.began + own.validity
+                self._written[task.storage] = task.beat
             return
         for number, watch in enumerate(task.watches):
             found = outcome[number] if isinstance(outcome, list) else outcome

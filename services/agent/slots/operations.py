@@ -31,6 +31,7 @@ class WriteBeat(_OnStorage, frozen=True):
     slot: int
     beat: Beat
     format: bool = False
+    follows: Beat | None = None  # It must find this beat there, or a later one.
 
 
 class ReadSlots(_OnStorage, frozen=True):
@@ -67,10 +68,24 @@ def _write_beat(task: WriteBeat, medium: Medium) -> SlotOutcome:
             raise
         medium.format(Header(task.pool))
         _check_header(task.pool, medium)
+    if task.follows and not _holds(medium, task.slot, task.follows):
+        return SlotFault("replaced", "its last beat is gone, so the medium may have been replaced")
     beat = task.beat
     medium.write(beat_sector(task.slot), beat)
     found = medium.read(poison_sector(task.slot, beat.boot))
     return "poisoned" if found == Poison(beat.identity, beat.boot) else "clean"
+
+
+def _holds(medium: Medium, slot: int, last: Beat) -> bool:
+    try:
+        found = medium.read(beat_sector(slot))
+    except SlotError as error:
+        if error.fault.kind == "unreadable":
+            raise
+        return False
+    if not isinstance(found, Beat):
+        return False
+    return (found.identity, found.boot) == (last.identity, last.boot) and found.count >= last.count
 
 
 def _check_header(pool: str, medium: Medium) -> None:

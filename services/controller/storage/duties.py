@@ -11,6 +11,7 @@ from reberth.events.slots import MOST_SLOTS, Assignment, Watch
 from reberth.services.controller.context import Context
 from reberth.services.controller.storage import echoes, readers
 from reberth.services.controller.timers import POOL
+from reberth.services.projector.devices import poison_needed
 from reberth.services.projector.state import Host
 
 SEND_AGAIN = 2.0
@@ -93,6 +94,7 @@ def _tell(ctx: Context, name: str, watches: list[Watch], format: tuple[str, ...]
     settings, told = state.spec.settings, own.told.get(name)
     storage = {key: each for key, each in state.spec.storage.items() if each.serves(name)}
     timing = watchdog_timing.interval(settings), watchdog_timing.validity(settings)
+    relied_on = {*host.echoed, *poison_needed(host)}
     duties = SlotDuties(
         boot=host.boot,
         incarnation=host.incarnation,
@@ -101,6 +103,7 @@ def _tell(ctx: Context, name: str, watches: list[Watch], format: tuple[str, ...]
         nonce=echoes.nonce(ctx, name),
         format=format,
         watches=tuple(watches),
+        unproven=tuple(each for each in storage if each not in relied_on),
     )
     if duties != told:
         own.count += 1

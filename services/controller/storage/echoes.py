@@ -41,6 +41,7 @@ def review_host(
 ) -> None:
     own, problems = ctx.leader.echoes, list[str]()
     _begin_round(ctx, name, host)
+    _withdraw_replaced(ctx, name, host)
     due = awaited(ctx, name)
     for storage, spec in ctx.state.spec.storage.items():
         readings = {key[1]: each for key, each in found.items() if key[0] == storage}
@@ -70,6 +71,14 @@ def _begin_round(ctx: Context, name: str, host: Host) -> None:
         own.rounds[name] += 1
         own.again[name] = dict(host.echoed)
         ctx.reconsider(name)
+
+
+def _withdraw_replaced(ctx: Context, name: str, host: Host) -> None:
+    """The nonce changes, since the medium that it has left still shows the old one."""
+    for storage, fault in ctx.liveness.by_host[name].storage.items():
+        if fault and fault.kind == "replaced" and storage in host.echoed:
+            ctx.leader.echoes.rounds[name] += 1
+            ctx.record(facts.SlotEchoed(host=name, storage=storage, by=None))
 
 
 def _problem(
