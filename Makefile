@@ -1,7 +1,7 @@
 BIN := .venv/bin
 export PYTHONDONTWRITEBYTECODE :=
 
-.PHONY: demo test check bench machines redis
+.PHONY: demo test check bench machines slow redis
 
 demo: .venv/ready redis
 	$(BIN)/reberth demo
@@ -10,7 +10,7 @@ demo: .venv/ready redis
 test: .venv/ready redis
 	$(BIN)/pytest -q -rs -n auto -m "not lab and not live and not machines"
 	$(BIN)/pytest -q -rs -n 2 -m "live and not lab"
-	$(BIN)/pytest -q -rs -m lab
+	$(BIN)/pytest -q -rs -m "lab and not slow"
 
 check: .venv/ready
 	$(BIN)/ruff check .
@@ -24,6 +24,9 @@ bench: .venv/ready redis
 # Needs root, mmdebstrap and QEMU. The first run builds an image, which takes minutes.
 machines: .venv/ready redis
 	$(BIN)/pytest -q -rs -m machines
+
+slow: .venv/ready redis
+	$(BIN)/pytest -q -rs -m slow
 
 .venv/ready: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || python3 -m venv .venv

@@ -14,9 +14,11 @@ class Alert(StrEnum):
     RESOURCES_PENDING = "resources-pending"
     OVERCOMMITTED = "overcommitted"
     INTERNAL_ERROR = "internal-error"
+    SITE_DOWN = "site-down"
     # About a host; see `ABOUT_HOSTS`.
     HOST_HELD = "host-held"
     HOST_KEPT_OUT = "host-kept-out"
+    HOST_DARK = "host-dark"
     FENCE_FAILED = "fence-failed"
     FENCE_UNCLAIMED = "fence-unclaimed"
     FENCE_DEVICE = "fence-device"
@@ -59,6 +61,7 @@ class Alert(StrEnum):
 ABOUT_HOSTS = (
     Alert.HOST_HELD,
     Alert.HOST_KEPT_OUT,
+    Alert.HOST_DARK,
     Alert.FENCE_FAILED,
     Alert.FENCE_UNCLAIMED,
     Alert.FENCE_DEVICE,

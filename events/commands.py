@@ -1,8 +1,8 @@
 """What operators and outside programs append to the command stream, and the answer to each."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from reberth.events.orders import Need
 from reberth.events.slots import Watch
@@ -139,6 +139,14 @@ class Undrain(_Command, frozen=True, kw_only=True, tag="undrain"):
     stay: bool = False
 
 
+class Shutdown(_Command, frozen=True, kw_only=True, tag="shutdown"):
+    deadline: Annotated[float, Meta(gt=0, le=86400)] | None = None  # Seconds from its acceptance.
+
+
+class Startup(_Command, frozen=True, kw_only=True, tag="startup"):
+    wait: Annotated[float, Meta(ge=0, le=86400)] = 120.0  # For a host, before its work goes on.
+
+
 class Rebalance(_Command, frozen=True, kw_only=True, tag="rebalance"):
     pass
 
@@ -239,6 +247,8 @@ Command = (
     | Cordon
     | Drain
     | Undrain
+    | Shutdown
+    | Startup
     | Rebalance
     | Cancel
     | Fence

@@ -595,6 +595,37 @@ class PlanEnded(Fact, kw_only=True, tag="plan.ended"):
     unplaced: tuple[Unplaced, ...] = ()
 
 
+# The whole site
+
+
+class ShutdownBegan(Fact, kw_only=True, tag="site.shutdown"):
+    """From here on no host takes work, and none is fenced."""
+
+    deadline: float | None = None  # Seconds from now.
+
+
+class HostReadyForOff(Fact, kw_only=True, tag="host.ready-for-off"):
+    """A shutdown has emptied it, so it may stay silent. Not `ready`: it is back at work."""
+
+    host: str
+    ready: bool
+
+
+class StartupBegan(Fact, kw_only=True, tag="site.startup"):
+    wait: float
+    forced: bool = False
+
+
+class SiteOpened(Fact, kw_only=True, tag="site.opened"):
+    """Enough hosts have stored the startup's position, so work may begin."""
+
+    by: tuple[str, ...]
+
+
+class StartupEnded(Fact, kw_only=True, tag="site.started"):
+    pass
+
+
 # Leases
 
 
@@ -695,6 +726,11 @@ Event = (
     | StepDeferred
     | PlanCancelled
     | PlanEnded
+    | ShutdownBegan
+    | HostReadyForOff
+    | StartupBegan
+    | SiteOpened
+    | StartupEnded
     | LeaseReserved
     | LeaseStarted
     | LeaseEnded

@@ -196,8 +196,8 @@ class Undefine(_AboutDomain, frozen=True, kw_only=True, tag="undefine"):
     digest: str
 
 
-class CallOff(_ToAgent, frozen=True, kw_only=True, tag="call-off"):
-    """Abort this resource's migration, if the order of this generation is still being obeyed."""
+class CutShort(_ToAgent, frozen=True, kw_only=True, tag="cut-short"):
+    """End the order of this generation now: abort its migration, or power off what it stops."""
 
     resource: str
     boot: int
@@ -218,6 +218,6 @@ Notice = (
     | Describe
     | Define
     | Undefine
-    | CallOff
+    | CutShort
 )
 ToAgent = Order | Notice

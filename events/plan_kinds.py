@@ -15,6 +15,8 @@ PlanKind = Literal[
     "repair",
     "lease",
     "rebalance",
+    "shutdown",
+    "startup",
 ]
 
 
@@ -38,4 +40,6 @@ PLAN_KINDS: dict[PlanKind, Traits] = {
     "repair": Traits(),
     "lease": Traits(),
     "rebalance": Traits(cancellable=True),
+    "shutdown": Traits(optional=False),
+    "startup": Traits(optional=False),
 }

@@ -226,6 +226,18 @@ def _wording(e: facts.Event) -> str:
         case facts.PlanEnded():
             return f"Plan {e.plan} ended, {e.outcome}{_unplaced(e.unplaced)}"
 
+        case facts.ShutdownBegan():
+            within = f", within {duration(e.deadline)}" if e.deadline else ""
+            return f"The site is being shut down{within}"
+        case facts.HostReadyForOff():
+            return f"{e.host} " + ("may be powered off" if e.ready else "is back from the shutdown")
+        case facts.StartupBegan():
+            return f"The site is being started, and waits up to {duration(e.wait)} for each host"
+        case facts.SiteOpened():
+            return _because("Work may begin", f"{listing(e.by) or 'no host'} stored the startup")
+        case facts.StartupEnded():
+            return "Nothing is kept stopped for the shutdown any more"
+
         case facts.LeaseReserved():
             return _because(f"The lease {e.lease} reserved {listing(e.hosts) or 'no host'}", e.why)
         case facts.LeaseStarted():

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 
 from reberth.events.definitions import Protection
 from reberth.events.orders import (
-    CallOff,
+    CutShort,
     Define,
     Describe,
     DisableAutostart,
@@ -184,7 +184,7 @@ class Core:
                 self._table.tasks.append(message)
             case Define() | Undefine():
                 self._redefine(message)
-            case CallOff():
+            case CutShort():
                 entry = self._table.resources.get(message.resource)
                 if entry and entry.busy and entry.seen.generation == message.generation:
                     self._table.tasks.append(message)
@@ -276,7 +276,7 @@ class Core:
                 pass
             case Inspect(question), InspectionResult() as answer:
                 self._remarks.append((Inspected, {"id": question.id, **asdict(answer)}))
-            case DisableAutostart() | EnableAutostart() | Define() | Undefine() | CallOff(), _:
+            case DisableAutostart() | EnableAutostart() | Define() | Undefine() | CutShort(), _:
                 self._table.look("libvirt")
             case _:
                 raise TypeError(f"{outcome!r} does not answer {task!r}")

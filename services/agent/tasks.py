@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from reberth.events.definitions import Definition, Launch, Protection, Summary
 from reberth.events.orders import (
-    CallOff,
+    CutShort,
     Define,
     DisableAutostart,
     EnableAutostart,
@@ -159,7 +159,7 @@ class InspectionResult(Struct, frozen=True):
     datastores: dict[str, tuple[str, ...]] = {}
 
 
-Chore = DisableAutostart | EnableAutostart | Define | Undefine | CallOff  # Answered by None.
+Chore = DisableAutostart | EnableAutostart | Define | Undefine | CutShort  # Answered by None.
 SelfFencing = Feed | Disarm | NoteCover | Freeze | Thaw
 Task = Work | Look | ListProcesses | Save | CloseGate | Inspect | Chore | SelfFencing | SlotTask
 Outcome = (

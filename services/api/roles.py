@@ -25,6 +25,8 @@ _OPERATING = frozenset(
         commands.Cordon,
         commands.Drain,
         commands.Undrain,
+        commands.Shutdown,
+        commands.Startup,
         commands.Rebalance,
         commands.Cancel,
         commands.Fence,

@@ -52,6 +52,8 @@ SECTIONS: dict[str, dict[str, Entry]] = {
         "drain": Entry("hosts:drain", "Empty hosts for maintenance"),
         "undrain": Entry("hosts:undrain", "Reopen a host and bring its resources home"),
         "roll": Entry("roll:roll", "Drain and service each host in turn"),
+        "shutdown": Entry("site:shutdown", "Stop everything, so the hosts can power off"),
+        "startup": Entry("site:startup", "Start everything again after a shutdown"),
         "rebalance": Entry("hosts:rebalance", "Restore the reserve and even the load"),
         "cancel": Entry("hosts:cancel", "Withdraw the rest of a plan"),
         "fence": Entry("hosts:fence", "Power a host off, or test its fence device"),

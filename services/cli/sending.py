@@ -1,5 +1,6 @@
 """Send a command, wait until its work is over, and say what came of it."""
 
+import dataclasses
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,8 @@ from reberth.services.cli.verdict import Standing, judge
 from reberth.services.cli.waiting import POLL, Deadline, wait
 
 PATIENCE = 60.0  # For a controller's answer, unless --timeout says otherwise.
+# These speak of things as they are now. Carried out hours later, they could be wrong.
+_ABOUT_NOW = commands.Fence | commands.ConfirmOff | commands.ReleaseClaims | commands.Shutdown
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,9 @@ def carry_out(client: Client, command: Command, options: SendOptions) -> int:
 
 def send(client: Client, command: Command, options: SendOptions) -> Result:
     """Unless JSON is wanted, this prints all but the error as it goes."""
+    if isinstance(command, commands.Shutdown) and command.deadline and options.timeout is None:
+        # A UPS hook must get its turn back, even if the controller has lost power first.
+        options = dataclasses.replace(options, timeout=command.deadline + 2)
     deadline = Deadline(options.timeout)
     try:
         outcome = _answer(client, command, options)
@@ -79,8 +85,7 @@ def _answer(client: Client, command: Command, options: SendOptions) -> Outcome:
     led = client.board.led()
     if not led:
         output.warn("no controller leads at the moment")
-        if isinstance(command, commands.Fence | commands.ConfirmOff | commands.ReleaseClaims):
-            # These speak of a host as it is now. Carried out hours later, they could be wrong.
+        if isinstance(command, _ABOUT_NOW):
             patience.until(client.board.led, "no controller leads, so nothing was sent")
             led = True
     [id_] = client.post([signed(command)]).ids
@@ -128,6 +133,8 @@ def _question(client: Client, command: Command) -> str | None:
         case commands.Stop() | commands.Restart() if not command.named:
             whose = f"of tenant {command.tenant}" if command.tenant else "in the pool"
             return f"{type(command).__name__} every resource {whose}?"
+        case commands.Shutdown():
+            return "Stop everything that the pool runs?"
         case commands.Remove():
             return f"Stop managing {listing([*command.resources, *command.hosts])}?"
         case commands.Apply(prune=True):

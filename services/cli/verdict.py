@@ -32,6 +32,8 @@ class Standing:
     since: int = 0  # A failure before this position of the log is no news of this command.
 
     def awaited(self) -> list[str]:
+        if self.plan and self.plan.kind == "shutdown" and self.plan.state != "open":
+            return []  # What has not stopped by now is reported, not waited for.
         plan = [f"plan {self.plan.id}"] if self.plan and self.plan.state == "open" else []
         fences = [f"the fencing of {name}" for name, host in self.hosts.items() if host.fencing]
         busy = [f"{name} ({v.state})" for name, v in self.resources.items() if not v.settled]
@@ -69,6 +71,8 @@ class Standing:
 def judge(command: Command, standing: Standing) -> ReberthError | None:
     if isinstance(command, commands.Fence):
         return _of_fence(command, standing)
+    if isinstance(command, commands.Shutdown | commands.Startup):
+        return _of_site(standing)
     of_resource = of_plan = None
     if isinstance(command, _ABOUT_A_RESOURCE):
         of_resource = _of_resources(command, standing)
@@ -123,6 +127,19 @@ def _of_plan(plan: PlanView) -> ReberthError | None:
     left = left or [name for name, view in latest.items() if view.state != "done"]
     code = plan.unplaced[0].code if plan.unplaced else "incomplete"
     return Refused(code, f"plan {plan.id} is incomplete: {listing(left)} did not move")
+
+
+def _of_site(standing: Standing) -> ReberthError | None:
+    plan = standing.plan
+    if plan and plan.state == "cancelled":
+        return _of_plan(plan)
+    if plan and plan.unplaced:
+        left = listing(one.resource for one in plan.unplaced)
+        return Refused("not-stopped", f"{left} may still be running")
+    resources = standing.resources.items()
+    if down := [name for name, view in resources if view.wanted == "started" and _amiss(view)]:
+        return Refused("not-started", f"{listing(down)} did not start")
+    return None
 
 
 def _of_fence(command: commands.Fence, standing: Standing) -> ReberthError | None:

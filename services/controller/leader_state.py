@@ -250,7 +250,6 @@ class Migrations:
         self.waiting: set[str] = set()  # For a job on their source.
         self.try_again = Timer(clock)
         self.told_waiting = Timer(clock)
-        self.called_off = Timer(clock)
 
 
 # Guests
@@ -356,6 +355,26 @@ class Reserve:
         self.tolerance: Tolerance | None = None
 
 
+# The whole site
+
+
+class Deadline:
+    def __init__(self, clock: Clock) -> None:
+        self.basis: object = None  # The declared resources that `shares` was made from.
+        self.shares: dict[str, float] = {}
+        self.due = Timer(clock, "resource")
+
+
+class Quorum:
+    def __init__(self, clock: Clock) -> None:
+        self.asked = Timer(clock)  # By host.
+
+
+class Startup:
+    def __init__(self, clock: Clock) -> None:
+        self.wait = Timer(clock)  # For the hosts that are still dark.
+
+
 # Execution and alerts
 
 
@@ -371,6 +390,7 @@ class Orders:
         self.sent = Timer(clock)  # By plan.
         self.in_time = Timer(clock)  # By resource and host: its agent lately said so.
         self.forget_sent = Timer(clock)  # By resource and host.
+        self.cut_short = Timer(clock, "resource")
         self.unsure = Timer(clock, "resource")  # A host has just said that it cannot tell.
         self.reviewed = Timer(clock)
 
@@ -425,6 +445,9 @@ class LeaderState:
         self.wishes = Wishes(clock)
         self.leasing = Leasing(clock)
         self.reserve = Reserve(clock)
+        self.deadline = Deadline(clock)
+        self.quorum = Quorum(clock)
+        self.startup = Startup(clock)
         self.steps = Steps()
         self.orders = Orders(clock)
         self.conditions = Conditions(clock)

@@ -34,6 +34,7 @@ from reberth.services.controller.scheduling import (
     reserve,
     wishes,
 )
+from reberth.services.controller.site import shutdown, startup
 from reberth.services.controller.storage import duties, evidence
 
 
@@ -60,6 +61,10 @@ def _log_in_doubt(ctx: Context) -> bool:
     return bool(ctx.state.doubt)
 
 
+def _site_is_down(ctx: Context) -> bool:
+    return ctx.state.site is not None
+
+
 def _decide_hosts(ctx: Context) -> None:
     for name in ctx.undecided.take_hosts():
         if host := ctx.state.hosts.get(name):
@@ -74,6 +79,7 @@ def _decide_hosts(ctx: Context) -> None:
             attempts.decide(ctx, name, host)
             power_on.decide(ctx, name, host)
             second_opinion.decide(ctx, name, host)
+            startup.review_host(ctx, name, host)
             conditions.review_host(ctx, name, host)
             start_gate.review_host(ctx, name, host)
             definitions.restore_autostart(ctx, name, host)
@@ -87,8 +93,9 @@ STAGES = (
     # A claim lets a worker cut power, so a host that was just heard must first call off its fence.
     Stage("claims", (attempts.grant_claims,), (_hosts_changed,)),
     Stage("log loss", (log_loss.decide,)),
-    Stage("leases", (leasing.decide,)),
-    Stage("pinned", (pinned.resume,)),
+    # Hosts that are off with the whole site have not failed their leases.
+    Stage("leases", (leasing.decide,), (_site_is_down,)),
+    Stage("maintenance", (pinned.resume, startup.decide, shutdown.decide)),
     Stage("resources", (reconcile.decide, definitions.decide, start_gate.decide)),
     # A search may end only on a survey that began after the resource's latest change.
     Stage("searches", (locate.decide,), (_resources_changed,)),
@@ -102,7 +109,7 @@ STAGES = (
         (_log_in_doubt, recovery.busy),
     ),
     # The proof would compete with a recovery for the CPU, and be out of date when it came.
-    Stage("reserve", (reserve.decide,), (recovery.busy,)),
+    Stage("reserve", (reserve.decide,), (recovery.busy, _site_is_down)),
     Stage("wishes", (wishes.decide,), (recovery.busy,)),
     Stage("unprotected domains", (unprotected.decide,)),
     Stage("alerts", (orders.review, conditions.review_pool, delivery.decide)),

@@ -58,6 +58,8 @@ def why_closed(state: State, name: str, silent: bool = False) -> str | None:
         return "is back, and waits until another host is heard or all the others are proven off"
     if host.shutting_down:
         return "is shutting down"
+    if host.ready_for_off or (state.site and not state.site.opened):
+        return "is shut down with the site"
     if host.service != "open":
         return _CLOSED[host.service]
     if host.agent_left:

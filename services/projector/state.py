@@ -122,6 +122,11 @@ class Resource(Stored, gc=False):
     not_live: str = ""  # Why live migration has been given up.
     until: Until | None = None  # It is stopped only until this command.
 
+    @property
+    def declared(self) -> Wanted:
+        """Its `state` in a pool file, which a stop for maintenance does not change."""
+        return "started" if self.until else self.wanted
+
     def forget_failed_migrations(self) -> None:
         self.missed, self.refusals, self.not_live = [], 0, ""
 
@@ -218,6 +223,7 @@ class Host(Stored):
     silent_for: float = 0.0
     booting: bool = False  # It has been silent since a cold start of the pool.
     shutting_down: bool = False
+    ready_for_off: bool = False  # Emptied by a shutdown of the site, and not back since.
     returned: int = 0  # The position of its return, until another host has witnessed that.
     vouches_for: int = 0  # In doubt, if it was alive: the last position that the log kept.
     away_in_doubt: bool = False  # In doubt: the log had it as off, and still has.
@@ -238,8 +244,8 @@ class Host(Stored):
 
     @property
     def drained(self) -> bool:
-        """Emptied for maintenance: it may go silent."""
-        return self.service == "maintenance" and not self.holds
+        """Emptied for maintenance, or with the whole site: it may go silent."""
+        return (self.service == "maintenance" or self.ready_for_off) and not self.holds
 
 
 class PlanStep(Stored, gc=False):
@@ -273,6 +279,19 @@ class Lease(Stored):
     expired: bool = False
 
 
+class Site(Stored):
+    """From `shutdown` until `startup` has nothing left to start."""
+
+    began: int  # The position of the first shutdown since the site was last open.
+    hosts: dict[str, str]  # Those that were up then, each with its machine's identity.
+    asked_at: float = 0.0
+    deadline: float | None = None  # Seconds from `asked_at`.
+    startup: int = 0  # Its position.
+    wait: float = 0.0
+    forced: bool = False
+    opened: bool = False
+
+
 class Unsent(Struct, frozen=True, forbid_unknown_fields=True):
     """An alert, or its end, that the notifiers have not had yet."""
 
@@ -301,6 +320,7 @@ class State(Struct, dict=True, forbid_unknown_fields=True):
     let_go: dict[str, None] = {}  # The UUIDs of removed guests, which `protect-new` leaves alone.
     removed_proven: bool = False  # A host that had been proven off has left the pool.
     slots_pool: str = ""  # As in the header of each storage.
+    site: Site | None = None
 
     @cached_property
     def touched(self) -> Changes:
@@ -309,6 +329,11 @@ class State(Struct, dict=True, forbid_unknown_fields=True):
     @property
     def armed(self) -> bool:
         return self.mode == "armed" and not self.restored
+
+    @property
+    def shut_down(self) -> bool:
+        """The site is shut down, or on its way to be, and nobody has asked for its startup."""
+        return self.site is not None and not self.site.startup
 
     def host(self, name: str) -> Host:
         """A host that is about to change."""

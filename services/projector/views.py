@@ -119,6 +119,8 @@ def _host_standing(state: State, name: str, host: Host) -> str | None:
         return "its agent has never reported"
     if host.state == "fenced":
         return host.proof and PROOFS[host.proof].as_reason
+    if host.state == "lost" and host.ready_for_off:
+        return "silent since the site was shut down"
     if host.state == "lost":
         return "silent, as a host in maintenance may be" if host.drained else "not proven off"
     if host.silent_for:
@@ -201,7 +203,7 @@ def exported(state: State) -> PoolSpec:
         resources[name] = replace(
             declared,
             xml=declared.xml and hidden(declared.xml),
-            state=resource.wanted,
+            state=resource.declared,
             host=home_of(resource),
             reservation=asked if asked and asked.partition("/")[0] in leases else None,
         )

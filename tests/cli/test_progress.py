@@ -22,10 +22,11 @@ def test_a_terminal_gets_a_bar_for_each_move(monkeypatch):
     for name, value in {"TERM": "xterm", "COLUMNS": "80", "TTY_INTERACTIVE": "1"}.items():
         monkeypatch.setenv(name, value)
     with Progress() as progress:
-        progress.show(MIDWAY, Vitals("c1", 0.0, progress={"db": 0.4}))
+        progress.show(MIDWAY, Vitals("c1", 0.0, progress={"db": 0.4}, ends_in={"db": 42.2}))
     shown = screen.getvalue()
     assert "migrate db from h1 to h2" in shown
     assert "40%" in shown
+    assert "42 s" in shown
     assert "failed: [bold]no\\x1b[2J route" in shown
 
 

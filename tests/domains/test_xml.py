@@ -2,7 +2,7 @@ import pytest
 
 from reberth.events.spec import ResourceSpec
 from reberth.services.domains import disks, firmware, passwords
-from reberth.services.domains.description import describe, parse, say_the_same
+from reberth.services.domains.description import describe, parse, passed_through, say_the_same
 from reberth.services.domains.identity import Identity, domain_among, uuid_in
 from reberth.services.domains.persistence import for_transient
 
@@ -80,3 +80,19 @@ def test_a_transient_guest_keeps_its_live_disks_and_its_declared_cpu():
 def test_nvram_is_found_where_the_xml_does_not_name_it():
     parts = firmware.parts(parse(domain(body="<os firmware='efi'/>")))
     assert str(parts["NVRAM"]) == "/var/lib/libvirt/qemu/nvram/app_VARS.fd"
+
+
+@pytest.mark.parametrize(
+    ("device", "kind"),
+    [
+        ("<hostdev mode='subsystem' type='pci'/>", "PCI"),
+        ("<hostdev type='mdev'/>", "mediated"),
+        ("<hostdev type='usb'><source/></hostdev>", "USB"),
+        ("<interface type='hostdev'/>", "network"),
+        ("<hostdev type='usb'><source startupPolicy='optional'/></hostdev>", None),
+        ("<interface type='hostdev'><teaming type='transient'/></interface>", None),
+        ("<!-- <hostdev type='pci'/> -->", None),
+    ],
+)
+def test_which_host_devices_rule_out_a_live_migration(device, kind):
+    assert passed_through(domain(device)) == kind

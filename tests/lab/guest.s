@@ -1,10 +1,12 @@
 # A boot sector that prints a counter on its serial port, 18 times a second.
 # It obeys the power button, powers itself off on the Q key, and panics on P.
+# After the D key it writes to half a megabyte of memory at every tick.
         .code16
         xor %ax, %ax
         mov %ax, %ss
         mov $0x7c00, %sp
         xor %edi, %edi
+        xor %si, %si            # The segment up to which it writes.
         mov $0x602, %dx         # Enable the ACPI power button.
         mov $0x100, %ax
         out %ax, %dx
@@ -26,7 +28,15 @@ print:  out %al, %dx
         mov $10, %al
         out %al, %dx
 
-        mov $0x600, %dx
+        mov $0x1000, %bx
+page:   cmp %si, %bx
+        jae button
+        mov %bx, %es
+        mov %edi, %es:0
+        add $0x100, %bx
+        jmp page
+
+button: mov $0x600, %dx
         in %dx, %ax
         test $0x100, %ax
         jnz off
@@ -37,7 +47,10 @@ print:  out %al, %dx
         int $0x16
         cmp $'q', %al
         je off
-        cmp $'p', %al
+        cmp $'d', %al
+        jne panic
+        mov $0x9000, %si
+panic:  cmp $'p', %al
         jne tick
         mov $0x505, %dx         # The pvpanic device.
         mov $1, %al

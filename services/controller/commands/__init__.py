@@ -10,6 +10,7 @@ from reberth.services.controller.commands import (
     protection,
     renaming,
     resources,
+    site,
 )
 from reberth.services.controller.commands.dispatcher import Handler
 
@@ -37,6 +38,8 @@ HANDLERS: dict[type, Handler] = {
     commands.Cordon: hosts.cordon,
     commands.Drain: hosts.begin_drain,
     commands.Undrain: hosts.undrain,
+    commands.Shutdown: site.shut_down,
+    commands.Startup: site.start_up,
     commands.Cancel: hosts.cancel,
     commands.Cleanup: interventions.cleanup,
     commands.Fence: interventions.fence,

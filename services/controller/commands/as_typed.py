@@ -48,6 +48,8 @@ def _arguments(command: Command) -> list[str]:
         case commands.Protect(domains=domains, host=host, ha=ha):
             given = [*domains, host and f"--host {host}", f"--ha {ha}" * (ha != "restart")]
             return [word for word in given if word]
+        case commands.Shutdown(deadline=float(seconds)):
+            return ["--deadline", f"{seconds:g}s"]
         case commands.Inspect(hosts=hosts):
             return [f"({counted(len(hosts), 'host')})"]
     return [word for field in _WORDS for word in _named(command, field)]

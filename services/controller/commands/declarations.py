@@ -62,7 +62,7 @@ def _applied(ctx: Context, command: commands.Apply) -> PoolChange:
         name: spec.state
         for name, spec in pool.resources.items()
         if spec.state
-        and spec.state != (state.resources[name].wanted if name in state.resources else "started")
+        and spec.state != (state.resources[name].declared if name in state.resources else "started")
     }
     written = [name for name, rule in change.rules.items() if rule]
     warnings = tuple(warning for each in guests.values() for warning in each.warnings)

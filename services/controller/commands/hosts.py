@@ -37,6 +37,8 @@ from reberth.services.planner.reserve.moves_under_way import settled
 from reberth.services.planner.situation import PlannerInput
 from reberth.services.projector.state import Plan
 
+_INSTEAD_OF_CANCEL = {"shutdown": "use `reberth startup`", "startup": "use `reberth shutdown`"}
+
 
 def cordon(ctx: Context, command: commands.Cordon) -> Task[Decision]:
     name = command.host
@@ -221,7 +223,9 @@ def cancel(ctx: Context, command: commands.Cancel) -> Decision:
     if plan.cancelled:
         return nothing_to_do(f"plan {number} is cancelled already")
     if not PLAN_KINDS[plan.kind].cancellable:
-        remedy = "change what asks for it, or use `reberth disarm`"
+        remedy = _INSTEAD_OF_CANCEL.get(
+            plan.kind, "change what asks for it, or use `reberth disarm`"
+        )
         raise Refused("not-cancellable", f"plan {number} would be made again: {plan.why}; {remedy}")
 
     def act() -> None:

@@ -206,7 +206,7 @@ def _require_watchdogs_fed(state: State, change: facts.PoolChanged) -> None:
 def _live_changes(state: State, wanted_change: PoolChange, found: Assessment) -> list[str]:
     lines = [f'~ pool: mode "{state.mode}" -> "{wanted_change.mode}"'] if wanted_change.mode else []
     lines += [
-        f'~ resource {name}: state "{state.resources[name].wanted}" -> "{wanted}"'
+        f'~ resource {name}: state "{state.resources[name].declared}" -> "{wanted}"'
         for name, wanted in wanted_change.wanted.items()
         if name in state.resources
     ]

@@ -3,7 +3,7 @@
 from reberth.events import facts
 from reberth.events.alerts import Alert
 from reberth.events.jobs import Job
-from reberth.events.orders import Order, OrderOp, Survey
+from reberth.events.orders import CutShort, Order, OrderOp, Survey
 from reberth.events.spec import Op, ResourceSpec
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
@@ -83,6 +83,15 @@ def forget(ctx: Context, name: str, host: str) -> None:
         spec=ResourceSpec(),
     )
     ctx.turn.notices.append((host, order))
+
+
+def cut_short(ctx: Context, order: facts.Ordered) -> None:
+    """The order still ends with a report of its own, so this needs no event."""
+    name, timer = order.resource, ctx.leader.orders.cut_short
+    heard = ctx.state.hosts[order.host].state == "up"
+    if heard and timer.every((name, order.host), SEND_AGAIN, order.generation):
+        notice = CutShort(resource=name, boot=order.boot, generation=order.generation)
+        ctx.turn.notices.append((order.host, notice))
 
 
 def can_take_orders(ctx: Context, name: str, host: str) -> bool:

@@ -19,6 +19,7 @@ class Evidence(NamedTuple):
     retry_at: float | None = None  # If every attempt so far has failed.
     booting: bool = False  # The other hosts have just booted.
     in_maintenance: bool = False  # Emptied, and nothing waits to hear from it.
+    site_down: bool = False  # Between `shutdown` and `startup`.
     contested: bool = False  # Two machines claim its name.
     agent_left: bool = False  # Its agent said that it was stopping.
     second_opinion: Literal["none", "awaited", "alive", "dead"] = "none"  # Its hypervisor's.
@@ -35,6 +36,7 @@ class Cause(Enum):
 
 class Reason(Enum):
     MAINTENANCE = auto()
+    SITE_DOWN = auto()
     CONTESTED = auto()
     AGENT_STOPPED = auto()
     BOOTING = auto()
@@ -68,6 +70,8 @@ Verdict = Fence | Wait | Hold
 def verdict(host: Evidence, settings: Settings, now: float) -> Verdict:
     if host.in_maintenance:
         return Hold(Reason.MAINTENANCE)
+    if host.site_down:
+        return Hold(Reason.SITE_DOWN)
     if host.contested:
         return Hold(Reason.CONTESTED)
     # A host that is off already has nothing to lose.

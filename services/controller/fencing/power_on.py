@@ -11,7 +11,7 @@ SEND_AGAIN = 2.0
 
 
 def after_fence(ctx: Context, name: str, host: Host) -> None:
-    wanted = ctx.state.spec.settings.power_on and not host.shutting_down
+    wanted = ctx.state.spec.settings.power_on and not (host.shutting_down or ctx.state.shut_down)
     in_service = host.service not in ("draining", "maintenance")
     if wanted and in_service and sum(ctx.age(at) < WITHIN for at in host.power_ons) < MOST:
         ctx.record(facts.PowerOnOrdered(host=name), host.cause)

@@ -17,6 +17,7 @@ from reberth.services.projector.state import Host
 _CAUSES = {Cause.READS_OFF: "its fence device reads off", Cause.SILENT: "it is silent"}
 _REASONS = {
     Reason.MAINTENANCE: "it is in maintenance",
+    Reason.SITE_DOWN: "the site is shut down",
     Reason.CONTESTED: "two machines claim its name",
     Reason.AGENT_STOPPED: "its agent was stopped on purpose, and has {grace} to come back",
     Reason.BOOTING: "it may still be booting after a cold start, and has {boot_grace} for that",
@@ -67,6 +68,7 @@ def _evidence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> Evide
         # To wait out a watchdog harms no host that is booting.
         booting=host.booting and attempts.can_switch(ctx, name, drill=False),
         in_maintenance=host.drained and not (signs.looks_off and heartbeats.is_awaited(ctx, name)),
+        site_down=ctx.state.shut_down,
         contested=host.contested,
         agent_left=host.agent_left,
         slot="awaited" if slots.is_awaited(ctx, name, host) else _slot_verdict(host),
@@ -163,7 +165,11 @@ def _prove_afresh(ctx: Context, name: str, host: Host, signs: HostLiveness) -> N
     stuck, timer = old and not host.fencing, ctx.leader.silent_hosts.proof_too_old
     if not stuck or timer.elapsed(name, probes.LATER, signs.prove_after):
         ctx.alert(Alert.HOST_HELD, name, message if stuck else None)
-    if signs.looks_off and not host.fencing and (old or log_loss.awaits(ctx, name)):
+    if (
+        signs.looks_off
+        and not (host.fencing or ctx.state.shut_down)
+        and (old or log_loss.awaits(ctx, name))
+    ):
         attempts.order(ctx, name, "afresh", "its last proof is too old to rely on", ctx.state.doubt)
 
 

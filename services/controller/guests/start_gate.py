@@ -91,6 +91,11 @@ def _open_on(ctx: Context, name: str) -> list[str]:
     ]
 
 
+def is_open(ctx: Context, host: str) -> bool:
+    """Whether some stopped guest could be started there by hand."""
+    return any(host in _open_on(ctx, name) for name in ctx.leader.start_gate.open_on)
+
+
 def where_to_close(ctx: Context, name: str) -> set[str]:
     """If the pool is about to start the guest, the hosts on which somebody could do so too."""
     resource = ctx.state.resources[name]
@@ -108,7 +113,9 @@ def review_resource(ctx: Context, name: str) -> None:
         return
     holds, timer = ctx.state.resources[name].holds, ctx.leader.start_gate.told_to_close
     for host in _open_on(ctx, name):
-        unwanted = host not in holds and (holds or ctx.state.hosts[host].drained)
+        unwanted = host not in holds and (
+            holds or ctx.state.hosts[host].drained or ctx.state.shut_down
+        )
         silent = host in ctx.liveness.silent
         if unwanted and timer.every((name, host), SEND_AGAIN, background=True) and not silent:
             ctx.turn.notices.append((host, Survey(close_gate=(name,))))

@@ -7,6 +7,7 @@ from reberth.services.controller.context import Context
 from reberth.services.controller.hosts import witnesses
 from reberth.services.controller.leader_state import LogLoss
 from reberth.services.controller.resources import locate
+from reberth.services.controller.site import quorum
 from reberth.services.controller.timers import POOL
 from reberth.services.controller.turn import Elected
 
@@ -51,6 +52,8 @@ def allows_start(ctx: Context, name: str, host: str) -> bool:
 def awaits(ctx: Context, name: str) -> bool:
     doubt, host, signs = ctx.state.doubt, ctx.state.hosts[name], ctx.liveness.by_host[name]
     if not doubt or (host.state == "fenced" and host.off_since > doubt):
+        return False
+    if quorum.excuses(ctx, name, _inquiry(ctx).survey):
         return False
     if host.away_in_doubt and not signs.trusted and witnesses.all_vouch(ctx, _inquiry(ctx).survey):
         return False

@@ -2,6 +2,7 @@
 
 from reberth.events import facts
 from reberth.services.controller.context import Context
+from reberth.services.controller.site import deadline
 from reberth.services.projector.state import Resource, State
 
 
@@ -29,7 +30,11 @@ def stop_first(ctx: Context, name: str) -> bool:
     dependents = of(ctx, name)
     if not dependents or not is_withdrawn(ctx.state, name):
         return False
-    running = [each for each in dependents if _can_be_stopped(ctx, ctx.state.resources[each])]
+    running = [
+        each
+        for each in dependents
+        if _can_be_stopped(ctx, ctx.state.resources[each]) and not deadline.is_overdue(ctx, each)
+    ]
     for each in running:
         resource = ctx.state.resources[each]
         if not all(map(resource.must_stop, resource.holds.values())):

@@ -88,6 +88,8 @@ def why_not_fence(ctx: Context, name: str, host: str) -> str | None:
     hosts = ctx.state.hosts
     if not devices.can_fence(ctx.state, host):
         return f"{host} has no fence device"
+    if ctx.state.shut_down:
+        return "the site is being shut down"
     if hosts[host].condemned:
         return None
     for failure in ctx.state.resources[name].all_failures():

@@ -6,7 +6,6 @@ Only after that does a look at the destination say anything.
 
 from reberth.events import facts
 from reberth.events.alerts import Alert
-from reberth.events.orders import CallOff
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans
 from reberth.services.controller.guests import definitions
@@ -131,12 +130,3 @@ def review_waits(ctx: Context) -> None:
             own.try_again.cancel(name)
         if step is None or not (step.state == "waiting" or own.told_waiting.running(name)):
             ctx.alert(Alert.MIGRATION_WAITING, name, None)
-
-
-def call_off(ctx: Context, name: str, migration: Migration) -> None:
-    """Ask the source to abort. Where the guest ends up is then found out as after any failure."""
-    hold = ctx.state.resources[name].holds.get(migration.source)
-    order = hold.order if hold and ctx.state.hosts[migration.source].state == "up" else None
-    if order and ctx.leader.migrations.called_off.every(name, orders.SEND_AGAIN, order.generation):
-        notice = CallOff(resource=name, boot=order.boot, generation=order.generation)
-        ctx.turn.notices.append((order.host, notice))

@@ -10,12 +10,19 @@ from reberth.services.projector.fold import (
     pool,
     renaming,
     resources,
+    site,
     watchdogs,
 )
 from reberth.services.projector.state import State
 
 FOLDS = (
-    pool.folds | hosts.folds | resources.folds | definitions.folds | plans.folds | watchdogs.folds
+    pool.folds
+    | hosts.folds
+    | resources.folds
+    | definitions.folds
+    | plans.folds
+    | site.folds
+    | watchdogs.folds
 )
 FOLDS |= renaming.folds
 

@@ -204,7 +204,7 @@ def _fenced(state: State, event: facts.HostFenced) -> None:
     if (
         host.state == "lost"
         and host.service != "maintenance"
-        and not (drilled or host.shutting_down)
+        and not (drilled or host.ready_for_off or host.shutting_down)
     ):
         host.losses = [*host.losses, event.at][-REMEMBERED:]
     host.state, host.proof, host.cause = "fenced", event.proof, event.position

@@ -54,6 +54,8 @@ def _check_published(world: World) -> None:
 def _host_problems(world: World, status: Status) -> Iterator[str]:
     if status.plans:
         yield f"plan {status.plans[0].id} is still open"
+    for name in (name for name, each in world.recorder.state.resources.items() if each.until):
+        yield f"{name} is still stopped for maintenance"
     if world.recorder.state.doubt is not None:
         yield "history is still in doubt"
     for name, view in status.hosts.items():

@@ -33,6 +33,8 @@ def random_command(world: World, dice: Random, host: str, names: list[str]) -> C
         (4, commands.Drain(hosts=(host,), partial=force, allow_restart=True, force=force)),
         (1, commands.Drain(hosts=(host,), stop_pinned=True, force=force)),
         (5, commands.Undrain(host=host, force=force)),
+        (1, commands.Shutdown(deadline=float(dice.randint(3, 60)) if force else None)),
+        (40 if state.shut_down else 1, commands.Startup(wait=float(dice.randint(0, 30)))),
         (1, commands.Cordon(host=host, force=force)),
         (2, commands.Cleanup()),
         (1, commands.Rebalance()),
@@ -82,6 +84,10 @@ def remedies(world: World) -> Iterator[Command]:
     status = world.status()
     if status.mode != "armed":
         yield commands.Arm(force=True)
+    if site := world.recorder.state.site:  # Its alert asks for --force while too few hosts are up.
+        yield commands.Startup(
+            force=2 * sum(world.site.hosts[h].powered for h in site.hosts) < len(site.hosts)
+        )
     for name, view in status.hosts.items():
         asking = (_asks_to_confirm_off(each, world.recorder.state, name) for each in status.alerts)
         if not world.site.hosts[name].powered and any(asking):

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from reberth.events.orders import (
-    CallOff,
+    CutShort,
     Define,
     DisableAutostart,
     EnableAutostart,
@@ -223,7 +223,7 @@ class AgentProcess:
                 storage.thaw(self._host)
             case Inspect(question):
                 return drivers.answer(self._host, question)
-            case Define() | Undefine() | DisableAutostart() | EnableAutostart() | CallOff():
+            case Define() | Undefine() | DisableAutostart() | EnableAutostart() | CutShort():
                 drivers.carry_out(self._host, task)
         return None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from reberth.events.orders import (
-    CallOff,
+    CutShort,
     Define,
     DisableAutostart,
     EnableAutostart,
@@ -119,8 +119,8 @@ def carry_out(host: Host, task: Chore) -> None:
                 domain.autostart &= domain.name not in task.domains
         case EnableAutostart() if task.uuid in host.domains:
             host.domains[task.uuid].autostart = True
-        case CallOff() if (guest := host.guests.get(task.resource)) and guest.call_off:
-            guest.call_off()
+        case CutShort() if (guest := host.guests.get(task.resource)) and guest.cut_short:
+            guest.cut_short()
 
 
 def inspect(host: Host, work: Work) -> Finding:
@@ -207,8 +207,13 @@ def stop(host: Host, work: Work, reply: Reply) -> None:
     remains = name in host.guests or host.ended.get(name) == "crashed"
     fails = remains and site.fails(name, "stop", host.name)
     end_job = host.begin_job(name)
+    over = False
 
     def finish() -> None:
+        nonlocal over
+        if over:
+            return
+        over = True
         if fails:
             reply(Finding("running" if host.runs(name) else "failed", "failed", _failure("stop")))
         else:
@@ -219,6 +224,8 @@ def stop(host: Host, work: Work, reply: Reply) -> None:
             _conclude(host, work, action, None, reply)
         end_job()
 
+    if name in host.guests and work.spec.is_guest:
+        host.guests[name].cut_short = lambda: host.later(0.1, finish)
     host.later(seconds, finish)
 
 

@@ -32,7 +32,7 @@ class Guest:
     uuid: str = ""  # Of its entry among the host's `domains`, if its resource has XML.
     paused: bool = False  # By a full datastore.
     refusal: tuple[str, MigrationFault] | None = None  # Why its host will not let it migrate.
-    call_off: Effect | None = None  # Aborts its migration, while that is still copying.
+    cut_short: Effect | None = None  # Aborts its migration's copy, or ends its stop at once.
     frozen: bool = False  # By a quarantine.
     overtaken_on: str = ""  # The host on which another copy has run meanwhile.
 

@@ -38,7 +38,7 @@ class Migration:
             self._to.domains.setdefault(self._copy.uuid, Domain()).live = domain.live
         self._to.admit(self._copy)
         self._to.tell_agent(self._copy)
-        self._guest.call_off = lambda: self._abort(CALLED_OFF)
+        self._guest.cut_short = lambda: self._abort(CALLED_OFF)
         self._copy_for(seconds, doomed)
 
     def _has_snapshots(self) -> bool:
@@ -78,7 +78,7 @@ class Migration:
         elif doomed:
             self._abort(doomed)
         else:
-            self._guest.call_off = None
+            self._guest.cut_short = None
             self._site.clock.after(self._site.timing.takes("switchover"), self._hand_over)
 
     def _hand_over(self) -> None:
@@ -106,6 +106,6 @@ class Migration:
         self._to.lose(self._copy, "vanished")
 
     def _end(self, problem: str | None) -> None:
-        self._over, self._guest.call_off = True, None
+        self._over, self._guest.cut_short = True, None
         self._done(problem)
         self._end_job()

@@ -24,6 +24,7 @@ CASES = [
     ({"patience": 30}, 29, Wait(30)),
     ({"reads_off": True}, 3, Fence(Cause.READS_OFF)),
     ({"in_maintenance": True}, 999, Hold(Reason.MAINTENANCE)),
+    ({"site_down": True, "reads_off": True}, 999, Hold(Reason.SITE_DOWN)),
     ({"in_maintenance": True, "reads_off": True}, 999, Hold(Reason.MAINTENANCE)),
     ({"contested": True}, 999, Hold(Reason.CONTESTED)),
     ({"contested": True, "reads_off": True}, 999, Hold(Reason.CONTESTED)),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reberth.events.errors import BadInput
-from reberth.events.orders import CallOff, Define, DisableAutostart, EnableAutostart, Inspection
+from reberth.events.orders import CutShort, Define, DisableAutostart, EnableAutostart, Inspection
 from reberth.events.reports import Domain
 from reberth.events.support.text import duration, printable
 from reberth.services.agent.drivers.base import Notice, Progress
@@ -80,8 +80,15 @@ class Libvirt:
         self._copier = Copier(options.host, options.state_dir, self._monitor.stir)
         self._defining = defaultdict[str, threading.Lock](threading.Lock)  # By resource.
         self._rejections: dict[str, str] = {}  # By UUID.
+        self._cut_short: set[str] = set()  # The resources whose order is to end now.
         self._migrator = Migrator(
-            self._virsh, self._monitor, self._writer, commands, progress, self._rejections
+            self._virsh,
+            self._monitor,
+            self._writer,
+            commands,
+            progress,
+            self._rejections,
+            self._cut_short,
         )
 
     def close(self) -> None:
@@ -138,8 +145,8 @@ class Libvirt:
             self._virsh.disable_autostart(chore.domains)
         elif isinstance(chore, EnableAutostart):
             self._virsh.ask([["autostart", chore.uuid]])
-        elif isinstance(chore, CallOff):
-            self._migrator.call_off(chore.resource)
+        elif isinstance(chore, CutShort):
+            self._cut_short.add(chore.resource)
         elif (lock := self._defining[chore.resource]).acquire(blocking=False):
             try:
                 self._adopt(chore) if isinstance(chore, Define) else self._writer.discard(chore)
@@ -158,6 +165,7 @@ class Libvirt:
                 state.save(self._host)
 
     def work(self, work: Work) -> Finding:
+        self._cut_short.discard(work.resource)
         overdue = self._commands.outlast(work.resource)
         age = POLL if work.op == "monitor" else 0
         domain = self._name_of(work, self._monitor.listing(age))
@@ -248,7 +256,7 @@ class Libvirt:
         while entry := self._monitor.listing().active(domain):
             now = time.monotonic()
             hopeless = entry.state == PAUSED or self._monitor.probe(domain, age=POLL) != RUNNING
-            if hopeless or now >= destroy_at:
+            if hopeless or now >= destroy_at or work.resource in self._cut_short:
                 ran = self._virsh.run(["destroy", entry.uuid], timeout=_DESTROYING)
                 if self._monitor.listing().active(domain):
                     return Finding("failed", "failed", complaint(ran))

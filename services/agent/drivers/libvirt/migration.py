@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+from collections.abc import Container
 from typing import NamedTuple
 
 from reberth.events.reports import MigrationFault
@@ -43,16 +44,13 @@ class Migrator:
         commands: TrackedCommands,
         progress: Progress,
         rejections: dict[str, str],
+        cut_short: Container[str],
     ) -> None:
         self._virsh, self._monitor, self._writer = virsh, monitor, writer
         self._commands, self._progress, self._rejections = commands, progress, rejections
-        self._called_off: set[str] = set()  # By resource.
-
-    def call_off(self, resource: str) -> None:
-        self._called_off.add(resource)
+        self._cut_short = cut_short
 
     def migrate(self, work: Work, domain: str) -> Finding:
-        self._called_off.discard(work.resource)
         entry = self._monitor.listing().active(domain)
         if not entry:
             cause = self._monitor.probe(domain).cause
@@ -107,7 +105,7 @@ class Migrator:
                 self._virsh.run(["domjobabort", entry.uuid])
 
     def _why_give_up(self, work: Work, copy: Convergence, elapsed: float) -> _Failure | None:
-        if work.resource in self._called_off:
+        if work.resource in self._cut_short:
             return _Failure("its migration was called off", "called-off")
         if copy.is_hopeless:
             return _Failure("its memory changes faster than it can be copied", "not-converging")
@@ -118,7 +116,6 @@ class Migrator:
 
     def settle(self, work: Work, domain: str, abort: bool, migrated: bool = False) -> Finding:
         """Answer only once no migration leaves from here. A job outlives the client that asked."""
-        self._called_off.discard(work.resource)
         copy, answered = Convergence(), time.monotonic()
         while entry := self._monitor.listing().active(domain):
             job = self._virsh.job(entry)
@@ -128,7 +125,7 @@ class Migrator:
                 answered = time.monotonic()
                 copy.note(answered, job)
                 self._progress(work.resource, job.progress, copy.ends_in)
-                if abort or work.resource in self._called_off:
+                if abort or work.resource in self._cut_short:
                     self._virsh.run(["domjobabort", entry.uuid])
             elif time.monotonic() - answered > _ABORTING:
                 raise Unreachable(f"libvirt does not say whether {printable(domain)} is migrating")

@@ -1,0 +1,1 @@
+"""Shutting the whole site down, and starting it again."""
