@@ -48,6 +48,7 @@ class Health(_Wire, frozen=True):
     running: int = 0  # Resources.
     uplinks_down: bool = False
     quarantined: bool = False
+    disclaimed: bool = False  # Its watchdog is disarmed, or is about to be.
 
 
 class Watch(_Wire, frozen=True):

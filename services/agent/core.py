@@ -109,6 +109,7 @@ class Core:
         self._slots = Slots(ledger.identity, ledger.boot, ledger.assignment)
         self._feeding = Feeding(watchdog, ledger, self._table, self._slots) if watchdog else None
         self._handover: Handover | None = None
+        self._leaving = self._emptying = False
         self._rounds: list[_Round] = []
         self._closing: list[tuple[int, Survey]] = []  # Each waits for that write of the ledger.
         self._remarks: list[tuple[Callable[..., Report], dict[str, Any]]] = []
@@ -244,7 +245,7 @@ class Core:
             if self._progress:
                 self._progress.pop(task.resource, None)
                 self._ends_in.pop(task.resource, None)
-            if self._feeding and task.op in ("start", "stop", "migrate"):
+            if self._feeding and task.op in ("start", "stop") and outcome.result == "ok":
                 self._feeding.quarantine.hurry()
             return
         if isinstance(task, checks.CheckSlots):
@@ -260,10 +261,12 @@ class Core:
                 self._table.see(look, listed, now)
             case Save(ledger), (str() | None) as problem:
                 if self._feeding and not problem:
-                    self._feeding.saved(ledger)
+                    self._feeding.saved(ledger, whole=True)
                 self._orders_in.saved(problem, now)
                 self._survey_behind_gate(now)
             case CloseGate() as closing, (str() | None) as problem:
+                if self._feeding and not problem:
+                    self._feeding.saved(closing.ledger, whole=False)
                 self._orders_in.gate_closed(closing, problem)
                 self._survey_behind_gate(now)
             case ListProcesses(serial), ProcessListing(guests):
@@ -309,7 +312,7 @@ class Core:
         self._introduce(now)
 
     def shut_down(self, now: float) -> None:
-        """The host is going down. Keep calling `advance` until `handed_over`, then `leave`."""
+        """The host is going down. Call `advance` until `handed_over`, then `prepare_to_leave`."""
         self._handover = self._handover or Handover(now)
         if self._seq:
             self._beat_at = now
@@ -328,12 +331,19 @@ class Core:
         handover.review(now, busy, movable or bool(self._orders_in.offered))
 
     def prepare_to_leave(self, now: float) -> None:
-        """The agent alone is to stop. Keep calling `advance` until `may_leave`, then `leave`."""
-        if self._feeding:
-            self._feeding.leave(now, self.empty)
+        """The agent is to stop. Keep calling `advance` until `may_leave`, then `leave`."""
+        self._leaving = True
+        # Nothing will prove a host off that has disarmed, so one that is going down empties itself.
+        self._emptying = bool(self._handover and self._feeding and self._feeding.armed)
+        self._slots.write_soon()
+        self.wake = now
 
     def may_leave(self, now: float) -> bool:
-        return not self._feeding or self._feeding.may_leave(now)
+        if not self._feeding:
+            return True
+        unsaved = self._table.unsaved or self._orders_in.saving
+        stored = not unsaved or bool(self._orders_in.problem)
+        return stored and not self._emptying and self._feeding.may_leave(now)
 
     def leave(self) -> list[Report]:
         return [self._stamp(Goodbye)] if self._seq else []
@@ -343,6 +353,9 @@ class Core:
         table, feeding, orders_in = self._table, self._feeding, self._orders_in
         reports: list[Report] = []
         if feeding:
+            if self._leaving:
+                self._emptying = self._emptying and not (table.quarantined or table.stop_all())
+                feeding.leave(now, self.empty)
             feeding.advance(now)
             if any(map(needs_lease, orders_in.offered.values())):
                 feeding.lease.await_first(now)
@@ -381,7 +394,8 @@ class Core:
 
     def _health(self) -> Health:
         running = sum(each.seen.state == "running" for each in self._table.managed())
-        return Health(running, quarantined=self._table.quarantined)
+        disclaimed = bool(self._feeding and self._feeding.disclaimed)
+        return Health(running, quarantined=self._table.quarantined, disclaimed=disclaimed)
 
     def _give_up_starts(self, now: float) -> None:
         """A new incarnation voids the orders not yet accepted, so another host can have them."""
@@ -491,7 +505,10 @@ class Core:
         )
 
     def _beat(self, now: float) -> Heartbeat:
-        self._beat_at = now + self._interval
+        interval = self._interval
+        if self._feeding and now < (until := self._feeding.lease.until):
+            interval = min(interval, max((until - now) / 2, 1.0))  # The pool's may have just grown.
+        self._beat_at = now + interval
         self._seq += 1
         return Heartbeat(
             identity=self._orders_in.identity,

@@ -159,15 +159,14 @@ class _Agent:
             while not stop.is_set():
                 self._turn()
             daemons.notify_systemd("STOPPING=1")
-            if self._host_is_stopping():  # Its watchdog stays armed, to prove it off afterwards.
+            if self._host_is_stopping():
                 self._hand_over()
-            else:
-                self._await_release()
+            self._await_release()
             self._connection.send(self._core.leave(), self._server_changes)
             log.info("agent stopping; its resources run on")
         finally:
             if self._watchdog:
-                self._watchdog.close(disarm=stop.is_set() and self._core.empty)
+                self._watchdog.close(disarm=False)
             self._connection.close(_REDIS_TIMEOUT)
             self._drivers.close()
             self._media.close()
@@ -190,6 +189,8 @@ class _Agent:
     def _await_release(self) -> None:
         self._core.prepare_to_leave(_now())
         self._stopping = True
+        if self._watchdog:
+            log.info("waiting until the watchdog can be disarmed")
         self._turn()
         while not self._core.may_leave(_now()):
             self._turn()
@@ -221,7 +222,7 @@ class _Agent:
             self._connection.send(reports, self._server_changes)
         for report in reports:
             self._log(report)
-        if self._core.handed_over or (self._stopping and self._core.may_leave(_now())):
+        if self._core.may_leave(_now()) if self._stopping else self._core.handed_over:
             return
         try:
             self._calls.get(timeout=min(max(0, self._core.wake - _now()), 60))()
@@ -236,7 +237,7 @@ class _Agent:
                 self._finish(task, self._store.save(task.ledger))
         elif isinstance(task, CloseGate):
             with self._saving:
-                self._finish(task, self._store.close_gate(task.permits))
+                self._finish(task, self._store.close_gate(task.ledger))
         elif isinstance(task, WriteBeat | ReadSlots):
             self._finish(task, self._media.perform(task))
         elif isinstance(task, NoteCover):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from reberth.events.drivers import DRIVERS
 from reberth.events.orders import Order
-from reberth.events.reports import Seen
+from reberth.events.reports import Cause, Seen
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.ledger import Record
 from reberth.services.agent.tasks import Finding, Work, WorkOp
@@ -91,6 +91,10 @@ class ManagedResource:
         return any(order and order.op == "start" for order in (self.waiting, self.ordered))
 
     @property
+    def may_run(self) -> bool:
+        return self.seen.state != "stopped" or self.stop_failed
+
+    @property
     def settling(self) -> bool:
         """A `watch` is to come or under way. It lasts as long as whatever it waits for."""
         return "watch" in (self.wanted, self.busy and self.busy.op)
@@ -157,12 +161,13 @@ class ManagedResource:
                 fault=found.fault,
             )
 
-    def stopped_unordered(self, found: Finding) -> None:
-        """The agent's own stop, for a quarantine, is no failure of the resource."""
+    def stopped_unordered(self, found: Finding, cause: Cause | None) -> None:
+        """The agent's own stop, for a quarantine or a shutdown, is no failure of the resource."""
+        self.stop_failed = found.state != "stopped" or found.result != "ok"
         if found.result != "unreachable":
-            self.stop_failed = found.state != "stopped" or found.result != "ok"
             self.monitored &= self.stop_failed
-            self._set(replace(self.seen, state=self._believed(found).state, cause=None))
+            state = self._believed(found).state
+            self._set(replace(self.seen, state=state, cause=cause if state == "stopped" else None))
 
     def begin_start_period(self, now: float) -> None:
         self.start_cut_short = False

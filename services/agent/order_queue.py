@@ -32,6 +32,10 @@ class OrderQueue:
         """We have not yet tried to put this incarnation on disk."""
         return self._recorded < self.incarnation
 
+    @property
+    def saving(self) -> bool:
+        return self._saving is not None
+
     def offer(self, order: Order) -> str | None:
         if order.identity != self.identity:
             return "it is meant for another machine of this name"
@@ -86,7 +90,7 @@ class OrderQueue:
             self._table.unsaved = True
             self._retry_at = -inf if self.unrecorded else now + RETRY
             self._closing_gate = True
-            self._table.tasks.append(CloseGate(self.begun, frozenset(ledger.permits)))
+            self._table.tasks.append(CloseGate(self.begun, ledger))
             return
         self.gated, self.gate_stuck, self.remembered = self.begun, False, ledger.remembered
         if self.protection is not ledger.protection:
@@ -100,7 +104,7 @@ class OrderQueue:
     def gate_closed(self, task: CloseGate, problem: str | None) -> None:
         self._closing_gate, self.gate_stuck = False, bool(problem)
         if not problem:
-            self.gated = task.write
+            self.gated, self.remembered = task.write, task.ledger.remembered
 
     def _position_after(self, orders: list[Order]) -> int:
         before = self.position if self._acted or not orders else 0

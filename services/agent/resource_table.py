@@ -234,18 +234,35 @@ class ResourceTable:
             self.finish(work, Finding("stopped", "failed", lack, "hard"), now)
 
     def stop_all_but_guests(self) -> bool:
-        """For a quarantine. Say whether only guests are left, and none is starting or moving."""
+        """For a quarantine. Say whether only guests are left, and none is starting.
+
+        A migration is frozen with its guest, and its destination is asked as after a power cut.
+        """
         done = True
         for entry in self.managed():
-            if entry.ordered and needs_lease(entry.ordered):
+            if entry.ordered and entry.ordered.op == "start":
                 done = False
-            elif not entry.domain and (entry.seen.state != "stopped" or entry.stop_failed):
+            elif not entry.domain and (entry.ordered or entry.may_run):
                 done = False
-                if not entry.busy and entry.spec.driver in self.drivers:
-                    self.serial += 1
-                    entry.busy = Work(self.serial, "stop", entry.name, entry.spec, entry.ran)
-                    self.tasks.append(entry.busy)
+                self._stop(entry)
         return done
+
+    def stop_all(self) -> bool:
+        """For a host that is going down. Say whether each has stopped, or failed to."""
+        left = [
+            entry
+            for entry in self.managed()
+            if entry.may_run and not (entry.stop_failed or entry.spec.driver in self.blind)
+        ]
+        for entry in left:
+            self._stop(entry)
+        return not left
+
+    def _stop(self, entry: ManagedResource) -> None:
+        if not entry.busy and entry.spec.driver in self.drivers:
+            self.serial += 1
+            entry.busy = Work(self.serial, "stop", entry.name, entry.spec, entry.ran)
+            self.tasks.append(entry.busy)
 
     def leave_quarantine(self) -> None:
         self.quarantined, self.unsaved = False, True
@@ -280,7 +297,7 @@ class ResourceTable:
                 entry.begin_start_period(now)
             self._changed(entry)
         elif work.op == "stop":
-            entry.stopped_unordered(found)
+            entry.stopped_unordered(found, None if self.quarantined else "guest-shutdown")
             self._changed(entry)
         elif found.no_secret:
             pass  # Nothing was learnt, and the next monitor tries again.

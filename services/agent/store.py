@@ -101,17 +101,18 @@ class Store:
             finally:
                 os.close(file)
 
-    def close_gate(self, permits: frozenset[str]) -> str | None:
+    def close_gate(self, ledger: Ledger) -> str | None:
         """Strike out all other permits, in place, as that needs no room on the disk."""
-        path, self._permits = self._directory / "permits", None
+        path, self._permits, permits = self._directory / "permits", None, set(ledger.permits)
         try:
             with suppress(FileNotFoundError), path.open("rb+") as file:
                 boot_id, *given = file.read().decode().splitlines()
                 kept = [each if each in permits else "-" * len(each) for each in given]
                 if kept != given:
                     os.pwrite(file.fileno(), _lines([boot_id, *kept]), 0)
+            self._stamp(ledger)
         except OSError as error:
-            return f"cannot write {path}: {error.strerror}"
+            return f"cannot write in {self._directory}: {error.strerror}"
         return None
 
     def _still_permitted(self, records: dict[str, Record]) -> dict[str, Record]:

@@ -102,7 +102,7 @@ class CloseGate(Struct, frozen=True):
     """After a failed `Save`, withdraw all other permits. Answered by None, or by why not."""
 
     write: int  # Which write of the ledger failed.
-    permits: frozenset[str]
+    ledger: Ledger  # What of it is written in place, and so needs no room, is stored too.
 
 
 class Save(Struct, frozen=True):

@@ -89,6 +89,7 @@ class Remembering:
         self.waiting: dict[str, int] = {}  # For which position, by host.
         self.unsure: dict[str, None] = {}
         self.unvouched: dict[str, int] = {}  # Boots, by host.
+        self.vouching = Timer(clock, "host")
         self.told = Timer(clock, "nobody")
 
 
@@ -115,6 +116,8 @@ class Readers:
 
 class Echoes:
     def __init__(self, clock: Clock) -> None:
+        self.storage: object = None  # As declared when `epoch` last rose.
+        self.epoch = 0
         self.rounds = Counter[str]()
         self.again: dict[str, dict[str, None]] = {}  # Storage that is to be echoed again, by host.
         self.next_round = Timer(clock, "host")

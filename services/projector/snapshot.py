@@ -13,6 +13,7 @@ _SINCE_FORMAT_2 = (
     "let_go",
     "removed_proven",
     "slots_pool",
+    "last_slot",
     "site",
 )
 

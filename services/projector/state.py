@@ -320,6 +320,7 @@ class State(Struct, dict=True, forbid_unknown_fields=True):
     let_go: dict[str, None] = {}  # The UUIDs of removed guests, which `protect-new` leaves alone.
     removed_proven: bool = False  # A host that had been proven off has left the pool.
     slots_pool: str = ""  # As in the header of each storage.
+    last_slot: int = 0
     site: Site | None = None
 
     @cached_property

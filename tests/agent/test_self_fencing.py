@@ -7,6 +7,7 @@ from reberth.events.orders import Remember, Reset, SlotDuties
 from reberth.events.reports import Heartbeat, Inventory
 from reberth.events.slots import Assignment, SlotFault, Watch, WatchdogTerms
 from reberth.events.spec import StorageSpec
+from reberth.services.agent.self_fencing.feeding import RELEASE_PATIENCE
 from reberth.services.agent.slots import operations
 from reberth.services.agent.slots.layout import (
     HEADER,
@@ -17,7 +18,7 @@ from reberth.services.agent.slots.layout import (
     poison_sector,
 )
 from reberth.services.agent.slots.operations import ReadSlots, WriteBeat
-from reberth.services.agent.tasks import Disarm, Feed, Freeze, NoteCover, Thaw
+from reberth.services.agent.tasks import Disarm, Feed, Freeze, NoteCover, Save, Thaw
 from tests.agent.rig import SERVICE, Rig, are, works
 from tests.agent.test_core import renew
 
@@ -149,17 +150,15 @@ def test_a_quarantine_is_fed_only_while_it_is_verified(host):
     assert not host.does(Feed)
 
 
-@pytest.mark.parametrize("obstacle", ["a start", "a stop", "a full disk", "a check that hangs"])
+@pytest.mark.parametrize("obstacle", ["a start", "a stop", "its record", "a check that hangs"])
 def test_a_quarantine_waits_for(host, obstacle):
     host.order("start", 2, "ip", SERVICE)
-    host.full = obstacle == "a full disk"
     held = {"a start": works("start"), "a stop": works("stop"), "a check that hangs": are(Freeze)}
-    host.hold = held.get(obstacle, host.hold)
+    host.hold = held.get(obstacle, are(Save))
     if obstacle == "a start":
         host.order("start", 3, "other")
     host.wait(5)
     assert not host.does(Feed)
-    host.full = False
     host.release()
     assert host.does(Feed, within=5)
     assert (host.seen("ip").state, host.seen("ip").failures) == ("stopped", 0)
@@ -212,9 +211,9 @@ def test_a_position_is_repeated_only_once_it_is_on_disk_and_never_falls(host):
         host.wait(3)
         return host.told(Heartbeat)[-1].remembered
 
-    host.full = True
+    host.hold = are(Save)
     assert remember(40) == 0
-    host.full = False
+    host.release()
     assert remember(30) == 40
     host.restart("second")
     assert remember(20) == 40
@@ -237,3 +236,35 @@ def test_stillness_is_counted_only_while_the_reader_has_storage_itself(host):
     host.medium[beat_sector(2)] = Beat("other", 4, (1, 1))
     host.wait(2)
     assert reading().fault == SlotFault("foreign", reading().fault.detail)
+
+
+def test_an_agent_leaves_only_once_its_release_is_in_the_slot_and_on_disk(host):
+    host.renew(terms=WITH_SLOT)
+    host.hold = lambda task: isinstance(task, WriteBeat | Save)
+    host.core.prepare_to_leave(host.now)
+    assert not host.does(Disarm)
+    host.hold = are(Save)
+    host.settle()
+    assert host.medium[beat_sector(1)].health.disclaimed
+    assert any(map(are(Disarm), host.begun))
+    assert not host.core.may_leave(host.now)
+    host.release()
+    assert host.core.may_leave(host.now)
+    host.restart()
+    assert not host.does(Freeze, within=60)
+
+
+def test_an_agent_that_can_neither_be_released_nor_quarantine_stays(host):
+    host.cannot_freeze = "it has Fibre Channel"
+    host.core.prepare_to_leave(host.now)
+    for _ in range(int(RELEASE_PATIENCE) + 10):
+        host.renew()
+    assert any(map(are(Freeze), host.begun))
+    assert not (host.machine.quarantined or host.core.may_leave(host.now))
+    assert host.does(Feed)
+
+
+def test_a_release_closes_a_device_that_an_earlier_agent_may_have_left_open():
+    rig = Rig(watchdog="stand-in")
+    renew(rig, terms=WatchdogTerms(9, released=True))
+    assert [type(task) for task in rig.begun if isinstance(task, Feed | Disarm)] == [Feed, Disarm]

@@ -82,7 +82,9 @@ def test_bad_options_change_nothing(tmp_path, fields, text, message):
 def test_a_permit_that_was_struck_out_stays_so_through_a_restart(tmp_path):
     records = {name: replace(RECORDS["vm"], permit=f"uuid-{name}") for name in "ab"}
     visit(tmp_path, "boot", records=records)
+    wanted = {name: replace(RECORDS["vm"], permit=f"uuid-{name}") for name in "bc"}
     with closing(Store(tmp_path, "boot")) as store:
-        assert store.close_gate(frozenset({"uuid-b", "uuid-c"})) is None
+        assert store.close_gate(replace(store.ledger, records=wanted, remembered=7)) is None
     assert (tmp_path / "permits").read_text().split() == ["boot", "------", "uuid-b"]
-    assert visit(tmp_path, "boot").permits == ["uuid-b"]
+    ledger = visit(tmp_path, "boot")
+    assert (ledger.permits, ledger.remembered) == (["uuid-b"], 7)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from reberth.events.orders import Renewal
 from reberth.events.reports import Machine
+from reberth.events.slots import WatchdogTerms
 from reberth.events.spec import Settings
 from reberth.services.agent.ledger import Ledger
 from reberth.services.agent.resource_table import ResourceTable
@@ -19,8 +20,7 @@ from reberth.services.agent.slots.duties import Slots
 from reberth.services.agent.tasks import Armed, Disarm, Feed, NoteCover
 
 _FEEDS_PER_TIMEOUT = 4
-RELEASE_PATIENCE = 20.0  # For an agent that is to stop. Then it quarantines the host instead.
-QUARANTINE_PATIENCE = 10.0
+RELEASE_PATIENCE = 300.0  # For an agent that is to stop. Then it quarantines the host instead.
 
 
 class Feeding:
@@ -39,6 +39,7 @@ class Feeding:
         self._problem: str | None = None
         self._feed_at = -inf
         self._leaving_since: float | None = None
+        self._cannot_quarantine = False  # As it found when it was to leave.
         self.wake = inf
 
     @property
@@ -61,7 +62,7 @@ class Feeding:
         if self.doomed:
             return "it has been counted as off, so its watchdog will reset it"
         if self.quarantine.on:
-            problem = self.quarantine.problem
+            problem = self.quarantine.problem or self._problem
             return "it is in quarantine" + (f", which fails: {problem}" if problem else "")
         if self._released:
             return None
@@ -92,22 +93,34 @@ class Feeding:
             timeout=self._timeout,
         )
 
-    def saved(self, ledger: Ledger) -> None:
+    @property
+    def disclaimed(self) -> bool:
+        """For its slots to say, so that nobody who reads one counts on the watchdog."""
+        released = any(each.released for each in self._terms)
+        return released or not self.armed or self._leaving_since is not None
+
+    def saved(self, ledger: Ledger, whole: bool) -> None:
+        """If not `whole`, only what is written in place: a full disk must not cost a reset."""
         self._recorded = ledger.quarantined and self.quarantine.on
         self.quarantine.hurry()
-        if ledger.terms == self._terms[-1]:
+        if whole and ledger.terms == self._terms[-1]:
             self._terms = [ledger.terms]
 
     def renew(self, renewal: Renewal, now: float) -> None:
         if not self.lease.renew(renewal, now):
             return
-        if renewal.terms and renewal.terms != self._terms[-1]:
-            self._terms.append(renewal.terms)
-            self._inherited, self._table.unsaved = -inf, True
+        stays_released = self._released and self._leaving_since is not None
+        if renewal.terms and renewal.terms != self._terms[-1] and not stays_released:
+            self._adopt(renewal.terms)
         if renewal.timeout and not self.armed:  # The controller must never count on a shorter one.
             self._timeout = renewal.timeout
         if renewal.resume and not self.doomed:
             self.quarantine.end()
+
+    def _adopt(self, terms: WatchdogTerms) -> None:
+        self._terms.append(terms)
+        self._inherited, self._table.unsaved = -inf, True
+        self.armed |= terms.released  # An agent of another release may have left it ticking.
 
     def doom(self) -> None:
         self._table.unsaved |= not self.doomed
@@ -123,6 +136,8 @@ class Feeding:
     def advance(self, now: float) -> None:
         if self._slots.poisoned:  # Whatever lease it has: a new leader may not know of the poison.
             self.doom()
+        if self._leaving_since is not None:
+            self._release_by_slots()
         until = self._covered_until
         self.wake = until if until > now else inf
         self._review_quarantine(now, covered=now < until)
@@ -133,33 +148,44 @@ class Feeding:
         if self.armed and until != self._noted:
             self._noted = until
             self._table.tasks.append(NoteCover(max(until, 0.0)))
-        self.wake = min(self.wake, self.quarantine.wake)
+
+    def _release_by_slots(self) -> None:
+        """Every proof reads these slots, so once they disclaim it no controller need agree."""
+        terms = self._terms[-1]
+        told = terms.slots and all(map(self._slots.has_disclaimed, terms.slots))
+        if told and self.armed and not (terms.released or self.doomed or self.quarantine.on):
+            self._adopt(replace(terms, released=True))
 
     def _review_quarantine(self, now: float, covered: bool) -> None:
         quarantine = self.quarantine
         guarded = self.armed and not (self._released or self.doomed)
-        if (guarded and self._has_waited(now, RELEASE_PATIENCE)) or (
-            not covered and (guarded or quarantine.ending)
-        ):
+        giving_up = (
+            self._leaving_since is not None and now >= self._leaving_since + RELEASE_PATIENCE
+        )
+        self._cannot_quarantine |= giving_up and bool(quarantine.problem)
+        giving_up &= guarded and not self._cannot_quarantine
+        if giving_up or (not covered and (guarded or quarantine.ending)):
             quarantine.begin()
         elif covered and not quarantine.relied_on:
             quarantine.end()
         if self.armed or not quarantine.ending:  # A thaw that stalls must end in a reset.
             quarantine.advance(now, self._recorded, self._slots.storage)
+            self.wake = min(self.wake, quarantine.wake)
         self._recorded &= quarantine.on
 
     def _may_feed(self, now: float, covered: bool) -> bool:
         if not self.armed and (self.doomed or self.quarantine.on):
             return True  # Once, to arm it.
         if self.quarantine.on and not self.quarantine.ending:
-            return self.quarantine.holds(now) and not self.doomed
+            unverified = covered and not self.quarantine.relied_on
+            return (self.quarantine.holds(now) or unverified) and not self.doomed
         return covered
 
     def _stands_down(self, now: float) -> bool:
         if self.doomed:
             return False
         if self.quarantine.on:
-            return self._has_waited(now, RELEASE_PATIENCE) and self.quarantine.holds(now)
+            return self._leaving_since is not None and self.quarantine.holds(now)
         return self._released or (self._leaving_since is not None and not self.armed)
 
     def _feed(self, now: float) -> None:
@@ -189,9 +215,6 @@ class Feeding:
             self._disarm(now)
 
     def may_leave(self, now: float) -> bool:
-        overdue = self._has_waited(now, RELEASE_PATIENCE + QUARANTINE_PATIENCE)
-        stuck = self.doomed or (self._released and self._device and self._device.nowayout)
-        return bool(not self.armed or stuck or overdue)
-
-    def _has_waited(self, now: float, seconds: float) -> bool:
-        return self._leaving_since is not None and now >= self._leaving_since + seconds
+        """Otherwise it goes on feeding until it is killed: to leave would reset the host."""
+        stuck_armed = bool(self._device and self._device.nowayout) and self._stands_down(now)
+        return not self.armed or self.doomed or stuck_armed

@@ -62,6 +62,12 @@ class Slots:
     def valid_until(self, storage: str) -> float:
         return self._valid_until.get(storage, -inf)
 
+    def has_disclaimed(self, storage: str) -> bool:
+        """Its last beat there says so and read clean, and no other is on its way."""
+        beat = self._written.get(storage)
+        settled = (WriteBeat, storage) not in self._under_way and not self._faults.get(storage)
+        return bool(beat and beat.health.disclaimed and settled and storage in self._valid_until)
+
     def take(self, duties: SlotDuties) -> None:
         if duties.stamp <= self.stamp:
             return
@@ -77,6 +83,9 @@ class Slots:
         self._watched = {
             key: self._watched.get(key) or _Watched() for key in map(_key, self._watches)
         }
+        self.write_soon()
+
+    def write_soon(self) -> None:
         self._due, self.wake = {}, -inf
 
     def server_changed(self) -> None:

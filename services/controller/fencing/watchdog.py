@@ -58,7 +58,7 @@ def proof(ctx: Context, name: str, host: Host) -> str | None:
     awaited = watchdog_proof.awaited(evidence)
     if awaited is None:
         return _in_words(evidence)
-    able = all(readers.readers_of(ctx, name, storage) for storage in evidence.slots)
+    able = all(evidence.slots.values())
     if awaited is Awaited.POISON and able and not host.poisoned:
         poisoned = facts.PoisonOrdered(host=name, boot=host.boot, storage=tuple(evidence.slots))
         ctx.record(poisoned, revoked.position)
@@ -92,7 +92,10 @@ def _evidence(ctx: Context, name: str, host: Host, revoked: facts.WatchdogRevoke
             own.due.start(name, 0)
     remembered = position == revoked.position
     last_heard = ctx.liveness.by_host[name].since
-    readings = readers.readings(ctx, name).values()
+    # Without an echo, the storage of that name may not be the medium that the host reads.
+    readings = [
+        each for each in readers.readings(ctx, name).values() if each.storage in host.echoed
+    ]
     return Evidence(
         timeout=watchdog_timeout(host),
         validity=_validity(ctx, host),

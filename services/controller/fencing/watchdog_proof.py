@@ -31,7 +31,8 @@ class Awaited(Enum):
 
 def awaited(host: Evidence) -> Awaited | None:
     """None: it is proven."""
-    if host.timeout is None:
+    disclaimed = any(each.health.disclaimed for some in host.slots.values() for each in some)
+    if host.timeout is None or disclaimed:
         return Awaited.ARMING
     if host.unsure:
         return Awaited.VOUCHERS

@@ -25,8 +25,9 @@ def renew(ctx: Context, name: str, beat: Heartbeat) -> None:
         return
     if quarantined and host.unsure is not None:
         return
+    seconds = watchdog_timing.validity(settings)
     told = unsettled and remembering.is_remembered(ctx, name, host.terms.position)
-    token = beat.boot, beat.incarnation, told and host.terms, quarantined
+    token = beat.boot, beat.incarnation, told and host.terms, quarantined, seconds
     # A little early, or it would slip to every third heartbeat where two are meant.
     every = watchdog_timing.interval(settings) - settings.heartbeat / 2
     if own.renewed.every(name, every, token, background=not (told or quarantined)):
@@ -36,7 +37,7 @@ def renew(ctx: Context, name: str, beat: Heartbeat) -> None:
             boot=beat.boot,
             incarnation=beat.incarnation,
             seq=beat.seq,
-            seconds=watchdog_timing.validity(settings),
+            seconds=seconds,
             device=device,
             timeout=settings.watchdog_timeout,
             terms=host.terms if told else None,
@@ -63,31 +64,34 @@ def decide(ctx: Context, name: str, host: Host) -> None:
         why = "it may have been counted as off in a part of the log that is lost"
         watchdog.revoke(ctx, name, why, host.cause, for_good=True)
     # One change at a time, so that the agent's terms and the log's are all that can be in force.
-    free = not (host.revoked or ctx.state.doubt) and host.unsure is None
-    if host.alive and free and host.machine.terms == (host.terms,):
+    free = host.alive and not host.revoked and host.unsure is None
+    if free and host.machine.terms == (host.terms,):
         _set_terms(ctx, name, host)
     _review(ctx, name, host)
 
 
 def _set_terms(ctx: Context, name: str, host: Host) -> None:
     was_armed = host.watchdog_armed or host.terms.released
-    released = was_armed and (ctx.state.mode != "armed" or host.machine.leaving)
+    released = was_armed and (
+        ctx.state.mode != "armed" or host.machine.leaving or host.ready_for_off
+    )
     slots = tuple(sorted(host.echoed))
-    if (slots, released) != (host.terms.slots, host.terms.released):
+    wanted = (slots, released) != (host.terms.slots, host.terms.released)
+    if wanted and remembering.may_ask(ctx, name):
         ctx.record(facts.WatchdogTermsSet(host=name, slots=slots, released=released))
         remembering.is_remembered(ctx, name, host.terms.position)
 
 
 def _review(ctx: Context, name: str, host: Host) -> None:
     timer, machine = ctx.leader.watchdog_terms.release, host.machine
-    held = host.alive and ctx.state.mode != "armed" and host.is_guarded
+    held = host.alive and host.is_guarded and (machine.leaving or ctx.state.mode != "armed")
     if not held:
         timer.cancel(name)
     message = None
     if held and timer.elapsed(name, RELEASE_OVERDUE):
         message = (
-            f"the watchdog of {name} is still armed, so a loss of network would pause its guests. "
-            "It is released once that host, and half of the others, are heard"
+            f"the watchdog of {name} is still armed, so its guests are paused if it is cut off or "
+            "its agent stops. It is released once that host, and half of the others, are heard"
         )
     elif host.alive and machine.nowayout:
         message = f"the watchdog of {name} has nowayout set, so stopping its agent resets that host"

@@ -55,12 +55,18 @@ def awaits(ctx: Context, name: str) -> bool:
         return False
     if quorum.excuses(ctx, name, _inquiry(ctx).survey):
         return False
-    if host.away_in_doubt and not signs.trusted and witnesses.all_vouch(ctx, _inquiry(ctx).survey):
+    if was_away_throughout(ctx, name):
         return False
     if host.alive and signs.surveyed >= _inquiry(ctx).survey and not host.machine.unseen:
         return False
     specs = ctx.state.spec.resources.values()
     return not (signs.hypervisor_answers and all(each.is_guest for each in specs))
+
+
+def was_away_throughout(ctx: Context, name: str) -> bool:
+    """It was off before the loss, and cannot have come back to work in what was lost."""
+    away = ctx.state.hosts[name].away_in_doubt and not ctx.liveness.by_host[name].trusted
+    return away and witnesses.all_vouch(ctx, _inquiry(ctx).survey)
 
 
 def has_answered(ctx: Context, name: str) -> bool:

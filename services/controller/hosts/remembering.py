@@ -14,6 +14,7 @@ from reberth.services.controller.hosts import log_loss
 from reberth.services.projector.state import Host
 
 SEND_AGAIN = 2.0
+VOUCHING = 30.0
 
 
 def heard(ctx: Context, name: str, remembered: int | None) -> None:
@@ -28,10 +29,17 @@ def heard(ctx: Context, name: str, remembered: int | None) -> None:
 def _tell(ctx: Context, name: str) -> None:
     own, host = ctx.leader.remembering, ctx.state.hosts[name]
     remembered, token = ctx.liveness.by_host[name].remembered, (host.incarnation, own.wanted)
-    behind = remembered is not None and remembered < own.wanted
+    # A host whose return could be lost unnoticed is counted as away after a loss.
+    behind = remembered is not None and remembered < own.wanted and not host.returned
     if behind and own.told.every(name, SEND_AGAIN, token):
         notice = Remember(boot=host.boot, incarnation=host.incarnation, position=ctx.state.position)
         ctx.turn.notices.append((name, notice))
+
+
+def may_ask(ctx: Context, name: str) -> bool:
+    """A host that remembers more can no longer vouch, so the unsure get their chance first."""
+    timer, doubt = ctx.leader.remembering.vouching, ctx.state.doubt
+    return not doubt or timer.elapsed(name, VOUCHING, doubt)
 
 
 def is_remembered(ctx: Context, name: str, position: int) -> bool:
@@ -84,9 +92,14 @@ def _review_unsure(ctx: Context) -> None:
         for name, signs in ctx.liveness.by_host.items()
         if signs.remembered is not None and log_loss.has_answered(ctx, name)
     }
-    awaited = {name for name, host in hosts.items() if host.alive and name not in answers}
+    away = {name for name in hosts if log_loss.was_away_throughout(ctx, name)}
+    awaited = {
+        name
+        for name, host in hosts.items()
+        if (host.alive or log_loss.awaits(ctx, name)) and name not in answers
+    }
     vouchers = {
-        kept: {name for name, position in answers.items() if 0 < position <= kept}
+        kept: {name for name, position in answers.items() if 0 < position <= kept} | away
         for kept in {hosts[name].unsure or 0 for name in own.unsure}
     }
     sure, others = [], len(hosts) - 1

@@ -65,7 +65,7 @@ def _assign_slots(ctx: Context) -> None:
     if not (without and state.spec.storage):
         return
     taken = {host.slot for host in state.hosts.values()}
-    numbers = ((max(taken) + step) % MOST_SLOTS + 1 for step in range(MOST_SLOTS))
+    numbers = ((state.last_slot + step) % MOST_SLOTS + 1 for step in range(MOST_SLOTS))
     slots = dict(zip(without, (each for each in numbers if each not in taken), strict=False))
     unique = f"{ctx.token} {ctx.now.wall} {state.server}".encode()
     pool = state.slots_pool or hashlib.sha256(unique).hexdigest()[:32]

@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from reberth.events import facts
 from reberth.events.alerts import Alert
 from reberth.events.slots import SlotReading
-from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import waits
 from reberth.services.projector.state import Host
@@ -18,7 +17,19 @@ PATIENCE = 30.0
 
 
 def nonce(ctx: Context, name: str) -> str:
-    return f"{zlib.crc32(ctx.token.encode()):x}-{ctx.leader.echoes.rounds[name]}"
+    """It changes with the declared storage, as a copy of the old medium has the old one."""
+    own = ctx.leader.echoes
+    if own.storage is not ctx.state.spec.storage:
+        own.storage, own.epoch = ctx.state.spec.storage, own.epoch + 1
+    return f"{zlib.crc32(ctx.token.encode()):x}-{own.epoch}-{own.rounds[name]}"
+
+
+def has_no_reader(ctx: Context, name: str, storage: str) -> bool:
+    """Only then may a host that has no echo itself give one. Two on one clone would agree."""
+    return not any(
+        other != name and storage in host.echoed and host.alive and other not in ctx.liveness.silent
+        for other, host in ctx.state.hosts.items()
+    )
 
 
 def awaited(ctx: Context, name: str) -> list[str]:
@@ -45,7 +56,8 @@ def review_host(
     due = awaited(ctx, name)
     for storage, spec in ctx.state.spec.storage.items():
         readings = {key[1]: each for key, each in found.items() if key[0] == storage}
-        reader = next((r for r, each in readings.items() if each.nonce == nonce(ctx, name)), None)
+        saw = [reader for reader, each in readings.items() if each.nonce == nonce(ctx, name)]
+        reader = _known_reader(ctx, name, storage, saw) if storage in due else None
         if storage in due and reader:
             own.again.get(name, {}).pop(storage, None)
             if storage not in host.echoed:
@@ -60,6 +72,16 @@ def review_host(
                 ctx.record(facts.SlotEchoed(host=name, storage=storage, by=None))
     message = f"the slot of {name} proves nothing: {'; '.join(problems)}"
     ctx.alert(Alert.SLOT_UNUSABLE, name, message if problems else None)
+
+
+def _known_reader(ctx: Context, name: str, storage: str, saw: list[str]) -> str | None:
+    known = next((each for each in saw if storage in ctx.state.hosts[each].echoed), None)
+    if known or not (saw and has_no_reader(ctx, name, storage)):
+        return known
+    for other, host in ctx.state.hosts.items():  # They are silent, and may be on another medium.
+        if other != name and storage in host.echoed:
+            ctx.leader.echoes.again.setdefault(other, {})[storage] = None
+    return saw[0]
 
 
 def _begin_round(ctx: Context, name: str, host: Host) -> None:
@@ -93,5 +115,7 @@ def _problem(
         outage = storage in host.echoed and fault.kind == "unreadable"
         return None if outage else fault.detail
     if due and readings:
-        return f"{listing(sorted(readings))} cannot read what it writes; is it the same medium?"
+        return "the other hosts cannot read what it writes; is it the same medium?"
+    if due and len(ctx.state.hosts) > 1:
+        return "no other host can read it back"
     return "" if due or (signs.duties and storage not in signs.storage) else None

@@ -75,14 +75,14 @@ def choose(ctx: Context) -> dict[str, list[Watch]]:
     for name, storages in wanted.items():
         host = hosts[name]
         for storage in storages:
-            for_echo = storage in echoes.awaited(ctx, name)
-            fit = writes if for_echo else _counts
+            first_echo = storage in echoes.awaited(ctx, name) and proven[storage] in ([], [name])
+            fit = writes if first_echo else _counts
             kept = [
                 reader
                 for reader in before.get(name, {}).get(storage, ())
                 if reader in hosts and fit(ctx, reader, storage)
             ]
-            among = (able if for_echo else proven)[storage]
+            among = (able if first_echo else proven)[storage]
             first = (host.slot + own.turns[name]) * READERS
             fresh = (among[(first + n) % len(among)] for n in range(min(READERS + 1, len(among))))
             chosen = tuple(dict.fromkeys([*kept, *(r for r in fresh if r != name)]))[:READERS]

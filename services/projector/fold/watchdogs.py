@@ -50,7 +50,7 @@ def _quarantine_lifted(state: State, event: facts.QuarantineLifted) -> None:
 def _slots_assigned(state: State, event: facts.SlotsAssigned) -> None:
     state.slots_pool = event.pool
     for name, slot in event.slots.items():
-        state.host(name).slot = slot
+        state.host(name).slot = state.last_slot = slot
 
 
 @folds.on

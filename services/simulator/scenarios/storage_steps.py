@@ -20,9 +20,10 @@ def mend_storage(world: World, host: Host) -> None:
     storage.mend(host)
 
 
-@for_hosts("clone-storage", STORAGE_STEPS)
-def clone_storage(world: World, host: Host) -> None:
-    storage.clone(host)
+@STORAGE_STEPS.form("clone-storage HOST...")
+def clone_storage(world: World, hosts: list[str]) -> None:
+    if machines := [world.site.hosts[name] for name in hosts if name in world.site.hosts]:
+        storage.clone(*machines)
 
 
 @for_hosts("use-fibre-channel", STORAGE_STEPS)

@@ -39,7 +39,8 @@ from reberth.services.simulator.world.server import Server
 from reberth.services.simulator.world.watchdog import Watchdog
 
 _MACHINE = Machine(drivers=("libvirt", "ocf", "process"))
-_SHUTDOWN = 1.0  # From the agent's end to the host's.
+_SHUTDOWN = 1.0  # From the agent's end to the host's, if no guest is left.
+_GUEST_SHUTDOWN = 30.0
 _OPERATIONS = {"start": drivers.start, "stop": drivers.stop, "migrate": drivers.migrate}
 
 
@@ -94,7 +95,11 @@ class AgentProcess:
     def _leave(self) -> None:
         self._send(self.core.leave())
         self.kill()
-        self.after_stop()
+        if self.core.handed_over:
+            slow = self._watchdog and self._host.guests
+            self._host.later(_GUEST_SHUTDOWN if slow else _SHUTDOWN, self._after_handover)
+        else:
+            self.after_stop()
 
     def shut_down(self, then: Callable[[], None] | None = None) -> None:
         """Its host shuts down cleanly. Once the agent has left, the power goes, or `then` runs."""
@@ -131,11 +136,8 @@ class AgentProcess:
                 break
             for task in tasks:
                 self._begin(task, now)
-        if core.handed_over:
-            if self._watchdog and core.empty:
-                self._watchdog.disarm()
-            self._leave()
-            self._host.later(_SHUTDOWN, self._after_handover)
+        if core.handed_over and not self.stopping:
+            self.stop()
         elif self.stopping and core.may_leave(now):
             self._leave()
         else:
@@ -192,7 +194,8 @@ class AgentProcess:
                 return drivers.look(self._host, task, self._domains)
             case ListProcesses():
                 return drivers.list_processes(self._host)
-            case CloseGate(permits=permits):
+            case CloseGate(ledger=closed):
+                permits = closed.permits
                 records = {
                     name: each if each.permit in permits else replace(each, permit="")
                     for name, each in self._host.ledger.records.items()

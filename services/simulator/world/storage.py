@@ -42,9 +42,11 @@ def mend(host: Host) -> None:
     _retry(host)
 
 
-def clone(host: Host) -> None:
-    """From now on it has a copy of its own, with the same header."""
-    host.clones = {name: dict(sectors) for name, sectors in host.site.media.items()}
+def clone(*hosts: Host) -> None:
+    """From now on they share a copy of their own, with the same header."""
+    clones = {name: dict(sectors) for name, sectors in hosts[0].site.media.items()}
+    for host in hosts:
+        host.clones = clones
 
 
 def _retry(host: Host) -> None:

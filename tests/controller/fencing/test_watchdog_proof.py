@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from reberth.events import watchdog_timing
-from reberth.events.slots import SlotFault, SlotReading
+from reberth.events.slots import Health, SlotFault, SlotReading
 from reberth.events.spec import Settings
 from reberth.services.controller.fencing.watchdog_proof import Awaited, Evidence, awaited
 
@@ -22,6 +22,7 @@ def slot(**changes):
         ({}, None),
         (slot(), None),
         ({"timeout": None}, Awaited.ARMING),
+        (slot(health=Health(disclaimed=True)), Awaited.ARMING),
         ({"timeout": 9}, Awaited.TIME),
         ({"unsure": True}, Awaited.VOUCHERS),
         ({"revoked_for": None}, Awaited.REMEMBERING),
