@@ -33,24 +33,26 @@ cluster_addr = {address}
 
 
 class Ceph:
-    def __init__(self, folder, enter):
-        self.conf, self._enter = str(folder / "ceph.conf"), enter
+    def __init__(self, folder, lab):
+        self.conf, self._lab = str(folder / "ceph.conf"), lab
         self.osd = None
 
     def argv(self, program, *arguments):
-        return [*self._enter, needs.program(program), "-c", self.conf, *map(str, arguments)]
+        return [needs.program(program), "-c", self.conf, *map(str, arguments)]
 
     def run(self, *command):
-        ran = subprocess.run(self.argv(*command), capture_output=True, text=True, timeout=60)
+        if self._lab:
+            return self._lab.run(*self.argv(*command)).stdout
+        ran = subprocess.run(self.argv(*command), capture_output=True, text=True, timeout=120)
         assert ran.returncode == 0, ran.stderr
         return ran.stdout
 
 
 @contextmanager
-def running_ceph(folder, address, port, enter=()):
-    """`enter` is put before each command, to run it in another namespace."""
+def running_ceph(folder, address, port, lab=None):
+    """In a lab it runs on the switch, and ends with the lab."""
     (folder / "osd").mkdir(parents=True)
-    ceph = Ceph(folder, enter)
+    ceph = Ceph(folder, lab)
     conf = _CONF.format(fsid=uuid.uuid4(), address=address, port=port, folder=folder)
     (folder / "ceph.conf").write_text(conf)
     with ExitStack() as stack:
@@ -58,11 +60,9 @@ def running_ceph(folder, address, port, enter=()):
         def start(program, name):
             ceph.run(program, "--mkfs", "-i", name)
             argv = ceph.argv(program, "-f", "-i", name)
-            daemon = stack.enter_context(
-                subprocess.Popen(
-                    argv,
-                )
-            )
+            if lab:
+                return lab.spawn(program, *argv)
+            daemon = stack.enter_context(subprocess.Popen(argv))
             stack.callback(daemon.kill)
             return daemon
 
