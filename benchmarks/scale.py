@@ -24,6 +24,7 @@ from reberth.events.redis.server import Server
 from reberth.events.spec import Device, FenceLevel, PoolSpec
 from reberth.events.support.text import duration
 from reberth.services.supervisor import redis_server
+from reberth.workers.queues import backlog
 from tests.cluster import SCRIPT, Cluster
 from tests.waiting import until
 
@@ -136,6 +137,8 @@ def _await_rest(cluster):
         time.sleep(3)
         if board.position() != position or board.orders(0):
             return False
+        if any(backlog(cluster.client.link.redis, cluster.server.prefix).values()):
+            return False  # The fence devices are still being read for the first time.
         status = cluster.status()
         running = all(each.state == "running" for each in status.resources.values())
         return running and not status.plans and status.vitals and status.vitals.tolerance

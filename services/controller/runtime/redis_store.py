@@ -28,6 +28,7 @@ from reberth.events.redis.memory import Memory
 from reberth.events.redis.server import Unavailable
 from reberth.events.views import Publication, Vitals
 from reberth.services.controller.runtime.inbox_reader import PAGE, InboxReader
+from reberth.services.controller.runtime.queued_checks import QueuedChecks
 from reberth.services.controller.runtime.store import (
     LEASE,
     Batch,
@@ -83,6 +84,7 @@ class RedisStore:
         self._keys = link.keys
         self._log = Log(link)
         self._inboxes = InboxReader(link)
+        self._checks = QueuedChecks(self._checks_waiting)
         self._cursors: dict[str, bytes] = {}
         self._refusals: list[str | None] | None = None
         self._behind_since: float | None = None
@@ -139,6 +141,7 @@ class RedisStore:
     def listen(self, hosts: Collection[str]) -> None:
         self._inboxes = InboxReader(self._link)
         self._inboxes.open(hosts)
+        self._checks = QueuedChecks(self._checks_waiting)
         own = (self._keys.commands, self._keys.notes, self._keys.wake)
         self._cursors = dict.fromkeys(own, streams.START)
         self._refusals = self._behind_since = None
@@ -238,7 +241,11 @@ class RedisStore:
 
     def enqueue(self, jobs: Sequence[Job]) -> None:
         with self._link.explained():
-            queues.enqueue(self._link.redis, self._keys.prefix, jobs)
+            new = self._checks.without_repeats(jobs, time.monotonic())
+            queues.enqueue(self._link.redis, self._keys.prefix, new)
+
+    def _checks_waiting(self) -> int:
+        return queues.backlog(self._link.redis, self._keys.prefix)["checks"]
 
     def send(self, notices: Sequence[tuple[str, ToAgent]]) -> None:
         published.PublishedState(self._link).send(notices)

@@ -7,7 +7,7 @@ from reberth.events.chain import GENESIS
 from reberth.events.client import Client, Receipt
 from reberth.events.commands import Arm, Outcome
 from reberth.events.errors import BadInput, TimedOut
-from reberth.events.jobs import FenceChecked
+from reberth.events.jobs import FenceChecked, Job
 from reberth.events.orders import Order, Survey
 from reberth.events.redis import inboxes, streams
 from reberth.events.redis.inboxes import AgentStreams, ServerChanged
@@ -20,6 +20,7 @@ from reberth.services.controller.runtime.inbox_reader import PAGE
 from reberth.services.controller.runtime.redis_store import RedisStore
 from reberth.services.controller.runtime.store import LEASE, Batch, Deposed
 from reberth.services.controller.turn import Heard, Malformed
+from reberth.workers.queues import open_queue
 from tests.controller.runtime.stores import publication, raises_code
 from tests.events.samples import beat, sealed
 from tests.waiting import until
@@ -135,6 +136,17 @@ def test_a_flooded_inbox_is_trimmed(store, link):
     assert len(store.read(HOSTS).reports) == PAGE
     store.read(HOSTS)
     assert link.call("XLEN", inbox) <= inboxes.CAP
+
+
+def test_a_check_of_devices_is_queued_again_only_once_a_worker_has_taken_it(store, link):
+    checks = [Job("check-fence", f"h{n}/token") for n in range(3)]
+    queue = open_queue(link.redis, link.keys.prefix, "checks")
+    store.enqueue(checks)
+    store.enqueue(checks)
+    assert queue.count == 3
+    queue.pop_job_id()
+    store.enqueue(checks)
+    assert [job.args[0] for job in queue.get_jobs()] == ["h1/token", "h2/token", "h0/token"]
 
 
 def test_refused_heartbeats_are_noticed(store, link):
