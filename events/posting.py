@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import compress
 from typing import IO, Any, TypeVar, get_args
 
 import msgspec
@@ -237,11 +238,11 @@ def _reworded(problem: str) -> str:
 
 
 def _within_limits(command: Command) -> Command:
-    for key in command.__struct_fields__:
+    for key in compress(command.__struct_fields__, msgspec.structs.astuple(command)):
         value = getattr(command, key)
-        if not value:
-            continue
         if isinstance(value, str):
+            if len(value) <= _LONGEST_NAME and value.isascii():
+                continue
             if len(value) > (longest := _LONGEST.get(key, _LONGEST_NAME)):
                 raise _Wrong(f"{key} is longer than {longest:,} characters")
             if not value.isascii() and re.search("[\ud800-\udfff]", value):

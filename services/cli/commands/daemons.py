@@ -1,5 +1,6 @@
 """The long-running processes. Each imports only what it runs."""
 
+import gc
 import socket
 from pathlib import Path
 from typing import Annotated
@@ -60,6 +61,7 @@ def controller(
     prefix: Prefix = DEFAULT_PREFIX,
 ) -> None:
     """Watch the pool and decide. One controller leads, and any further one stands by."""
+    gc.set_threshold(200_000)  # Its code and its state are large, long-lived and free of cycles.
     from reberth.events.support import daemons
     from reberth.services.controller.runtime import daemon
 

@@ -96,14 +96,8 @@ class Dispatcher:
     def _carry_out(self, command: Command, decision: Decision) -> Outcome:
         ctx, outcome = self._ctx, decision.outcome
         actor = command.actor or "unknown"
-        told: dict[str, Any] = {
-            "id": command.id,
-            "command": as_typed(command),
-            "reason": command.reason,
-            "hosts": named_hosts(command),
-            "resources": named_resources(command),
-        }
         if refusal := outcome.refused:
+            told = _as_logged(command)
             told |= {key: first_few(told[key]) for key in ("hosts", "resources")}
             message = shortened(refusal.message, _LONGEST_LOGGED)
             with ctx.because(None, actor):
@@ -112,8 +106,20 @@ class Dispatcher:
         accepted = None
         if decision.logged:
             with ctx.because(None, actor):
-                accepted = ctx.record(facts.CommandAccepted(forced=command.force, **told))
+                accepted = ctx.record(
+                    facts.CommandAccepted(forced=command.force, **_as_logged(command))
+                )
         with ctx.because(accepted, actor):
             plan = decision.act() if decision.act else None
         membership.follow(ctx)
         return replace(outcome, plan=plan or outcome.plan)
+
+
+def _as_logged(command: Command) -> dict[str, Any]:
+    return {
+        "id": command.id,
+        "command": as_typed(command),
+        "reason": command.reason,
+        "hosts": named_hosts(command),
+        "resources": named_resources(command),
+    }

@@ -1,5 +1,6 @@
 """A controller's thread for archiving. It needs no leader, since a full server has none."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +10,6 @@ from reberth.events.errors import ReberthError
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.log import Log
 from reberth.events.redis.server import Unavailable
-from reberth.services.audit import archiving
 
 _TURN_SECONDS = 120
 
@@ -28,9 +28,11 @@ class Archiver:
         self._directory = directory
 
     def tend(self) -> None:
+        from reberth.services.audit import archiving  # In this thread, so a start does not wait.
+
         try:
             if archiving.is_due(self._link):
-                self._archive()
+                self._archive(archiving.archive_oldest)
             else:
                 self.problem = None
         except Unavailable:  # The control loop tells of it.
@@ -40,12 +42,12 @@ class Archiver:
                 log.error("the log cannot be archived", problem=error.message)
             self.problem = error.message
 
-    def _archive(self) -> None:
+    def _archive(self, archive_oldest: Callable[[Log, Path], Path | None]) -> None:
         key = self._link.keys.archiving
         if not self._link.call("EVAL", _TAKE_TURN, 1, key, _TURN_SECONDS):
             return
         try:
-            if path := archiving.archive_oldest(Log(self._link), self._directory):
+            if path := archive_oldest(Log(self._link), self._directory):
                 log.info("archived the older part of the log", file=str(path))
             self.problem = None
         finally:

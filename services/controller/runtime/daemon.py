@@ -1,6 +1,5 @@
 """`reberth controller`: the control loop, and the threads that keep slow work out of it."""
 
-import gc
 import os
 import queue
 import secrets
@@ -169,7 +168,6 @@ def _clock() -> Now:
 
 def run(options: ControllerOptions, stop: threading.Event | None = None) -> None:
     """Lead or stand by until `stop` is set, or else until SIGTERM or SIGINT."""
-    gc.set_threshold(100_000)  # The state is large, long-lived and free of cycles.
     sys.setswitchinterval(0.001)  # While a question runs, each call to Redis waits this long.
     directory = options.archive or data_directory() / "archive" / options.server.prefix
     # The archiver's long calls must not count as stalls of the control loop's connection.

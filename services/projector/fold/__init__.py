@@ -35,6 +35,7 @@ def fold(state: State, event: Event) -> None:
 
 def replay(events: Iterable[Event], state: State | None = None) -> State:
     state = State() if state is None else state
-    for event in events:
-        fold(state, event)
+    for event in events:  # As `fold`, less a call for each of millions.
+        state.position, state.at = event.position, event.at
+        FOLDS[type(event)](state, event)
     return state
