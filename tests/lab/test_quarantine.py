@@ -150,3 +150,20 @@ def test_a_slot_on_ceph_is_cut_too(lab):
     with Agent(lab) as agent:
         assert agent.ask("hold", storage=[{"rbd": "pool/slots"}]) is None
     assert "tcp dport 6800-7568 drop" in lab.hosts[0].run("nft", "list", "ruleset").stdout
+
+
+def test_no_write_of_a_discarded_guest_lands(lab):
+    host = lab.hosts[0]
+    guest = with_nbd_disk(lab, "discarded", SWITCH["ipv4"])
+    neighbour = with_nbd_disk(lab, "neighbour", SWITCH["ipv4"])
+    with Agent(lab) as agent:
+        queue_a_write(lab, guest)
+        queue_a_write(lab, neighbour)
+        assert agent.ask("discard", guest) is None
+        assert host.run("nft", "list", "ruleset").stdout == ""
+        assert agent.ask("discard", guest) is None
+    host.signal_qemu(neighbour, "KILL")
+    mend_the_switch(lab)
+    until(lambda: has_landed(neighbour), "the write of a guest that was only killed")
+    assert stays_as_it_is(guest) and not has_landed(guest)
+    assert not host.runs(guest)

@@ -1,20 +1,32 @@
-"""The endpoints that one guest's writes go to."""
+"""Where one guest's writes go."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from msgspec import Struct
+
+from reberth.events.spec import ResourceSpec
 from reberth.services.agent.isolation import mounts, sockets
 from reberth.services.agent.isolation.endpoints import CEPH, CannotCut, Endpoint, endpoint
 from reberth.services.agent.isolation.mounts import Mount
-from reberth.services.agent.isolation.qemu import OpenFile, Qemu
-from reberth.services.agent.isolation.routes import Routes, block_device
+from reberth.services.agent.isolation.qemu import Qemu
+from reberth.services.agent.isolation.routes import Place, Routes, block_device
 from reberth.services.domains.description import parse
 from reberth.services.domains.disks import writable
 
 _STATUS = Path("/run/libvirt/qemu")
 _USUAL_PORTS = {"nbd": 10809, "iscsi": 3260, "nfs": 2049, "rbd": 6789, "gluster": 24007}
 _ANY_PORT = ("rbd", "gluster", "nfs")  # The server that is named tells QEMU of others.
+
+
+class Disks(Struct, frozen=True):
+    places: list[Place]  # Those that the kernel writes to for it.
+    direct: set[Endpoint]  # Those that QEMU speaks to itself.
+    locked: list[Mount] = []
+
+    def endpoints(self, routes: Routes) -> set[Endpoint]:
+        return self.direct.union(*map(routes.of_place, self.places))
 
 
 def live_domain(name: str) -> Element | None:
@@ -25,47 +37,45 @@ def live_domain(name: str) -> Element | None:
         return None
 
 
-def of_process(qemu: Qemu, routes: Routes) -> set[Endpoint]:
+def of_process(qemu: Qemu, routes: Routes) -> Disks:
     """It must be frozen, so that it opens nothing more."""
     if (domain := live_domain(qemu.name)) is None:
         raise CannotCut(f"libvirt has no record of its disks in {_STATUS}")
-    found = _beside_its_files(domain, qemu.socket_inodes(), routes)
-    for _, place in written(qemu, routes):
-        found |= routes.of_mount(place) if isinstance(place, Mount) else routes.of_device(place)
-    return found
-
-
-def of_definition(domain: Element, routes: Routes) -> set[Endpoint]:
-    """For a guest whose QEMU has ended. The kernel may still hold what it wrote."""
-    found = _beside_its_files(domain, set(), routes)
-    for source in _sources(domain):
-        if path := source.get("file") or source.get("dev"):
-            found |= routes.of_path(path)
-    return found
-
-
-def written(qemu: Qemu, routes: Routes) -> Iterator[tuple[OpenFile, Mount | str]]:
-    """Each file that it may write to, with its mount or with the block device that it is."""
-    known = routes.mounts | mounts.of_process(qemu.pid)  # libvirt gives it a namespace.
+    disks = _beside_its_files(domain, qemu.socket_inodes(), routes)
+    known = mounts.of_process(qemu.pid) | routes.mounts  # libvirt gives it a namespace.
+    own = {mount.device: mount for mount in routes.mounts.values()}
     for file in qemu.written_files():
         if (mount := known.get(file.mount)) is None:
             raise CannotCut(f"{file.name} is on a filesystem that has been unmounted")
-        yield file, (mount.is_local and block_device(file.link)) or mount
+        mount = own.get(mount.device, mount)
+        disks.places.append((mount.is_local and block_device(file.link)) or mount)
+        if file.locked:
+            disks.locked.append(mount)
+    return disks
 
 
-def _beside_its_files(domain: Element, inodes: set[int], routes: Routes) -> set[Endpoint]:
+def of_ended(name: str, spec: ResourceSpec, routes: Routes) -> Disks:
+    """For a guest whose QEMU has ended. The kernel may still hold what it wrote."""
+    if (domain := live_domain(spec.domain or name)) is None:
+        domain = parse(spec.xml or "<domain/>")
+    disks = _beside_its_files(domain, set(), routes)
+    paths = (source.get("file") or source.get("dev") for source in _sources(domain))
+    disks.places.extend(routes.place_of(path) for path in paths if path)
+    return disks
+
+
+def _beside_its_files(domain: Element, inodes: set[int], routes: Routes) -> Disks:
     if domain.find("devices/hostdev[@type='scsi']") is not None:
         raise CannotCut("it has a SCSI device of the host's")
     for disk in writable(domain):
         if disk.get("type") in ("vhostuser", "vhostvdpa", "nvme"):
             raise CannotCut(f"it has a {disk.get('type')} disk, which QEMU does not write itself")
-    found = set()
-    for source in domain.iterfind("devices/filesystem/source[@dir]"):
-        found |= routes.of_path(source.attrib["dir"])
-    for source in _sources(domain):
-        if source.get("protocol"):
-            found |= _of_network_disk(source, inodes)
-    return found
+    folders = domain.iterfind("devices/filesystem/source[@dir]")
+    remote = (source for source in _sources(domain) if source.get("protocol"))
+    return Disks(
+        [routes.place_of(folder.attrib["dir"]) for folder in folders],
+        {found for source in remote for found in _of_network_disk(source, inodes)},
+    )
 
 
 def _of_network_disk(source: Element, inodes: set[int]) -> set[Endpoint]:

@@ -13,17 +13,19 @@ from reberth.events.spec import ResourceSpec, StorageSpec
 from reberth.events.support.files import replace_file
 from reberth.services.agent.drivers.libvirt import processes
 from reberth.services.agent.isolation import disks, qemu
+from reberth.services.agent.isolation.disks import Disks
 from reberth.services.agent.isolation.endpoints import CEPH, CannotCut, Endpoint
 from reberth.services.agent.isolation.firewall import Firewall
 from reberth.services.agent.isolation.qemu import Qemu
 from reberth.services.agent.isolation.routes import Routes
-from reberth.services.domains.description import parse
 from reberth.services.domains.disks import first
 from reberth.services.domains.identity import Identity, domain_among, uuid_in
 
 # It lasts as long as the boot, as do the signals and the rules, and it needs no disk.
 _RECORDS = Path("/run/reberth-held")
 _STOPPING, _GLANCE = 1.0, 0.01
+
+_Subject = Qemu | str | StorageSpec  # The second is a guest that has no process.
 
 
 class Record(Struct, frozen=True):
@@ -37,7 +39,7 @@ class Hold:
     def __init__(self, name: str, spared_ports: frozenset[int]) -> None:
         self._file, self._firewall = _RECORDS / f"{name}.json", Firewall(f"reberth_{name}")
         self._spared_ports = spared_ports
-        self._traced: set[Qemu | StorageSpec | str] = set()  # Whose endpoints are in the record.
+        self.traced: dict[_Subject, Disks] = {}  # Their endpoints are in the record.
 
     @property
     def record(self) -> Record:
@@ -58,15 +60,14 @@ class Hold:
         routes = Routes()
         for name, spec in guests.items():
             for each in found[name]:
-                problems += self._trace(each, name, partial(disks.of_process, each, routes))
+                problems += self._trace(each, name, partial(disks.of_process, each), routes)
             if found[name]:
                 continue
             if uuid_in(spec.xml) in starting or (spec.domain or name) in starting.values():
                 problems.append(f"libvirt is still starting {name}")
-            problems += self._trace(name, name, partial(_of_ended, name, spec, routes))
-        for each_storage in storage:
-            trace = partial(_of_storage, each_storage, routes)
-            problems += self._trace(each_storage, each_storage.path or "Ceph", trace)
+            problems += self._trace(name, name, partial(disks.of_ended, name, spec), routes)
+        for slot in storage:
+            problems += self._trace(slot, slot.path or "Ceph", partial(_of_slot, slot), routes)
 
         if (cut := self.record.cut) and (problem := self._firewall.cut(cut)):
             problems.append(problem)
@@ -76,7 +77,7 @@ class Hold:
         record = self.record
         if record.cut and (problem := self._firewall.mend()):
             return problem
-        self._traced.clear()
+        self.traced.clear()
         for each in record.frozen:
             each.send(signal.SIGCONT)
         self._file.unlink(missing_ok=True)
@@ -92,26 +93,27 @@ class Hold:
         """Returns those that still run."""
         deadline = time.monotonic() + _STOPPING
         running = [each for each in self.record.frozen if not each.freeze()]
-        self._traced.difference_update(running)  # They may have opened other disks.
+        for each in running:
+            self.traced.pop(each, None)  # It may have opened other disks.
         while running and time.monotonic() < deadline:
             time.sleep(_GLANCE)
             running = [each for each in running if not each.freeze()]
         return running
 
     def _trace(
-        self, subject: Qemu | StorageSpec | str, name: str, trace: Callable[[], set[Endpoint]]
+        self, subject: _Subject, name: str, find: Callable[[Routes], Disks], routes: Routes
     ) -> list[str]:
-        if subject in self._traced:
+        if subject in self.traced:
             return []
         try:
-            endpoints = trace()
+            endpoints = (found := find(routes)).endpoints(routes)
             for port in self._spared_ports:
                 if any(each.first_port <= port <= each.last_port for each in endpoints):
                     raise CannotCut(f"it may use port {port}, which is that of Redis or ssh")
         except (CannotCut, BadInput, OSError) as error:
             return [f"the path from {name} to storage cannot be cut: {error}"]
         self._note(cut=endpoints)
-        self._traced.add(subject)
+        self.traced[subject] = found
         return []
 
 
@@ -129,11 +131,5 @@ def _is_the_guest(namesake: Qemu, name: str, spec: ResourceSpec) -> bool:
     return domain_among(name, spec, {namesake.name: identity}) == namesake.name
 
 
-def _of_ended(name: str, spec: ResourceSpec, routes: Routes) -> set[Endpoint]:
-    domains = [disks.live_domain(spec.domain or name), parse(spec.xml) if spec.xml else None]
-    found = (disks.of_definition(each, routes) for each in domains if each is not None)
-    return set[Endpoint]().union(*found)
-
-
-def _of_storage(storage: StorageSpec, routes: Routes) -> set[Endpoint]:
-    return routes.of_path(storage.path) if storage.path else set(CEPH)
+def _of_slot(storage: StorageSpec, routes: Routes) -> Disks:
+    return Disks([routes.place_of(storage.path)], set()) if storage.path else Disks([], set(CEPH))

@@ -25,6 +25,10 @@ class Mount(NamedTuple):
     def is_local(self) -> bool:
         return bool(_LOCAL.fullmatch(self.kind))
 
+    @property
+    def is_nfs(self) -> bool:
+        return self.kind in ("nfs", "nfs4")
+
 
 def of_process(pid: int | str = "self") -> dict[int, Mount]:
     """By id, in the order of mounting. Ids are unique across namespaces."""

@@ -22,7 +22,7 @@ class OpenFile(NamedTuple):
     link: Path  # In /proc. Following it may hang.
     name: str
     mount: int
-    flags: int
+    locked: bool
 
 
 class Qemu(Struct, frozen=True, order=True):
@@ -63,7 +63,7 @@ class Qemu(Struct, frozen=True, order=True):
                 info = Path(f"/proc/{self.pid}/fdinfo/{link.name}").read_text()
                 flags, mount = int(_field(info, "flags"), 8), int(_field(info, "mnt_id"))
                 if flags & os.O_ACCMODE != os.O_RDONLY:
-                    found.append(OpenFile(link, name, mount, flags))
+                    found.append(OpenFile(link, name, mount, "\nlock:" in info))
         return found
 
     def socket_inodes(self) -> set[int]:

@@ -1,5 +1,6 @@
 """What the agent asks for. Each answer is None once it is done and checked, or else why not."""
 
+import hashlib
 import re
 import threading
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from msgspec import DecodeError
 
 from reberth.events.errors import BadInput
 from reberth.events.redis.server import Server
+from reberth.events.spec import ResourceSpec
+from reberth.services.agent.isolation.discarding import discard
 from reberth.services.agent.isolation.hold import Hold
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.tasks import Freeze, Thaw
@@ -30,6 +33,11 @@ class Quarantiner:
     def release(self, task: Thaw) -> str | None:
         with self._lock:
             return _answer(self._quarantine.lift)
+
+    def discard(self, name: str, spec: ResourceSpec) -> str | None:
+        """Kill a guest whose storage is lost, so that none of its writes can ever land."""
+        label = hashlib.sha256(name.encode()).hexdigest()[:16]  # Not every name suits nftables.
+        return _answer(partial(discard, Hold(f"discard_{label}", self._spared_ports), name, spec))
 
 
 def _answer(attempt: Callable[[], str | None]) -> str | None:

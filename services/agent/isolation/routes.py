@@ -17,7 +17,8 @@ from reberth.services.agent.isolation.endpoints import (
 )
 from reberth.services.agent.isolation.mounts import Mount
 
-NFS = ("nfs", "nfs4")
+Place = Mount | str  # Where a disk is: on a filesystem, or a block device by its MAJOR:MINOR.
+
 _NFS_PORT, _RPCBIND_PORT = 2049, 111
 _ON_A_SHARED_DISK = ("gfs2", "ocfs2")
 _STACKED = re.compile(r"dm-\d+|md\w+|bcache\d+")
@@ -26,34 +27,50 @@ _REMOTE = re.compile(r"/(rport-[^/]+|drbd\d+|nbd\d+|etherd![^/]+|ublkb\d+|rnbd\d
 
 
 class Routes:
-    """Each method gives the endpoints that writes go to, or raises `CannotCut`."""
+    """Each `of_` gives the endpoints that writes go to, or raises `CannotCut`."""
 
     def __init__(self, root: Path = Path("/")) -> None:
         self._proc, self._sys = root / "proc", root / "sys"
         self.mounts = mounts.parse(os.fsdecode((self._proc / "self/mountinfo").read_bytes()))
 
-    def of_path(self, path: str) -> set[Endpoint]:
+    def place_of(self, path: str) -> Place:
         real, mount = mounts.locate(path, self.mounts)
-        if mount.is_local and (device := block_device(real)):
-            return self.of_device(device)
-        return self.of_mount(mount)
+        return (mount.is_local and block_device(real)) or mount
 
-    def of_mount(self, mount: Mount) -> set[Endpoint]:
-        if mount.kind in NFS:
+    def of_path(self, path: str) -> set[Endpoint]:
+        return self.of_place(self.place_of(path))
+
+    def of_place(self, place: Place) -> set[Endpoint]:
+        return self._of_mount(place) if isinstance(place, Mount) else self._of_device(place)
+
+    def nfs_figure(self, mount: Mount, name: str) -> str:
+        """One of what the kernel tells of a mount, such as `pnfs` or `lease_expired`."""
+        for entry in _read(self._proc / "self/mountstats").split("\ndevice "):
+            heading = mounts.unescape(entry.partition("\n")[0])
+            figure = re.search(rf"\b{name}=([^,\n]*)", entry)
+            if figure and f" mounted on {mount.point} with " in heading:
+                return figure[1]
+        return ""
+
+    def pnfs_layout(self, mount: Mount) -> str:
+        return self.nfs_figure(mount, "pnfs").removeprefix("not configured")
+
+    def _of_mount(self, mount: Mount) -> set[Endpoint]:
+        if mount.is_nfs:
             return self._of_nfs(mount)
         if mount.kind == "ceph":
             return self._of_ceph()
         if mount.kind in _ON_A_SHARED_DISK:
-            return self.of_device(mount.device)
+            return self._of_device(mount.device)
         if not mount.is_local:
             raise CannotCut(f"{mount.point} is a {mount.kind} filesystem")
         if not mount.device.startswith("0:"):
-            return self.of_device(mount.device, may_be_shared=False)
+            return self._of_device(mount.device, may_be_shared=False)
         if mount.source.startswith("/dev/") and (device := block_device(Path(mount.source))):
-            return self.of_device(device, may_be_shared=False)  # As btrfs shows it.
+            return self._of_device(device, may_be_shared=False)  # As btrfs shows it.
         return set()
 
-    def of_device(self, number: str, may_be_shared: bool = True) -> set[Endpoint]:
+    def _of_device(self, number: str, may_be_shared: bool = True) -> set[Endpoint]:
         """Without `may_be_shared`, a disk that does not look remote is taken for this host's."""
         return self._of_disk(self._sys / "dev/block" / number, may_be_shared)
 
@@ -99,7 +116,7 @@ class Routes:
         ports = {int(mount.options.get("port", 0)) or _NFS_PORT}
         if not mount.options.get("vers", "").startswith("4"):  # It asks rpcbind for the port.
             ports |= {_RPCBIND_PORT, *self._rpc_ports(server)}
-        layout = self._pnfs_layout(mount)
+        layout = self.pnfs_layout(mount)
         if layout and "FILES" not in layout:
             raise CannotCut(f"{mount.point} writes straight to disks, by {layout}")
         if layout or int(mount.options.get("max_connect", 1)) > 1:  # It has other servers too.
@@ -113,14 +130,6 @@ class Routes:
                 if plain_address(_read(transport / "dstaddr")) == server:
                     ports |= set(re.findall(r"dst_port=(\d+)", _read(transport / "xprt_info")))
         return set(map(int, ports)) - {0}
-
-    def _pnfs_layout(self, mount: Mount) -> str:
-        for entry in _read(self._proc / "self/mountstats").split("\ndevice "):
-            heading = mounts.unescape(entry.partition("\n")[0])
-            layout = re.search(r"pnfs=(LAYOUT_\w+)", entry)
-            if layout and f" mounted on {mount.point} with " in heading:
-                return layout[1]
-        return ""
 
     def _of_ceph(self) -> set[Endpoint]:
         """The kernel's client. Its map shows any OSD that was told to bind another port."""

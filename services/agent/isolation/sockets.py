@@ -6,14 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from reberth.events.support import programs
+from reberth.services.agent.drivers.base import PRIVATE
 from reberth.services.agent.isolation.endpoints import plain_address
 
 _LISTENING = "0A"
+_TIMEOUT = 5.0
 
 
 class Connection(NamedTuple):
     address: str  # The peer's, as is the port.
     port: int
+    own_port: int
     unsent: int  # Bytes that the peer has not acknowledged.
     inode: int  # 0 once its process has closed it. The kernel still tries to send the rest.
 
@@ -25,10 +29,19 @@ def outgoing() -> list[Connection]:
             rows += [row.split() for row in Path("/proc/net", table).read_text().splitlines()[1:]]
     served = {_place(row[1])[1] for row in rows if row[3] == _LISTENING}
     return [
-        Connection(*_place(row[2]), int(row[4].partition(":")[0], 16), int(row[9]))
+        Connection(
+            *_place(row[2]), _place(row[1])[1], int(row[4].partition(":")[0], 16), int(row[9])
+        )
         for row in rows
         if _place(row[1])[1] not in served
     ]
+
+
+def abort(connection: Connection) -> None:
+    """Close it and drop what it has not sent. Only a second look shows whether that worked."""
+    address = f"[{connection.address}]" if ":" in connection.address else connection.address
+    which = ["dst", f"{address}:{connection.port}", "sport", "=", str(connection.own_port)]
+    programs.run(["ss", "--kill", "--tcp", *which], timeout=_TIMEOUT, env=PRIVATE)
 
 
 def _place(text: str) -> tuple[str, int]:

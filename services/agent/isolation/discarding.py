@@ -1,0 +1,134 @@
+"""Ends a guest whose storage is lost, with every write that this host still holds for it.
+
+Killing QEMU is not enough. Its requests stay queued in the NFS client and in sockets, and land when
+the storage is back, under a guest that by then runs elsewhere.
+"""
+
+import os
+import re
+import signal
+import threading
+import time
+from collections.abc import Callable, Collection
+from functools import partial
+from pathlib import Path
+
+from reberth.events.spec import ResourceSpec
+from reberth.events.support import programs
+from reberth.services.agent.drivers.base import PRIVATE
+from reberth.services.agent.isolation import disks, sockets
+from reberth.services.agent.isolation.endpoints import Endpoint
+from reberth.services.agent.isolation.hold import Hold
+from reberth.services.agent.isolation.mounts import Mount
+from reberth.services.agent.isolation.routes import Routes
+from reberth.services.agent.isolation.sockets import Connection
+
+_PATIENCE = 30.0
+_LONGEST_LEASE = 90.0  # Linux's server. Waiting for a longer one would outlast the order.
+_GLANCE = 0.2
+_ENV = PRIVATE | {"LC_ALL": "C"}
+_WRITEBACK = Path("/sys/kernel/debug/bdi")
+
+
+def discard(hold: Hold, name: str, spec: ResourceSpec) -> str | None:
+    """After a reason the path stays cut, until a later try succeeds or the host boots."""
+    answering = {(each.address, each.port) for each in sockets.outgoing() if not each.unsent}
+    problem = hold.enforce({name: spec})
+    record, routes = hold.record, Routes()
+    # While QEMU still has them: before Linux 6.11, a socket that was closed cannot be aborted.
+    own = {inode for each in record.frozen if each.exists for inode in each.socket_inodes()}
+    doomed = _abort([each for each in _connections(record.cut) if each.inode in own])
+    for each in record.frozen:
+        each.send(signal.SIGKILL)
+    if problem:
+        return problem
+
+    if record.cut.difference(*(found.endpoints(routes) for found in hold.traced.values())):
+        return f"an earlier try cut a path of {name} that can no longer be checked"
+    remote = [p for found in hold.traced.values() for p in found.places if routes.of_place(p)]
+    shares = {}
+    for place in remote:
+        if not (isinstance(place, Mount) and place.is_nfs and not routes.pnfs_layout(place)):
+            return f"the kernel may hold writes of {name}, which only NFS can be made to drop"
+        shares[place.device] = place
+
+    def failing_requests(done: Callable[[], bool]) -> bool:
+        return _until(done, step=partial(_fail_requests, *shares.values()))
+
+    if not failing_requests(lambda: not any(each.exists for each in record.frozen)):
+        return f"the QEMU of {name} does not end"
+    # libvirt now gives the disks back to their old owner. That must not land later either.
+    domains = [each.name for each in record.frozen] or [spec.domain or name]
+    if shares:
+        failing_requests(lambda: all(disks.live_domain(each) is None for each in domains))
+    if not failing_requests(lambda: all(map(_is_clean, shares.values()))):
+        return f"the kernel still has changed pages of {name}"
+
+    servers = {found for mount in shares.values() for found in routes.of_place(mount)}
+    doomed |= _abort(_connections(servers))
+
+    def is_left(each: Connection) -> bool:
+        return each.inode in doomed if each.inode else each.unsent > 0
+
+    if not _until(lambda: not any(map(is_left, _connections(record.cut)))):
+        return f"a connection to storage may still hold writes of {name}"
+
+    # The requests to unlock its images have failed too. A server that heard from this host
+    # again would keep those locks for good, so a silent one is left to expire them.
+    for mount in (mount for found in hold.traced.values() for mount in found.locked):
+        if not any(end.covers(*peer) for end in routes.of_place(mount) for peer in answering):
+            _await_lease(mount, routes)
+    return hold.lift()
+
+
+def _fail_requests(*shares: Mount) -> None:
+    """A forced unmount fails all that a share has queued. In a namespace it unmounts nothing."""
+    for mount in shares:
+        forced = ["umount", "--force", "--no-canonicalize", "--internal-only", str(mount.point)]
+        ran = programs.run(["unshare", "--mount", *forced], timeout=_PATIENCE, env=_ENV)
+        if not ran.ok and "busy" not in ran.err:  # As it is with another mount inside it.
+            raise OSError(f"cannot fail the requests to {mount.point}: {ran.complaint}")
+
+
+def _is_clean(mount: Mount) -> bool:
+    """Whether each changed page has become a request, and so has been failed."""
+
+    def has_changed_files() -> bool:
+        text = (_WRITEBACK / mount.device / "stats").read_text()
+        return any(map(int, re.findall(r"^b_(?:dirty|io|more_io): +(\d+)", text, re.M) or "1"))
+
+    if has_changed_files():
+        threading.Thread(target=os.sync, daemon=True).start()  # It waits for the requests.
+        return False
+    _fail_requests(mount)
+    return not has_changed_files()
+
+
+def _await_lease(mount: Mount, routes: Routes) -> None:
+    def has_expired() -> bool:
+        return routes.nfs_figure(mount, "lease_expired") not in ("0", "1")
+
+    _until(has_expired, seconds=_LONGEST_LEASE)
+
+
+def _connections(endpoints: Collection[Endpoint]) -> list[Connection]:
+    found = sockets.outgoing()
+    return [each for each in found if any(end.covers(each.address, each.port) for end in endpoints)]
+
+
+def _abort(connections: list[Connection]) -> set[int]:
+    for each in connections:
+        sockets.abort(each)
+    return {each.inode for each in connections}
+
+
+def _until(
+    done: Callable[[], bool], step: Callable[[], object] = bool, seconds: float = _PATIENCE
+) -> bool:
+    deadline = time.monotonic() + seconds
+    while not done():
+        if time.monotonic() > deadline:
+            return False
+        step()
+        time.sleep(_GLANCE)
+    return True
