@@ -20,6 +20,7 @@ _BY_CODE = {
     "forbidden": HTTPStatus.FORBIDDEN,
     "too-large": HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
     "unknown-host": HTTPStatus.NOT_FOUND,
+    "unknown-resource": HTTPStatus.NOT_FOUND,
     "unknown-plan": HTTPStatus.NOT_FOUND,
     "no-outcome": HTTPStatus.NOT_FOUND,
     "rate-limited": HTTPStatus.TOO_MANY_REQUESTS,

@@ -82,10 +82,12 @@ def test_a_host_speaks_only_for_itself_and_reads_nothing(http, tokens, link):
 
 def test_only_an_admin_can_change_what_runs_or_how_hosts_are_fenced():
     def allowed(kind):
-        required = set(kind.__struct_fields__) & {"resource", "host", "hosts", "name", "plan"}
-        others = set(kind.__struct_fields__) & {"pool", "rule", "lease", "lacks"}
+        required = set(kind.__struct_fields__) & {"resource", "host", "hosts", "name", "plan", "to"}
+        others = set(kind.__struct_fields__) & {"pool", "rule", "lease", "lacks", "domains"}
         try:
-            return signed(Caller("ops", "operator"), [kind(**dict.fromkeys(required | others))])
+            return signed(
+                Caller("ops", "operator"), [kind(**dict.fromkeys(required | others, "x"))]
+            )
         except Refused:
             return None
 

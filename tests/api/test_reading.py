@@ -37,6 +37,7 @@ def test_status_and_plans(http, story):
     [
         ("/v1/plans/9", (404, "unknown-plan")),
         ("/v1/previews/failure?host=h9", (404, "unknown-host")),
+        ("/v1/console?resource=db9", (404, "unknown-resource")),
         ("/v1/previews/drain?host=h9", (404, "unknown-host")),
         ("/v1/previews/drain", (400, "bad-request")),
         ("/v1/replay?at=yesterdy", (400, "bad-time")),
@@ -144,6 +145,10 @@ def test_previews_plan_on_the_live_pool_and_change_nothing(http, story, link):
     both = http.get("/v1/previews/failure?host=h1&host=h2").json()
     assert (both["steps"], len(both["unplaced"])) == ([], 3)
     assert (Log(link).head(), link.call("XLEN", link.keys.commands)) == (story.head, 0)
+
+
+def test_a_console_is_on_the_host_that_holds_the_guest(http, story):
+    assert http.get("/v1/console?resource=db2&kind=display").json()["host"] == "h2"
 
 
 @contextmanager

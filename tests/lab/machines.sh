@@ -48,9 +48,12 @@ boot() {
   hostname "$1"
   mount -t tmpfs -o mode=755 tmpfs /run
   cat /proc/sys/kernel/random/uuid >/run/boot-id
+  mkdir /run/lock
   mkdir /run/dev # A /dev of its own, with no watchdog in it.
   mount -t tmpfs -o mode=755 tmpfs /run/dev
-  mkdir /run/dev/shm
+  mkdir /run/dev/shm /run/dev/pts
+  mount -t devpts -o newinstance,ptmxmode=666 devpts /run/dev/pts # For guests' consoles.
+  ln -s pts/ptmx /run/dev/ptmx
   for node in null zero full random urandom; do
     touch "/run/dev/$node"
     mount --bind "/dev/$node" "/run/dev/$node"
