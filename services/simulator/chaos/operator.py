@@ -93,7 +93,7 @@ def remedies(world: World) -> Iterator[Command]:
         if not world.site.hosts[name].powered and any(asking):
             yield commands.ConfirmOff(host=name, force=True)
         if view.service != "open":
-            yield commands.Undrain(host=name, force=True)
+            yield commands.Undrain(host=name, force=True, stay=not world.site.hosts[name].powered)
     for name, resource in status.resources.items():
         halted = world.recorder.state.resources[name].halted
         if resource.failures and not (halted and halted.unsafe):
