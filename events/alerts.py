@@ -15,6 +15,8 @@ class Alert(StrEnum):
     OVERCOMMITTED = "overcommitted"
     INTERNAL_ERROR = "internal-error"
     SITE_DOWN = "site-down"
+    STORAGE_DOWN = "storage-down"
+    UPLINKS_DOWN = "uplinks-down"
     # About a host; see `ABOUT_HOSTS`.
     HOST_HELD = "host-held"
     HOST_KEPT_OUT = "host-kept-out"
@@ -31,6 +33,9 @@ class Alert(StrEnum):
     DRIVER_UNREACHABLE = "driver-unreachable"
     UNSAFE_DOMAIN = "unsafe-domain"
     NO_SECOND_OPINION = "no-second-opinion"
+    STORAGE_LOST = "storage-lost"
+    UPLINK_LOST = "uplink-lost"
+    RESOURCES_STRANDED = "resources-stranded"
     SLOT_UNUSABLE = "slot-unusable"
     WATCHDOG_WAITS = "watchdog-waits"
     WATCHDOG_ARMED = "watchdog-armed"
@@ -41,6 +46,7 @@ class Alert(StrEnum):
     SECRET_UNREADABLE = "secret-unreadable"
     DUPLICATE = "duplicate"
     GUEST_PAUSED = "guest-paused"
+    GUEST_HUNG = "guest-hung"
     MISPLACED = "misplaced"
     MIGRATION_WAITING = "migration-waiting"
     RESOURCE_BLOCKED = "resource-blocked"
@@ -74,6 +80,9 @@ ABOUT_HOSTS = (
     Alert.DRIVER_UNREACHABLE,
     Alert.UNSAFE_DOMAIN,
     Alert.NO_SECOND_OPINION,
+    Alert.STORAGE_LOST,
+    Alert.UPLINK_LOST,
+    Alert.RESOURCES_STRANDED,
     Alert.SLOT_UNUSABLE,
     Alert.WATCHDOG_WAITS,
     Alert.WATCHDOG_ARMED,

@@ -48,6 +48,7 @@ class Summary(Struct, frozen=True, omit_defaults=True, gc=False):
     untouched: bool = False  # It is the pool's XML, as libvirt spells it.
     departed: bool = False  # It migrated away, and this is how it left.
     problem: str = ""  # Why it could not be defined or undefined, or its state not be copied.
+    storage: tuple[str, ...] | None = None  # That its disks are on, if it runs and that is known.
 
 
 class Launch(Struct, frozen=True, omit_defaults=True):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from reberth.events.definitions import GuestSnapshot
 from reberth.events.devices import Verdict
+from reberth.events.health import Standing
 from reberth.events.jobs import Claimant
 from reberth.events.orders import OrderOp
 from reberth.events.plan_kinds import PlanKind
@@ -372,6 +373,7 @@ class Ordered(Fact, kw_only=True, tag="order.issued"):
     peer: str | None = None
     plan: int = 0
     step: int = 0
+    discard: bool = False  # A stop that also drops the guest's queued writes.
 
 
 class OrderEnded(Fact, kw_only=True, tag="order.ended"):
@@ -443,6 +445,7 @@ class OpFailed(Fact, kw_only=True, tag="op.failed"):
     streak: int = 1  # Failures of this op here, each soon after the last.
     since: float = 0.0  # When the first of those was, if this is not it.
     fenced: bool = False  # An earlier one had the host fenced, and was not cleaned up.
+    storage_lost: bool = False  # A stop that was to free it from a host without its storage.
 
     @property
     def streak_began(self) -> float:
@@ -495,6 +498,46 @@ class WishJudged(Fact, kw_only=True, tag="rule.judged"):
 class ReachSet(Fact, kw_only=True, tag="resource.reach"):
     resource: str
     lacks: dict[str, str]  # Host to what the resource would miss there.
+
+
+# Health
+
+
+class StorageJudged(Fact, kw_only=True, tag="storage.judged"):
+    host: str
+    storage: str
+    standing: Standing
+    evidence: str = ""
+
+
+class UplinksJudged(Fact, kw_only=True, tag="uplinks.judged"):
+    host: str
+    standing: Standing
+    evidence: str = ""
+
+
+class StorageLearned(Fact, kw_only=True, tag="storage.learned"):
+    """The storage that a guest's disks are on, as its holder sees them."""
+
+    resource: str
+    storage: tuple[str, ...]
+
+
+class GuestHung(Fact, kw_only=True, tag="resource.hung"):
+    resource: str
+    host: str
+    evidence: str
+    reset: bool  # As against ignored by its failure policy.
+
+
+class FailureExcused(Fact, kw_only=True, tag="failure.excused"):
+    """An op failed for want of storage, which is not counted against the resource."""
+
+    resource: str
+    host: str
+    op: Op
+    why: str
+    monitors: int = 0  # How many of the agent's failed monitors this accounts for.
 
 
 # Definitions
@@ -716,6 +759,11 @@ Event = (
     | ResourceRenamed
     | WishJudged
     | ReachSet
+    | StorageJudged
+    | UplinksJudged
+    | StorageLearned
+    | GuestHung
+    | FailureExcused
     | DefinitionLearned
     | DefinitionOrdered
     | ShutOffListed

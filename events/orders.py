@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from reberth.events.definitions import GuestSnapshot, Launch
+from reberth.events.health import HealthDuties
 from reberth.events.slots import Assignment, Watch, WatchdogTerms
 from reberth.events.spec import ResourceSpec
 
@@ -39,6 +40,7 @@ class Order(_ToAgent, frozen=True, kw_only=True, tag="order"):
     address: str | None = None  # The destination's, on the migration network.
     bandwidth: int = 0  # MiB/s; 0 for no limit.
     launch: Launch = Launch()  # For `start`.
+    discard: bool = False  # For `stop`: end the guest at once, and drop its queued writes.
 
 
 class Survey(_ToAgent, frozen=True, kw_only=True, tag="survey"):
@@ -98,6 +100,14 @@ class SlotDuties(_ToAgent, frozen=True, kw_only=True, tag="slot-duties"):
     format: tuple[str, ...] = ()  # Storage to format, if it is blank.
     watches: tuple[Watch, ...] = ()
     unproven: tuple[str, ...] = ()  # Nothing rests on its slot there, so the medium may be new.
+
+
+class CheckHealth(_ToAgent, frozen=True, kw_only=True, tag="check-health"):
+    """Go by these duties, and repeat them in every heartbeat."""
+
+    boot: int
+    incarnation: int
+    duties: HealthDuties
 
 
 NeedKind = Literal[
@@ -211,6 +221,7 @@ Notice = (
     | Reset
     | Remember
     | SlotDuties
+    | CheckHealth
     | Inspection
     | DisableAutostart
     | EnableAutostart

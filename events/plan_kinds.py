@@ -17,6 +17,8 @@ PlanKind = Literal[
     "rebalance",
     "shutdown",
     "startup",
+    "storage",
+    "uplink",
 ]
 
 
@@ -42,4 +44,6 @@ PLAN_KINDS: dict[PlanKind, Traits] = {
     "rebalance": Traits(cancellable=True),
     "shutdown": Traits(optional=False),
     "startup": Traits(optional=False),
+    "storage": Traits(optional=False),
+    "uplink": Traits(),
 }

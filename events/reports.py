@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from reberth.events.definitions import Definition, Summary
+from reberth.events.health import HealthReport
 from reberth.events.orders import OrderOp
 from reberth.events.slots import SlotFault, SlotReading, WatchdogTerms
 
@@ -94,6 +95,7 @@ class Heartbeat(_Stamped, frozen=True, kw_only=True, tag="heartbeat"):
     duties: tuple[int, int] | None = None  # The `stamp` of its latest `SlotDuties`.
     storage: dict[str, SlotFault | None] = {}  # How its last beat went on each. None: well.
     readings: tuple[SlotReading, ...] = ()
+    health: HealthReport | None = None
 
 
 class Inventory(_Stamped, frozen=True, kw_only=True, tag="inventory"):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import assert_never
 
 from reberth.events import facts
+from reberth.events.health import Standing
 from reberth.events.proofs import PROOFS
 from reberth.events.slots import SLOT_VERDICTS
 from reberth.events.steps import Step, Unplaced
@@ -16,6 +17,14 @@ _SERVICE: dict[facts.Service, str] = {
     "maintenance": "is in maintenance",
     "standby": "was put on standby",
     "resting": "is resting",
+}
+_STANDINGS: dict[Standing, str] = {
+    "unknown": "is no longer judged by {}",
+    "well": "has {}",
+    "absent": "has not reached {} since it booted",
+    "failing": "has trouble with {}",
+    "shared": "has trouble with {}, as most hosts have",
+    "lost": "has lost {}",
 }
 _DEFINITION_ACTIONS: dict[facts.DefinitionAction, str] = {
     "make-persistent": "make {} persistent",
@@ -200,6 +209,18 @@ def _wording(e: facts.Event) -> str:
         case facts.ReachSet():
             return f"Every host has what {e.resource} needs"
 
+        case facts.StorageJudged():
+            standing = _STANDINGS[e.standing].format(f"the storage {e.storage}")
+            return _because(f"{e.host} {standing}", e.evidence)
+        case facts.UplinksJudged():
+            return _because(f"{e.host} {_STANDINGS[e.standing].format('its uplinks')}", e.evidence)
+        case facts.StorageLearned():
+            return f"The disks of {e.resource} are on {listing(e.storage) or 'no declared storage'}"
+        case facts.GuestHung():
+            return _because(f"{e.resource} hangs on {e.host}", e.evidence)
+        case facts.FailureExcused():
+            return _because(f"The failed {e.op} of {e.resource} is not counted", e.why)
+
         case facts.DefinitionLearned():
             return _because(f"{e.host} has the definition of {e.resource}", listing(_learned(e)))
         case facts.DefinitionOrdered():
@@ -304,7 +325,7 @@ def _order(event: facts.Ordered) -> str:
         "watch": f"look for {event.resource} and watch it",
         "forget": f"leave {event.resource} unmanaged",
     }.get(event.op, f"{event.op} {event.resource}")
-    return f"{event.host} was ordered to {task}"
+    return f"{event.host} was ordered to {task}" + " and drop its queued writes" * event.discard
 
 
 def _result(event: facts.OrderEnded) -> str:

@@ -5,6 +5,7 @@ Tell the core what happened, then call `advance`; call it again by `wake` at the
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import Any, cast
 
@@ -12,6 +13,7 @@ from msgspec.structs import asdict, replace
 
 from reberth.events.definitions import Protection
 from reberth.events.orders import (
+    CheckHealth,
     CutShort,
     Define,
     Describe,
@@ -43,6 +45,8 @@ from reberth.events.reports import (
 )
 from reberth.events.slots import Health
 from reberth.services.agent.handover import Handover
+from reberth.services.agent.health.checks import HealthChecks
+from reberth.services.agent.health.uplinks import Links
 from reberth.services.agent.ledger import Ledger
 from reberth.services.agent.managed_resource import ManagedResource
 from reberth.services.agent.order_queue import OrderQueue
@@ -108,6 +112,7 @@ class Core:
         self._orders_in = OrderQueue(ledger, self._table)
         self._slots = Slots(ledger.identity, ledger.boot, ledger.assignment)
         self._feeding = Feeding(watchdog, ledger, self._table, self._slots) if watchdog else None
+        self._checks = HealthChecks(self._table, self._slots)
         self._handover: Handover | None = None
         self._leaving = self._emptying = False
         self._rounds: list[_Round] = []
@@ -157,7 +162,7 @@ class Core:
                 self._survey(message, now)
             case Renewal(device=device) if not self._feeding or self._feeding.path != device:
                 return f"the agent was not started with --watchdog {device}"
-            case Witness() | Remember() | Renewal() | SlotDuties():
+            case Witness() | Remember() | Renewal() | SlotDuties() | CheckHealth():
                 if (message.boot, message.incarnation) == (self._orders_in.boot, self.incarnation):
                     self._take_current(message, now)
             case Reset(identity=identity, boot=boot):
@@ -191,7 +196,9 @@ class Core:
                     self._table.tasks.append(message)
         return None
 
-    def _take_current(self, notice: Witness | Remember | Renewal | SlotDuties, now: float) -> None:
+    def _take_current(
+        self, notice: Witness | Remember | Renewal | SlotDuties | CheckHealth, now: float
+    ) -> None:
         match notice:
             case Witness():
                 self._witnessed, self._beat_at = max(self._witnessed, notice.position), now
@@ -202,6 +209,8 @@ class Core:
             case SlotDuties():
                 self._table.unsaved |= notice.assignment != self._slots.assignment
                 self._slots.take(notice)
+            case CheckHealth():
+                self._checks.take(notice.duties)
 
     def _survey(self, survey: Survey, now: float) -> None:
         """The gate closes before the look, or a start by hand could slip in behind it."""
@@ -241,7 +250,7 @@ class Core:
 
     def finish(self, now: float, task: Task, outcome: Outcome) -> None:
         if type(task) is Work and type(outcome) is Finding:
-            self._table.finish(task, outcome, now)
+            self._checks.finish(now, task, outcome)
             if self._progress:
                 self._progress.pop(task.resource, None)
                 self._ends_in.pop(task.resource, None)
@@ -254,11 +263,13 @@ class Core:
             return
         if isinstance(task, WriteBeat | ReadSlots):
             self._slots.finish(task, cast(SlotOutcome, outcome), now)
+            if type(task) is WriteBeat:
+                self._checks.beat_ended(now, task, outcome)
             return
         self._eventful = True
         match task, outcome:
             case Look() as look, DriverListing() as listed:
-                self._table.see(look, listed, now)
+                self._checks.see(now, look, listed)
             case Save(ledger), (str() | None) as problem:
                 if self._feeding and not problem:
                     self._feeding.saved(ledger, whole=True)
@@ -299,6 +310,9 @@ class Core:
         self._allowed = {name: until for name, until in self._allowed.items() if until > now}
         entries = filter(None, map(self._table.resources.get, self._allowed))
         return tuple(entry.name for entry in entries if entry.open)
+
+    def see_links(self, now: float, links: Links) -> None:
+        self._checks.see_links(now, links)
 
     def progress(self, resource: str, fraction: float, ends_in: float | None = None) -> None:
         if (entry := self._table.resources.get(resource)) and entry.busy:
@@ -352,6 +366,9 @@ class Core:
         """The reports to send, in order, and the tasks to begin, in any order."""
         table, feeding, orders_in = self._table, self._feeding, self._orders_in
         reports: list[Report] = []
+        if self._checks.held:
+            self._checks.release(now)
+            self._eventful = True
         if feeding:
             if self._leaving:
                 self._emptying = self._emptying and not (table.quarantined or table.stop_all())
@@ -360,7 +377,7 @@ class Core:
             if any(map(needs_lease, orders_in.offered.values())):
                 feeding.lease.await_first(now)
         if now >= self._slots.wake:
-            table.tasks += self._slots.advance(now, self.incarnation, self._health)
+            table.tasks += self._slots.advance(now, self.incarnation, partial(self._health, now))
         if self._orders_in.offered or self._give_up_at < inf:
             self._give_up_starts(now)
         leased = not feeding or feeding.allows_starts(now)
@@ -372,6 +389,7 @@ class Core:
             self._eventful = bool(self._rounds or self._orders_in.problem)
         if now >= self._beat_at:
             reports.append(self._beat(now))
+            wake = now if self._checks.held else wake  # They may have waited for that heartbeat.
             if self._handover:
                 reports.append(self._stamp(ShuttingDown))
         if self._handover:
@@ -392,10 +410,11 @@ class Core:
         ledger = replace(ledger, assignment=self._slots.assignment)
         return self._feeding.recorded_in(ledger) if self._feeding else ledger
 
-    def _health(self) -> Health:
+    def _health(self, now: float) -> Health:
         running = sum(each.seen.state == "running" for each in self._table.managed())
         disclaimed = bool(self._feeding and self._feeding.disclaimed)
-        return Health(running, quarantined=self._table.quarantined, disclaimed=disclaimed)
+        uplinks_down = self._checks.uplinks_down(now)
+        return Health(running, uplinks_down, self._table.quarantined, disclaimed=disclaimed)
 
     def _give_up_starts(self, now: float) -> None:
         """A new incarnation voids the orders not yet accepted, so another host can have them."""
@@ -510,6 +529,7 @@ class Core:
             interval = min(interval, max((until - now) / 2, 1.0))  # The pool's may have just grown.
         self._beat_at = now + interval
         self._seq += 1
+        faults = self._slots.faults(now)
         return Heartbeat(
             identity=self._orders_in.identity,
             boot=self._orders_in.boot,
@@ -522,7 +542,8 @@ class Core:
             ends_in={name: left for name, left in self._ends_in.items() if left is not None},
             remembered=self._orders_in.remembered,
             duties=self._slots.stamp,
-            storage=self._slots.faults(now),
+            storage=faults,
+            health=self._checks.report(now, faults),
             readings=self._slots.readings(now),
             in_time=self._in_time(now) if self._allowed else (),
         )

@@ -23,15 +23,18 @@ from reberth.services.agent.connection import Connection
 from reberth.services.agent.core import Core
 from reberth.services.agent.drivers.base import PRIVATE
 from reberth.services.agent.drivers.registry import DriverRegistry, check_drivers
+from reberth.services.agent.health.sysfs import LinkWatcher
 from reberth.services.agent.isolation.quarantiner import Quarantiner
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.slots.media import Media
 from reberth.services.agent.slots.operations import ReadSlots, WriteBeat
 from reberth.services.agent.store import Store
 from reberth.services.agent.tasks import (
+    STOPPED,
     CloseGate,
     Disarm,
     Feed,
+    Finding,
     Freeze,
     NoteCover,
     Outcome,
@@ -146,6 +149,7 @@ class _Agent:
             self._later(core.progress),
             self._later(lambda resource, seconds: core.allow(resource, _now() + seconds)),
         )
+        self._links = LinkWatcher(self._later(lambda links: core.see_links(_now(), links)))
         self._connection = Connection(
             AgentStreams(link, options.host),
             self._later(self._receive),
@@ -170,6 +174,7 @@ class _Agent:
             self._connection.close(_REDIS_TIMEOUT)
             self._drivers.close()
             self._media.close()
+            self._links.close()
             self._saving.acquire()  # No write may outlast our lock on the directory.
 
     def _host_is_stopping(self) -> bool:
@@ -246,8 +251,14 @@ class _Agent:
             self._finish(task, self._quarantiner.hold(task))
         elif isinstance(task, Thaw):
             self._finish(task, self._quarantiner.release(task))
+        elif isinstance(task, Work) and task.discard:
+            problem = self._quarantiner.discard(task.resource, task.spec)
+            self._finish(task, Finding("failed", "failed", problem) if problem else STOPPED)
         elif not isinstance(task, Feed | Disarm):
-            self._finish(task, self._drivers.perform(task))
+            outcome = self._drivers.perform(task)
+            if isinstance(outcome, Finding) and outcome.state == "failed":
+                self._links.refresh()  # The cause may be an uplink that went a moment ago.
+            self._finish(task, outcome)
 
     def _finish(self, task: Task, outcome: Outcome) -> None:
         self._calls.put(lambda: self._core.finish(_now(), task, outcome))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from reberth.events.definitions import Protection
 from reberth.events.orders import Order
 from reberth.events.reports import Domain, Seen
-from reberth.events.spec import ResourceSpec
+from reberth.events.spec import ResourceSpec, StorageSpec
 from reberth.services.agent.definitions import Definitions
 from reberth.services.agent.ledger import Record
 from reberth.services.agent.managed_resource import PRESENT, ManagedResource
@@ -41,6 +41,7 @@ class ResourceTable:
         self.protection = protection
         self.definitions = Definitions()
         self.no_gate = ""
+        self.storage: dict[str, StorageSpec] = {}
         self.resources = {
             name: ManagedResource.recall(name, record) for name, record in records.items()
         }
@@ -221,7 +222,7 @@ class ResourceTable:
         self.serial += 1
         spec = entry.spec
         route = order.peer, order.uri, order.unsafe, order.launch, order.address, order.bandwidth
-        work = Work(self.serial, order.op, entry.name, spec, entry.ran, *route)
+        work = Work(self.serial, order.op, entry.name, spec, entry.ran, *route, order.discard)
         entry.ordered, entry.busy = order, work
         if spec.driver in self.drivers:
             self.tasks.append(work)
@@ -299,7 +300,7 @@ class ResourceTable:
         elif work.op == "stop":
             entry.stopped_unordered(found, None if self.quarantined else "guest-shutdown")
             self._changed(entry)
-        elif found.no_secret:
+        elif found.no_secret or found.excused:
             pass  # Nothing was learnt, and the next monitor tries again.
         elif found.result == "unreachable":
             entry.wanted = entry.wanted or work.op
@@ -344,7 +345,9 @@ class ResourceTable:
                 self.serial += 1
                 here = (c for c in self.managed() if c.spec.driver == driver and c.monitored)
                 expected = tuple(c.domain for c in here if c.domain and c.seen.state != "stopped")
-                self.tasks.append(Look(self.serial, driver, expected, self.protection))
+                self.tasks.append(
+                    Look(self.serial, driver, expected, self.protection, self.storage)
+                )
         self._plan_looks()
 
     def see(self, look: Look, listed: DriverListing, now: float) -> None:

@@ -36,6 +36,13 @@ class Work(Struct, frozen=True, gc=False):
     launch: Launch = Launch()
     address: str | None = None
     bandwidth: int = 0
+    discard: bool = False
+
+
+class Silence(Struct, frozen=True, gc=False):
+    """A guest's qemu-ga has answered before, and has no reason not to now."""
+
+    requests: int  # That its disks have served so far.
 
 
 class Finding(Struct, frozen=True, gc=False):
@@ -50,6 +57,8 @@ class Finding(Struct, frozen=True, gc=False):
     unhealthy: bool = False  # It runs, and only its `health` command failed.
     no_secret: bool = False  # `unreachable`, but for this resource alone.
     fault: MigrationFault | None = None
+    silence: Silence | None = None
+    excused: bool = False  # A monitor that says nothing, as the host is in trouble.
 
 
 RUNNING = Finding("running")
@@ -68,6 +77,7 @@ class Look(Struct, frozen=True):
     driver: str
     expected: tuple[str, ...] = ()  # Domains believed to be here: say why any is gone.
     protection: Protection = Protection()
+    storage: dict[str, StorageSpec] = {}  # Say which of these each guest's disks are on.
 
 
 class Reading(Struct, frozen=True):

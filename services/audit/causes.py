@@ -29,6 +29,8 @@ _OF_A_RESOURCE = (
     | facts.ResourceReleased
     | facts.MigrationEnded
     | facts.OpFailed
+    | facts.GuestHung
+    | facts.FailureExcused
     | facts.ResourcePending
     | facts.ResourceRenamed
     | facts.Withheld
@@ -39,6 +41,8 @@ _OF_A_HOST = (
     | facts.HostReturned
     | facts.ServiceSet
     | facts.HostCondemned
+    | facts.StorageJudged
+    | facts.UplinksJudged
     | facts.DeviceJudged
     | facts.FenceOrdered
     | facts.FenceDropped

@@ -12,9 +12,10 @@ from reberth.events.drivers import Driver
 from reberth.events.facts import Reach
 from reberth.events.jobs import ClaimAsked
 from reberth.events.orders import Protect, SlotDuties
-from reberth.events.reports import Inspected
+from reberth.events.plan_kinds import PlanKind
+from reberth.events.reports import Heartbeat, Inspected
 from reberth.events.spec import PoolSpec
-from reberth.events.steps import Tolerance
+from reberth.events.steps import Tolerance, Unplaced
 from reberth.services.controller.fencing.device_proof import OffReading
 from reberth.services.controller.timers import POOL, Clock, Timer
 
@@ -310,6 +311,41 @@ class StartGate:
         self.told_to_close = Timer(clock, "resource")
 
 
+# Health
+
+
+class Readings:
+    def __init__(self, clock: Clock) -> None:
+        self.by_host: dict[str, Heartbeat] = {}
+        self.with_hangs: dict[str, None] = {}  # Hosts.
+        self.changes = 0
+        self.told = Timer(clock)
+
+
+class Troubles:
+    def __init__(self, clock: Clock) -> None:
+        self.basis: object = None  # What the latest verdicts were made from.
+        self.any = False
+        self.passing = False  # Some host waits for its storage.
+        self.lost: list[str] = []  # The hosts that alone have lost a storage or their uplinks.
+        self.lasted = Timer(clock)  # By host and storage.
+        self.uplinks_returning = Timer(clock)
+
+
+class Relief:
+    def __init__(self, clock: Clock) -> None:
+        self.tasks: dict[tuple[str, PlanKind], PeriodicTask] = {}  # By host and what it has lost.
+        self.staying: dict[tuple[str, PlanKind], list[Unplaced]] = {}
+        self.withheld: dict[tuple[str, PlanKind], list[str]] = {}
+        self.tried = Timer(clock)
+
+
+class HungGuests:
+    def __init__(self, clock: Clock) -> None:
+        self.counted = Timer(clock)
+        self.allowed_again = Timer(clock)
+
+
 # Scheduling
 
 
@@ -442,6 +478,10 @@ class LeaderState:
         self.protect_new = ProtectNew(clock)
         self.inspections = Inspections(clock)
         self.start_gate = StartGate(clock)
+        self.readings = Readings(clock)
+        self.troubles = Troubles(clock)
+        self.relief = Relief(clock)
+        self.hung_guests = HungGuests(clock)
         self.recovery = Recovery(clock)
         self.drain = Drain()
         self.repair = Repair(clock)

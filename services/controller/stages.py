@@ -16,6 +16,7 @@ from reberth.services.controller.fencing import (
     watchdog_terms,
 )
 from reberth.services.controller.guests import definitions, start_gate, unprotected
+from reberth.services.controller.health import hung_guests, relief, troubles
 from reberth.services.controller.hosts import (
     agent_reports,
     heartbeats,
@@ -93,6 +94,7 @@ STAGES = (
     # A claim lets a worker cut power, so a host that was just heard must first call off its fence.
     Stage("claims", (attempts.grant_claims,), (_hosts_changed,)),
     Stage("log loss", (log_loss.decide,)),
+    Stage("health", (troubles.decide, hung_guests.decide)),
     # Hosts that are off with the whole site have not failed their leases.
     Stage("leases", (leasing.decide,), (_site_is_down,)),
     Stage("maintenance", (pinned.resume, startup.decide, shutdown.decide)),
@@ -102,6 +104,7 @@ STAGES = (
     # Nothing may be placed on a host that a lease is about to take.
     Stage("recovery", (recovery.decide,), (_resources_changed, leasing.starting)),
     Stage("execution", (steps.decide, drain.finish, migrations.review_waits)),
+    Stage("relief", (relief.decide,), (_log_in_doubt, recovery.busy)),
     # A recovery gets the room first.
     Stage(
         "moves",
@@ -109,7 +112,10 @@ STAGES = (
         (_log_in_doubt, recovery.busy),
     ),
     # The proof would compete with a recovery for the CPU, and be out of date when it came.
-    Stage("reserve", (reserve.decide,), (recovery.busy, _site_is_down)),
+    # While a storage is away it would only repeat that alert.
+    Stage(
+        "reserve", (reserve.decide,), (recovery.busy, _site_is_down, troubles.storage_may_return)
+    ),
     Stage("wishes", (wishes.decide,), (recovery.busy,)),
     Stage("unprotected domains", (unprotected.decide,)),
     Stage("alerts", (orders.review, conditions.review_pool, delivery.decide)),

@@ -27,6 +27,12 @@ def file_of(disk: Element) -> str | None:
     return None if source is None else source.get("file")
 
 
+def local_path(disk: Element) -> str | None:
+    """Of its file or its block device."""
+    source = disk.find("source")
+    return None if source is None else source.get("file") or source.get("dev")
+
+
 def first(root: Element) -> str:
     return next(map(path_of, writable(root)), "")
 

@@ -5,6 +5,7 @@ from collections.abc import Container
 from reberth.events.support.text import counted
 from reberth.services.domains.identity import Identity
 from reberth.services.planner.situation import HostCondition, PlannerInput
+from reberth.services.projector import health
 from reberth.services.projector.index import MIGRATION_TRIES, Index, index_of
 from reberth.services.projector.state import Host, State
 
@@ -26,6 +27,8 @@ def situation(state: State, silent: Container[str] = (), forgive: bool = False) 
         barred[name] = failed | barred.get(name, {})
         if len(missed) >= MIGRATION_TRIES:
             pinned.setdefault(name, f"failed to migrate {counted(len(missed), 'time')}")
+    if state.spec.storage:
+        health.restrict(state, barred, pinned)
     hosts = {
         name: _condition(index, host, why_closed(state, name, name in silent))
         for name, host in state.hosts.items()
@@ -62,6 +65,8 @@ def why_closed(state: State, name: str, silent: bool = False) -> str | None:
         return "is shut down with the site"
     if host.service != "open":
         return _CLOSED[host.service]
+    if host.uplinks and host.uplinks.standing != "shared":
+        return "has no uplink"
     if host.agent_left:
         return "has no agent running"
     return "has missed its heartbeats" if silent else None

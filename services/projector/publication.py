@@ -82,6 +82,7 @@ def _order(state: State, ordered: Ordered) -> Order:
         uri=peer.uri if peer else None,
         address=peer.migration_address if peer else None,
         bandwidth=state.spec.settings.migration_bandwidth if peer else 0,
+        discard=ordered.discard,
         unsafe=state.spec.settings.unsafe_migration,
         launch=launch(state, ordered.resource, ordered.host) if ordered.op == "start" else Launch(),
     )

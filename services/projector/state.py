@@ -21,7 +21,9 @@ from reberth.events.facts import (
     Service,
     SlotJudged,
     StepOutcome,
+    StorageJudged,
     Until,
+    UplinksJudged,
     WatchdogRevoked,
 )
 from reberth.events.jobs import Claimant
@@ -121,6 +123,8 @@ class Resource(Stored, gc=False):
     refusals: int = 0  # Its migrations that failed for a cause on the source.
     not_live: str = ""  # Why live migration has been given up.
     until: Until | None = None  # It is stopped only until this command.
+    storage: tuple[str, ...] | None = None  # That its disks are on. None: no agent has seen them.
+    resets: list[float] = []  # When it was last restarted for a hang.
 
     @property
     def declared(self) -> Wanted:
@@ -228,6 +232,8 @@ class Host(Stored):
     vouches_for: int = 0  # In doubt, if it was alive: the last position that the log kept.
     away_in_doubt: bool = False  # In doubt: the log had it as off, and still has.
     owed_autostart: dict[str, str] = {}  # The domains of removed guests, by UUID.
+    storage: dict[str, StorageJudged] = {}  # The latest verdict on each.
+    uplinks: UplinksJudged | None = None  # While they are down.
     withheld: str | None = None
     cause: int | None = None
 

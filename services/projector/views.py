@@ -22,7 +22,7 @@ from reberth.events.views import (
     unprotected_on,
 )
 from reberth.services.domains.passwords import hidden
-from reberth.services.projector import unprotected
+from reberth.services.projector import health, unprotected
 from reberth.services.projector.definitions import current_spec
 from reberth.services.projector.index import destination, home_of, index_of
 from reberth.services.projector.planner_input import unmanaged, why_closed
@@ -80,7 +80,7 @@ def _host_view(state: State, name: str, lease: str | None) -> HostView:
         state="fenced" if held_out else shown_state(host),
         maintenance=host.service in ("draining", "maintenance"),
         service=host.service,
-        reason=_host_reason(state, name, host),
+        reason=_host_reason(state, name, host) or health.of_host(host),
         fencing=bool(host.fencing or host.revoked),
         memory=host.machine.memory if spec.memory is None else spec.memory,
         cpus=host.machine.cpus if spec.cpus is None else spec.cpus,
@@ -135,7 +135,9 @@ def resource_view(state: State, name: str) -> ResourceView:
     return ResourceView(
         state=now.state,
         host=home_of(resource),
-        reason=_with_wishes(now.reason, resource),
+        reason=_with_wishes(
+            now.reason or health.of_resource(state, name, home_of(resource)), resource
+        ),
         failures={
             host: {op: failure.count for op, failure in ops.items()}
             for host, ops in resource.failures.items()

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from reberth.events import facts
 from reberth.services.agent import ledger
+from reberth.services.agent.health import checks
 from reberth.services.agent.managed_resource import ManagedResource
 from reberth.services.agent.order_queue import OrderQueue
 from reberth.services.agent.resource_table import ResourceTable
@@ -21,6 +22,8 @@ from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, readiness
 from reberth.services.controller.fencing import attempts, policy, watchdog, watchdog_proof
 from reberth.services.controller.guests import definitions
+from reberth.services.controller.health import guards
+from reberth.services.controller.health import policy as health_policy
 from reberth.services.controller.hosts import heartbeats, log_loss, remembering, witnesses
 from reberth.services.controller.resources import locate, migrations, restart_policy
 from reberth.services.controller.runtime.controller import Controller
@@ -272,6 +275,33 @@ def rule_10_nobody_is_asked(patch):
 def rule_11_an_agent_that_is_stopped_on_purpose_has_no_grace(patch):
     verdict = policy.verdict
     patch(policy, "verdict", lambda host, *rest: verdict(host._replace(agent_left=False), *rest))
+
+
+@story("late-write", "cut-storage h1 &", "restart db", "mend-storage h1", slots=True)
+def a_plain_stop_releases_a_guest_without_its_storage(patch):
+    patch(checks, "_may_have_queued", lambda *_: False)
+
+
+@story("late-write", "cut-storage h1", "mend-storage h1", slots=True)
+def a_lost_guest_is_killed_and_its_writes_are_not_dropped(patch):
+    patch(checks, "_may_have_queued", lambda *_: False)
+    patch(guards, "must_discard", lambda *_: False)
+
+
+@story("needless-harm", "cut-storage h1 &", "wait 20s &", "mend-storage h1", slots=True)
+def storage_gets_no_time_to_return(patch):
+    patch(health_policy, "patience", lambda *_: 1.0)
+
+
+@story("needless-harm", "cut-uplink h1 &", "wait 20s &", "mend-uplink h1")
+def an_uplink_gets_no_time_to_return(patch):
+    patch(health_policy, "patience", lambda *_: 1.0)
+
+
+@story("needless-harm", "cut-uplink h1 h2", "wait 1m")
+def trouble_on_one_host_is_never_compared_with_the_others(patch):
+    patch(health_policy, "tally_of", lambda votes: health_policy.Tally(1, 1, 1))
+    patch(planner_input, "why_closed", lambda *_: None)
 
 
 @storm("bad-placement", F.power_cut, F.command)

@@ -21,16 +21,18 @@ build() {
   cd "$work"
 
   kernel=$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends/ && !n++ {print $2}') &&
-    [ "$kernel" ] && apt-get download -qq -o APT::Sandbox::User=root "$kernel" >&2 ||
+    [ "$kernel" ] && apt-get download -qq -o APT::Sandbox::User=root "$kernel" qemu-guest-agent >&2 ||
     lacking "apt-get to download linux-image-cloud-amd64"
-  dpkg -x ./*.deb kernel
+  for package in ./*.deb; do dpkg -x "$package" kernel; done
 
   mkdir -p out root/{bin,dev,proc,sys,modules}
   cp kernel/boot/vmlinuz-* out/vmlinuz
   cp "$busybox" root/bin/busybox
+  cp kernel/usr/sbin/qemu-ga root/bin/
+  ldd root/bin/qemu-ga | grep -o '/[^ ]*' | xargs cp --parents -L -t root
   install "$here/linux-init.sh" root/init
   local order=10 # They are loaded in this order. One that is built in has no file.
-  for module in virtio_ring virtio virtio_pci_{legacy,modern}_dev virtio_{pci,blk} \
+  for module in virtio_ring virtio virtio_pci_{legacy,modern}_dev virtio_{pci,blk,console} \
     button evdev efivarfs; do
     find kernel -name "$module.ko*" -exec cp {} "root/modules/$((order++))-$module" \;
   done

@@ -93,6 +93,8 @@ stty -opost <&3
 echo >&3 # A power cut may have left half a line.
 boot=$(fresh)
 on_key "Power Button" poweroff -f &
+grep -q guest_agent /proc/cmdline &&
+  until qemu-ga -t / -f /qemu-ga.pid -p /dev/vport*p1 2>/dev/null; do usleep 300000; done &
 if [ -d /sys/firmware/efi ]; then
   mount -t efivarfs efivarfs /sys/firmware/efi/efivars
   firmware=$(read_firmware)

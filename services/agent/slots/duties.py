@@ -20,7 +20,7 @@ from reberth.services.agent.tasks import Task
 
 _READS_PER_BEAT = 4
 _HUNG_AFTER = 2  # Intervals.
-_HUNG = SlotFault("unreadable", "it does not answer")
+HUNG = SlotFault("unreadable", "it does not answer")
 
 
 @dataclass
@@ -88,6 +88,11 @@ class Slots:
     def write_soon(self) -> None:
         self._due, self.wake = {}, -inf
 
+    def hurry(self) -> None:
+        """Write the next beats at once, as a finding waits to hear that the storage answers."""
+        self._due = {key: due for key, due in self._due.items() if key[0] is not WriteBeat}
+        self.wake = -inf
+
     def server_changed(self) -> None:
         """The log may have gone back, and its positions with it."""
         self.stamp = (0, 0)
@@ -143,9 +148,7 @@ class Slots:
         return checks.begin(question, self.assignment, host, self._identity, self._boot, now)
 
     def faults(self, now: float) -> dict[str, SlotFault | None]:
-        hung = {
-            name: _HUNG for name in self.assignment.storage if self._hangs(WriteBeat, name, now)
-        }
+        hung = {name: HUNG for name in self.assignment.storage if self._hangs(WriteBeat, name, now)}
         return self._faults | hung
 
     def readings(self, now: float) -> tuple[SlotReading, ...]:

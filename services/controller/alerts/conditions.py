@@ -4,6 +4,7 @@ from reberth.events.alerts import Alert
 from reberth.events.facts import OpFailed
 from reberth.events.support.text import counted, listing
 from reberth.services.controller.context import Context
+from reberth.services.projector import health
 from reberth.services.projector.state import Host, Resource
 
 _PASSING = ("backing-off", "awaiting-hosts", "history-doubted")
@@ -35,6 +36,7 @@ def review_resource(ctx: Context, name: str) -> None:
         else:
             del own.pending[name]
     paused = [host for host, hold in resource.holds.items() if hold.paused]
+    paused = [host for host in paused if not health.missed(ctx.state, name, host)]  # Said once.
     if paused or ctx.state.alerts:
         message = (
             f"{name} is paused on {listing(paused)}, as a disk is full or failing. "

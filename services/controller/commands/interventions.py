@@ -8,6 +8,7 @@ from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.preconditions import known
 from reberth.services.controller.context import Context
 from reberth.services.controller.fencing import attempts, power_on
+from reberth.services.controller.health import excuses
 from reberth.services.controller.hosts import agent_reports
 from reberth.services.controller.resources import failures
 from reberth.services.projector.devices import watchdog_timeout
@@ -108,6 +109,8 @@ def report_failure(ctx: Context, command: commands.ReportFailure) -> Decision:
         raise Refused("ignored", f"{name} is ignored, so its failures are not counted")
     if host not in resource.holds and (resource.holds or resource.last_host != host):
         raise Refused("not-held", f"{name} is not on {host}, so this failure is not counted")
+    if why := excuses.for_posted(ctx, name, host):
+        raise Refused("host-trouble", f"{why}, so this failure is not counted")
 
     def act() -> None:
         failures.fail(ctx, name, host, command.op, command.message, posted=True)

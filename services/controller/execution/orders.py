@@ -24,6 +24,7 @@ def issue(
     peer: str | None = None,
     plan: int = 0,
     step: int = 0,
+    discard: bool = False,
     cause: int | None = None,
 ) -> facts.Ordered:
     target = ctx.state.hosts[host]
@@ -37,6 +38,7 @@ def issue(
         peer=peer,
         plan=plan,
         step=step,
+        discard=discard,
     )
     ctx.leader.orders.unsent.setdefault(plan, ctx.record(order, cause))
     return order

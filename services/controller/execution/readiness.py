@@ -4,6 +4,7 @@ from reberth.events.plan_kinds import PLAN_KINDS
 from reberth.events.steps import Step
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
+from reberth.services.controller.health import guards
 from reberth.services.controller.hosts import log_loss
 from reberth.services.controller.resources.dependents import is_withdrawn
 from reberth.services.planner.model import model_of
@@ -60,6 +61,8 @@ def why_obsolete(ctx: Context, plan: Plan, index: int) -> str | None:
         return "it has nowhere to start afterwards"
     if step.to and (why := _why_unwelcome(ctx, step.to)):
         return f"{step.to} {why}"
+    if (why := guards.why_obsolete(ctx.state, plan, step)) or guards.is_rescue(plan, step):
+        return why
     if step.op == "start":
         is_next = resource.steps[0] == (plan.id, index)
         return _why_not_start(ctx, plan, step, resource) if is_next else None
@@ -118,7 +121,8 @@ def is_ready(ctx: Context, plan: Plan, index: int) -> bool:
         return False
     if any(plan.steps[earlier].state != "done" for earlier in step.after):
         return False
-    if not orders.can_take_orders(ctx, name, step.source or step.to or ""):
+    host = step.source or step.to or ""
+    if not (orders.can_take_orders(ctx, name, host) or guards.is_rescue(plan, step)):
         return False
     if step.op == "start":
         after = ctx.state.spec.resources[name].after

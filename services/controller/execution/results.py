@@ -6,6 +6,7 @@ from reberth.events import facts
 from reberth.events.reports import Seen
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans
+from reberth.services.controller.health import excuses
 from reberth.services.controller.hosts import log_loss
 from reberth.services.controller.resources import failures
 
@@ -78,7 +79,7 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
         reason = f"{order.op} {result} on {host}" + (seen.message and f": {seen.message}")
         plans.end_ordered_step(ctx, name, "failed", reason, position)
         if result == "failed" and order.op in ("start", "stop"):
-            failures.fail(ctx, name, host, order.op, seen.message, seen.severity, cause=position)
+            excuses.order_failed(ctx, order, order.op, seen, position)
 
 
 def found_running(ctx: Context, host: str, name: str, cause: int) -> None:

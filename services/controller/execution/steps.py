@@ -6,6 +6,7 @@ from reberth.events import facts
 from reberth.events.steps import Step
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans, readiness
+from reberth.services.controller.health import guards
 from reberth.services.controller.resources import migrations
 from reberth.services.planner.verify import recheck
 from reberth.services.projector.state import Plan
@@ -109,4 +110,5 @@ def _order(ctx: Context, plan: Plan, index: int) -> None:
         plan=plan.id,
         step=index,
         cause=(own and ctx.state.resources[step.resource].cause) or plan.position,
+        discard=guards.must_discard(ctx.state, plan, step),
     )

@@ -13,6 +13,7 @@ from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
 from reberth.services.controller.guests import learning
 from reberth.services.controller.guests.learning import Copy, News
+from reberth.services.controller.health import disk_needs
 from reberth.services.controller.resources import failures
 from reberth.services.domains.description import describe
 from reberth.services.domains.identity import Identity
@@ -171,6 +172,8 @@ def _review(ctx: Context, name: str, resource: Resource) -> None:
     if not resource.search:
         choose_original(ctx, name)
     original = _original(ctx, name)
+    if original:
+        disk_needs.learn(ctx, name, original.summary)
     if original and (news := _news(ctx, name, original)).to_fetch:
         if _is_due(ctx, name, original, "describe"):
             ctx.turn.notices.append((original.host, Describe(uuid=original.uuid)))

@@ -8,6 +8,7 @@ from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
 from reberth.services.controller.fencing import watchdog_terms
 from reberth.services.controller.guests import definitions, inspections, start_gate
+from reberth.services.controller.health import readings
 from reberth.services.controller.hosts import (
     heartbeats,
     inventory,
@@ -85,6 +86,7 @@ def _heartbeat(ctx: Context, name: str, signs: HostLiveness, beat: reports.Heart
     signs.progress, signs.ends_in = beat.progress, beat.ends_in
     for resource in beat.in_time:
         orders.note_in_time(ctx, resource, name)
+    readings.take(ctx, name, beat)
     witnesses.heard(ctx, name, beat.witnessed)
     remembering.heard(ctx, name, beat.remembered)
     duties.heard(ctx, name, beat)

@@ -7,6 +7,7 @@ from reberth.events.reports import Domain, Inventory, Seen
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, results
 from reberth.services.controller.guests import start_gate
+from reberth.services.controller.health import excuses
 from reberth.services.controller.resources import failures
 from reberth.services.domains.identity import Identity
 from reberth.services.projector.state import Hold
@@ -116,6 +117,7 @@ def _seen_by_holder(ctx: Context, host: str, name: str, hold: Hold, seen: Seen) 
         _record_seen(ctx, host, name, replace(seen, failures=counted))
     if resource.migration or resource.duplicated:
         return
+    excuses.monitors_failed(ctx, name, host, hold, seen)
     if hold.failures < seen.failures - MOST_AT_ONCE and failures.counts(resource, hold):
         _record_seen(ctx, host, name, replace(seen, failures=seen.failures - MOST_AT_ONCE))
     while hold.failures < seen.failures and failures.counts(resource, hold):

@@ -30,8 +30,11 @@ def fail(
     *,
     cause: int | None = None,
     posted: bool = False,
+    storage_lost: bool = False,
 ) -> facts.OpFailed:
     count, rung = next_rung(ctx, name, host, op, severity)
+    if storage_lost and ctx.state.armed and not ctx.state.spec.resources[name].op(op).is_written:
+        rung = _without_storage(ctx, name, host)
     earlier = ctx.state.resources[name].failures.get(host, {}).get(op)
     streak = _streak(ctx, earlier)
     event = facts.OpFailed(
@@ -47,6 +50,7 @@ def fail(
         streak=streak,
         since=earlier.streak_began if earlier and streak > 1 else 0.0,
         fenced=bool(earlier and earlier.cost_a_fence),
+        storage_lost=storage_lost,
     )
     position = ctx.record(event, cause)
     target = ctx.state.hosts[host]
@@ -81,6 +85,13 @@ def next_rung(
     if why := why or _why_shared(ctx, host, began):
         return count, Rung("restart", f"retry rather than fence, as {why}")
     return count, rung
+
+
+def _without_storage(ctx: Context, name: str, host: str) -> Rung:
+    """The fault has lasted, and is this host's own, so there is nothing to wait for."""
+    if why := why_not_fence(ctx, name, host):
+        return Rung("restart", f"retry rather than fence, as {why}")
+    return Rung("fence", "fence, as its writes could land when the storage returns")
 
 
 def why_not_fence(ctx: Context, name: str, host: str) -> str | None:

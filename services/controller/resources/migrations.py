@@ -9,6 +9,7 @@ from reberth.events.alerts import Alert
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans
 from reberth.services.controller.guests import definitions
+from reberth.services.controller.health import excuses
 from reberth.services.controller.resources import failures
 from reberth.services.projector.state import Migration, Resource
 
@@ -93,7 +94,8 @@ def _conclude(ctx: Context, name: str, resource: Resource, migration: Migration)
         _defer(ctx, name, reason, position)
         return
     plans.end_ordered_step(ctx, name, "failed", reason, position)
-    if stayed and migration.error and migration.fault != "called-off":
+    excused = any(excuses.storage_away(ctx, name, end) for end in (source, to))
+    if stayed and migration.error and migration.fault != "called-off" and not excused:
         failures.fail(ctx, name, source, "migrate", reason, cause=position)
 
 

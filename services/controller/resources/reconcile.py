@@ -9,6 +9,7 @@ from reberth.services.controller.alerts import conditions
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans
 from reberth.services.controller.guests import definitions, start_gate
+from reberth.services.controller.health import guards
 from reberth.services.controller.hosts import inventory, shutdown
 from reberth.services.controller.resources import dependents, failures, locate, migrations, retries
 from reberth.services.controller.scheduling import recovery
@@ -108,6 +109,7 @@ def _tend(ctx: Context, name: str, host: str, hold: Hold, stops: _Stops) -> None
         step = Step("stop", name, source=host)
         if ctx.state.armed:
             waits = failures.is_stop_delayed(ctx, name) or dependents.stop_first(ctx, name)
+            waits |= guards.awaits_storage(ctx.state, name, host)
             if not resource.steps and not waits:
                 stops[_why_stop(name, resource)].append(step)
             return

@@ -3,6 +3,7 @@
 from reberth.events import facts, watchdog_timing
 from reberth.events.support.text import duration
 from reberth.services.controller.context import Context
+from reberth.services.controller.health import troubles
 from reberth.services.controller.storage import readers, verdicts
 from reberth.services.projector.state import Host
 
@@ -29,6 +30,8 @@ def _log(ctx: Context, name: str, host: Host, found: verdicts.Finding | None) ->
         if judged and judged.verdict == "dead":
             ctx.record(facts.SlotJudged(host=name, verdict=None), host.cause)
         return
+    if found.verdict == "stranded" and not troubles.most_have_uplinks(ctx):
+        found = found._replace(verdict="isolated")  # Its guests would be no better off elsewhere.
     expected = sum(ctx.state.resources[each].holds[name].present for each in host.holds)
     all_run = found.verdict == "isolated" and found.reading.health.running >= expected
     if judged is None or (judged.verdict, judged.all_run) != (found.verdict, all_run):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from reberth.events.facts import Event
 from reberth.services.projector.fold import (
     definitions,
+    health,
     hosts,
     plans,
     pool,
@@ -22,6 +23,7 @@ FOLDS = (
     | definitions.folds
     | plans.folds
     | site.folds
+    | health.folds
     | watchdogs.folds
 )
 FOLDS |= renaming.folds

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from reberth.events import facts
 from reberth.events.proofs import PROOFS
 from reberth.events.slots import WatchdogTerms
+from reberth.services.projector.fold import health
 from reberth.services.projector.fold.pool import lease_of, merged
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Claim, Fencing, Host, Search, State
@@ -41,6 +42,7 @@ def _joined(state: State, event: facts.HostJoined) -> None:
     host.agent_left = host.power_on = host.watchdog_armed = host.shutting_down = False
     host.silent_for, host.booting, host.away_in_doubt = 0.0, False, False
     host.returned = event.position if event.was_away else host.returned
+    health.begin_boot(host)
     host.fencing = host.fence_failed = host.condemned = host.revoked = None
 
 

@@ -13,6 +13,7 @@ from reberth.events.support.text import listing
 from reberth.services.projector import snapshot
 from reberth.services.simulator.chaos.constraints import Constraints
 from reberth.services.simulator.chaos.guests import GuestChecker
+from reberth.services.simulator.chaos.health import HealthChecker
 from reberth.services.simulator.chaos.slots import SlotChecker
 from reberth.services.simulator.world.hosts import Guest, Host
 from reberth.services.simulator.world.recorder import Violation
@@ -44,6 +45,7 @@ class Checker:
         self._asked: set[str] = set()  # By an operator, so a watchdog may follow the devices.
         self._guests = GuestChecker(world)
         self._slots = SlotChecker(world)
+        self._health = HealthChecker(world, troubled)
         world.site.on_arrival = self._check_arrival
         for devices in world.devices.values():
             devices.on_cut = self._check_cut
@@ -52,6 +54,7 @@ class Checker:
 
     def saw(self, event: facts.Event) -> None:
         state = self._world.recorder.state
+        self._health.saw(event)
         match event:
             case facts.Ordered(op="start" | "migrate"):
                 moving = {n for n, each in state.resources.items() if each.steps or each.migration}
@@ -63,7 +66,7 @@ class Checker:
                     self._guests.forgive(name)
             case facts.OpFailed(op="stop"):
                 self._stop_failures.append((self._world.clock.now, event))
-                if event.action == "fence":
+                if event.action == "fence" and not event.storage_lost:
                     self._check_escalation(event)
             case facts.OpFailed(op="monitor", posted=False):
                 self._check_failure(event)

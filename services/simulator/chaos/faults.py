@@ -12,7 +12,12 @@ from reberth.events.commands import Apply, ConfirmOff, Migrate, Remove
 from reberth.events.spec import Device, FenceLevel, Op, PoolSpec
 from reberth.services.simulator.chaos import operator
 from reberth.services.simulator.chaos.storm import Storm
-from reberth.services.simulator.scenarios import fault_steps, storage_steps, virsh_steps
+from reberth.services.simulator.scenarios import (
+    fault_steps,
+    health_steps,
+    storage_steps,
+    virsh_steps,
+)
 from reberth.services.simulator.world import storage
 from reberth.services.simulator.world.clock import Effect
 from reberth.services.simulator.world.hosts import Host, Trouble
@@ -172,6 +177,18 @@ class Faults:
         storage_steps.cut_storage(self._world, host)
         self._until_cured(f"{host.name} has no storage", partial(storage.mend, host), seconds)
 
+    def uplinks_cut(self, host: Host) -> None:
+        """On one host, some or all. Each comes back in its own time."""
+        world, hosts = self._world, list(self._world.site.hosts.values())
+        some = self._dice.sample(hosts, self._dice.randint(1, len(hosts)))
+        seconds = self._duration() + self._dice.choice((0, 30))
+        for each in self._dice.choice(([host], [host], some, hosts)):
+            health_steps.cut_uplink(world, each)
+            cure = partial(health_steps.mend_uplink, world, each)
+            self._until_cured(
+                f"{each.name} has no uplink", cure, seconds + self._dice.uniform(0, 5)
+            )
+
     def boots_on_a_clone(self, host: Host) -> None:
         storage.clone(host)
         self.fast_reboot(host)
@@ -261,6 +278,10 @@ class Faults:
         ends = (fault_steps.crash, fault_steps.guest_shutdown, fault_steps.destroy_by_hand)
         self.troubled.add(name := self._resource_on(host))
         self._dice.choices(ends, (3, 1, 1))[0](self._world, name)
+
+    def guest_hangs(self, host: Host) -> None:
+        self.troubled.add(name := self._resource_on(host))
+        health_steps.hang_guest(self._world, name)
 
     def op_fails(self, host: Host) -> None:
         op, where = self._dice.choice(get_args(Op)), self._dice.choice((host.name, None))
@@ -439,6 +460,8 @@ _FAULTS: list[Fault] = [
     Faults.blips,
     *[Faults.cut_off_wholly] * 2,
     Faults.storage_cut,
+    Faults.uplinks_cut,
+    Faults.guest_hangs,
     Faults.boots_on_a_clone,
     Faults.path_cannot_be_cut,
     Faults.kernel_hangs,

@@ -26,7 +26,9 @@ _FENCES: list[list[Any]] = [
 ]
 _FENCES_WITH_SLOTS: list[list[Any]] = [[_WATCHDOG], [_WATCHDOG], [_BMC, _WATCHDOG], [_BMC]]
 _DRIVERS: list[dict[str, Any]] = [
-    *[{"driver": "libvirt"}] * 6,
+    *[{"driver": "libvirt"}] * 3,
+    *[{"driver": "libvirt", "guest-agent": True}] * 2,
+    {"driver": "libvirt", "storage": []},
     {"driver": "process", "command": ["serve"]},
     {"driver": "ocf", "agent": "heartbeat:Dummy", "migrate": "restart"},
 ]

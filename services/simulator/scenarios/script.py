@@ -18,6 +18,7 @@ from reberth.services.simulator.scenarios.expectations import EXPECTATIONS
 from reberth.services.simulator.scenarios.fault_steps import FAULT_STEPS
 from reberth.services.simulator.scenarios.grammar import Form
 from reberth.services.simulator.scenarios.guest_steps import GUEST_STEPS
+from reberth.services.simulator.scenarios.health_steps import HEALTH_STEPS
 from reberth.services.simulator.scenarios.storage_steps import STORAGE_STEPS
 from reberth.services.simulator.scenarios.virsh_steps import VIRSH_STEPS
 from reberth.services.simulator.world.clock import EPOCH
@@ -111,7 +112,14 @@ def _read_step(line: object, names: dict[str, set[str]], commands: Commands, bas
     verb = words[0].lower()
     forms = [
         form
-        for form in (*FAULT_STEPS, *STORAGE_STEPS, *VIRSH_STEPS, *GUEST_STEPS, *EXPECTATIONS)
+        for form in (
+            *FAULT_STEPS,
+            *STORAGE_STEPS,
+            *HEALTH_STEPS,
+            *VIRSH_STEPS,
+            *GUEST_STEPS,
+            *EXPECTATIONS,
+        )
         if form.verb == verb
     ]
     if forms:
@@ -171,7 +179,8 @@ def _nearest(line: str, forms: list[Form], names: dict[str, set[str]]) -> str:
 def _unknown_verb(verb: str, commands: Commands) -> BadInput:
     usages = {name: name for name in commands.names}
     usages |= {
-        form.verb: form.usage for form in (*FAULT_STEPS, *STORAGE_STEPS, *VIRSH_STEPS, *GUEST_STEPS)
+        form.verb: form.usage
+        for form in (*FAULT_STEPS, *STORAGE_STEPS, *HEALTH_STEPS, *VIRSH_STEPS, *GUEST_STEPS)
     }
     usages["expect"] = "expect"
     [nearest] = difflib.get_close_matches(verb[:200], list(usages), n=1, cutoff=0)

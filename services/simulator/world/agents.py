@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from reberth.events.orders import (
+    CheckHealth,
     CutShort,
     Define,
     DisableAutostart,
@@ -32,7 +33,7 @@ from reberth.services.agent.tasks import (
     Thaw,
     Work,
 )
-from reberth.services.simulator.world import drivers, storage
+from reberth.services.simulator.world import drivers, health, storage
 from reberth.services.simulator.world.clock import Alarm
 from reberth.services.simulator.world.hosts import Guest, Host
 from reberth.services.simulator.world.server import Server
@@ -65,7 +66,7 @@ class AgentProcess:
         self._after_handover: Callable[[], None] = host.power_off
         self._alarm = Alarm(self._clock, self._turn)
         host.agent, server.agents[host.name] = self, self._receive
-        self.wake()
+        self.read_links()
 
     @property
     def heard(self) -> bool:
@@ -115,8 +116,14 @@ class AgentProcess:
         self._inputs.append(lambda now: self.core.notice(driver, resource))
         self.wake()
 
+    def read_links(self) -> None:
+        self._inputs.append(lambda now: self.core.see_links(now, health.links_of(self._host)))
+        self.wake()
+
     def _receive(self, message: ToAgent) -> None:
         self._orders.append(message)
+        if type(message) is CheckHealth:  # The host has whatever uplinks are declared for it.
+            self.read_links()
         self.wake()
 
     def _turn(self) -> None:

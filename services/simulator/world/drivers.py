@@ -31,6 +31,7 @@ from reberth.services.agent.tasks import (
 from reberth.services.domains.disks import with_disks
 from reberth.services.domains.identity import uuid_in
 from reberth.services.domains.passwords import hidden
+from reberth.services.simulator.world import health
 from reberth.services.simulator.world.clock import Activity
 from reberth.services.simulator.world.definitions import identified
 from reberth.services.simulator.world.hosts import Guest, Host
@@ -140,7 +141,7 @@ def inspect(host: Host, work: Work) -> Finding:
     if site.troubles and work.op == "monitor" and site.fails(work.resource, "monitor", host.name):
         site.recorder.saw(f"a monitor of {work.resource} fails on {host.name}")
         return replace(_UNWELL, unhealthy=bool(work.spec.health))
-    return RUNNING
+    return health.monitor(host, guest, work) if work.op == "monitor" else RUNNING
 
 
 def _renamed(host: Host, work: Work) -> Guest | None:
@@ -160,10 +161,11 @@ def start(host: Host, work: Work, reply: Reply) -> None:
     action = host.site.recorder.asked("start", host.name, work.resource)
     if _refused(host, work, reply):
         return
-    seconds, problem = _fate(host, work, "start", "start")
+    seconds, doomed = _fate(host, work, "start", "start")
     end_job = host.begin_job(work.resource)
 
-    def finish() -> None:
+    def finish(stalled: str | None) -> None:
+        problem = doomed or stalled
         host.ended.pop(work.resource, None)
         refusal = None if problem or work.resource in host.guests else _boot(host, work)
         if refusal:
@@ -173,7 +175,8 @@ def start(host: Host, work: Work, reply: Reply) -> None:
             _conclude(host, work, action, problem or busy, reply)
         end_job()
 
-    host.later(seconds, finish)
+    left = work.spec.timeout("start") - seconds
+    host.later(seconds, lambda: health.with_storage(host, work.spec, left, finish))
 
 
 def _boot(host: Host, work: Work) -> Finding | None:
@@ -198,6 +201,9 @@ def _boot(host: Host, work: Work) -> Finding | None:
 
 def stop(host: Host, work: Work, reply: Reply) -> None:
     action = host.site.recorder.asked("stop", host.name, work.resource)
+    if work.discard:
+        host.later(host.site.timing.takes("stop"), lambda: _discard(host, work, action, reply))
+        return
     if _refused(host, work, reply):
         return
     site, name = host.site, work.resource
@@ -227,6 +233,20 @@ def stop(host: Host, work: Work, reply: Reply) -> None:
     if name in host.guests and work.spec.is_guest:
         host.guests[name].cut_short = lambda: host.later(0.1, finish)
     host.later(seconds, finish)
+
+
+def _discard(host: Host, work: Work, action: Action, reply: Reply) -> None:
+    """It needs no libvirt. Only a path that can be cut lets it drop the writes."""
+    name = work.resource
+    if guest := host.guests.get(name):
+        host.lose(guest, None)
+    if name in host.queued and not host.can_cut_path:
+        reply(Finding("failed", "failed", "its queued writes cannot be dropped"))
+        return
+    host.queued.pop(name, None)
+    host.ended.pop(name, None)
+    action.ok = True
+    reply(STOPPED)
 
 
 def migrate(host: Host, work: Work, reply: Reply) -> None:

@@ -33,6 +33,7 @@ class Guest:
     paused: bool = False  # By a full datastore.
     refusal: tuple[str, MigrationFault] | None = None  # Why its host will not let it migrate.
     cut_short: Effect | None = None  # Aborts its migration's copy, or ends its stop at once.
+    hung: bool = False
     frozen: bool = False  # By a quarantine.
     overtaken_on: str = ""  # The host on which another copy has run meanwhile.
 
@@ -125,6 +126,9 @@ class Host:
         self.beat_at = 0.0  # When a heartbeat last left it, whether or not Redis was there.
         self.hung = False  # Its kernel has stopped.
         self.has_storage = True
+        self.cut_at = 0.0  # When it lost its storage.
+        self.queued: dict[str, str] = {}  # Ended guests' writes, and where each has run since.
+        self.has_uplink = True
         self.can_cut_path = True  # As against Fibre Channel.
         self.path_cut = False  # By a quarantine.
         self.hung_io: list[Effect] = []
@@ -151,6 +155,16 @@ class Host:
         guest = self.guests.get(resource)
         return guest is not None and not (guest.incoming or (guest.frozen and self.path_cut))
 
+    def lacks_storage(self, spec: ResourceSpec) -> bool:
+        return not self.has_storage and bool(spec.storage)
+
+    def land_writes(self) -> None:
+        queued, self.queued = self.queued, {}
+        for name, other in queued.items():
+            if other:
+                late = f"a write of {name} from {self.name} lands after it has run on {other}"
+                raise Violation("late-write", late)
+
     def gate_refuses(self, uuid: str) -> bool:
         """As the hook decides, from what the agent has on disk."""
         ledger = self.ledger
@@ -169,6 +183,7 @@ class Host:
             self.site.recorder.saw(f"{self.name} loses power")
         self.powered = self.hung = self.path_cut = False
         self.guests, self.ended, self.jobs, self.gate_open = {}, {}, {}, False
+        self.queued = {}
         for uuid in list(self.domains):
             self.domains.end(uuid)
         if self.agent:
@@ -206,17 +221,26 @@ class Host:
         for other in self.site.hosts.values():
             if other is not self and not guest.stray and (copy := other.guests.get(guest.name)):
                 copy.overtaken_on = self.name if copy.frozen and not copy.stray else ""
+        for other in self.site.hosts.values():
+            if other is not self and guest.name in other.queued and not guest.by_hand:
+                other.queued[guest.name] = self.name
         if guest.uuid and not guest.stray:
             self.site.last_ran_on[guest.uuid] = self
         self.site.on_arrival(self, guest)
 
-    def lose(self, guest: Guest, cause: Cause | None) -> None:
+    def lose(self, guest: Guest, cause: Cause | None, flushed: bool = False) -> None:
         """With no cause, it was ordered to stop."""
         if self.guests.get(guest.name) is not guest:
             return
         del self.guests[guest.name]
         self.domains.end(guest.uuid)
         if not guest.incoming:
+            if (
+                guest.spec.is_guest
+                and self.lacks_storage(guest.spec)
+                and not (flushed or guest.stray)
+            ):
+                self.queued[guest.name] = ""
             self.site.recorder.saw(f"{guest.name} ends on {self.name}: {cause or 'stopped'}")
         if cause:
             self.ended[guest.name] = cause

@@ -65,7 +65,8 @@ class Migration:
 
     def _intact(self) -> bool:
         ends = (self._at(self._source), self._at(self._to))
-        return self._linked() and ends == (self._guest, self._copy)
+        stalled = any(end.lacks_storage(self._guest.spec) for end in (self._source, self._to))
+        return self._linked() and not stalled and ends == (self._guest, self._copy)
 
     def _copy_for(self, seconds: float, doomed: str | None) -> None:
         if self._over:
@@ -89,7 +90,8 @@ class Migration:
             self._abort(problem)
             return
         self._carry_definition()
-        self._source.lose(self._guest, "vanished" if problem else "migrated")
+        self._source.lose(self._guest, "vanished" if problem else "migrated", flushed=True)
+        self._copy.hung = self._guest.hung
         self._copy.incoming = False
         self._to.admit(self._copy)
         self._to.tell_agent(self._copy)

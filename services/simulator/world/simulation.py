@@ -14,7 +14,7 @@ from reberth.events.spec import Device, PoolSpec
 from reberth.events.views import AlertView, Status
 from reberth.services.controller.engine import Engine
 from reberth.services.projector import views
-from reberth.services.simulator.world import stand_ins
+from reberth.services.simulator.world import health, stand_ins
 from reberth.services.simulator.world.agents import AgentProcess
 from reberth.services.simulator.world.clock import EPOCH, Clock, FaultTiming
 from reberth.services.simulator.world.controllers import ControllerProcess
@@ -52,6 +52,7 @@ class World:
 
     def boot(self, pool: PoolSpec) -> str:
         """Resources with a `host` already run there. Returns the id of the `apply`."""
+        pool = health.with_needs(pool, pool)
         self._replaced = stand_ins.refusable(pool)
         self._build(stand_ins.equip(pool, self._replaced))
         for name, spec in pool.resources.items():
@@ -64,7 +65,8 @@ class World:
         """Returns the command's id. With Redis down it is lost, as the operator would be told."""
         id = f"command-{next(self._commands)}"
         if isinstance(command, Apply):
-            command = replace(command, pool=stand_ins.equip(command.pool, self._replaced))
+            pool = health.with_needs(command.pool, self.recorder.state.spec)
+            command = replace(command, pool=stand_ins.equip(pool, self._replaced))
             if not command.dry_run:
                 self._build(command.pool)
         if self.server.up:
@@ -150,6 +152,8 @@ class World:
         known = self.recorder.state.hosts.get(host.name)
         heard = host.name in self.agents and self.agents[host.name].heard
         if heard and self.agents[host.name].stopping:
+            return True
+        if known and heard and health.is_misjudged(host, known):
             return True
         return known is not None and (known.state == "up") != heard
 

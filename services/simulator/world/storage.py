@@ -34,7 +34,8 @@ def use_slots(host: Host, task: SlotTask, reply: Callable[[SlotOutcome], None]) 
 
 
 def cut(host: Host) -> None:
-    host.has_storage = False
+    if host.has_storage:
+        host.has_storage, host.cut_at = False, host.site.clock.now
 
 
 def mend(host: Host) -> None:
@@ -50,6 +51,8 @@ def clone(*hosts: Host) -> None:
 
 
 def _retry(host: Host) -> None:
+    if host.has_storage and not host.path_cut:
+        host.land_writes()
     waiting, host.hung_io = host.hung_io, []
     for effect in waiting:
         effect()

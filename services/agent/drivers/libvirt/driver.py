@@ -4,6 +4,7 @@ import threading
 import time
 import uuid
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,6 +15,8 @@ from reberth.events.reports import Domain
 from reberth.events.support.text import duration, printable
 from reberth.services.agent.drivers.base import Notice, Progress
 from reberth.services.agent.drivers.libvirt import images, inspection, processes
+from reberth.services.agent.drivers.libvirt.datastores import volume_path
+from reberth.services.agent.drivers.libvirt.disk_storage import DiskStorage
 from reberth.services.agent.drivers.libvirt.firmware import Copier, Unsafe, guest_state_of
 from reberth.services.agent.drivers.libvirt.gate import Gate
 from reberth.services.agent.drivers.libvirt.migration import Migrator
@@ -78,6 +81,7 @@ class Libvirt:
             self._virsh, commands.folder, notice, self._reader.folders_stamp
         )
         self._copier = Copier(options.host, options.state_dir, self._monitor.stir)
+        self._disk_storage = DiskStorage(partial(volume_path, self._virsh), self._monitor.stir)
         self._defining = defaultdict[str, threading.Lock](threading.Lock)  # By resource.
         self._rejections: dict[str, str] = {}  # By UUID.
         self._cut_short: set[str] = set()  # The resources whose order is to end now.
@@ -110,6 +114,12 @@ class Libvirt:
             if reading := readings.get(handle):
                 readings[handle] = replace(
                     reading, summary=replace(reading.summary, problem=problem)
+                )
+        for handle, reading in readings.items() if look.storage else ():
+            if live := self._reader.dump(handle).live:
+                storage = self._disk_storage.of(live, look.storage)
+                readings[handle] = replace(
+                    reading, summary=replace(reading.summary, storage=storage)
                 )
         unusual = {name: found for name, found in findings.items() if found != RUNNING}
         return DriverListing(
@@ -169,6 +179,8 @@ class Libvirt:
         overdue = self._commands.outlast(work.resource)
         age = POLL if work.op == "monitor" else 0
         domain = self._name_of(work, self._monitor.listing(age))
+        if work.op == "monitor" and work.spec.guest_agent:
+            return self._monitor.monitor(domain, lambda handle: self._reader.dump(handle).live)
         if work.op in ("monitor", "probe"):
             return self._monitor.probe(domain, age)
         if work.op == "stop":
@@ -256,6 +268,7 @@ class Libvirt:
         while entry := self._monitor.listing().active(domain):
             now = time.monotonic()
             hopeless = entry.state == PAUSED or self._monitor.probe(domain, age=POLL) != RUNNING
+            hopeless |= self._monitor.guest_agents.has_long_been_silent(domain)
             if hopeless or now >= destroy_at or work.resource in self._cut_short:
                 ran = self._virsh.run(["destroy", entry.uuid], timeout=_DESTROYING)
                 if self._monitor.listing().active(domain):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from reberth.services.agent.drivers.base import Notice, Unreachable
 from reberth.services.agent.drivers.libvirt.events import EventListener
+from reberth.services.agent.drivers.libvirt.guest_agent import GuestAgents
 from reberth.services.agent.drivers.libvirt.virsh import (
     MIGRATING,
     PAUSED,
@@ -49,7 +50,8 @@ class DomainMonitor:
         self._ran_here: set[str] = set()
         self._resumed_at: dict[str, float] = {}
         self._closed = threading.Event()
-        self.listener = EventListener(virsh, self.stir)
+        self.guest_agents = GuestAgents(virsh, folder)
+        self.listener = EventListener(virsh, self.stir, self.guest_agents.forget)
         threading.Thread(target=self._poll, daemon=True).start()
 
     def close(self) -> None:
@@ -103,6 +105,8 @@ class DomainMonitor:
             return Finding("failed", message="a start that was cut short left it paused")
         if entry.state == _CRASHED or status in _TROUBLES:
             return Finding("failed", message=_TROUBLES.get(status, "the guest panicked"))
+        if alarm := self.listener.alarm(domain):
+            return Finding("failed", message=alarm.message)
         if domain not in self._ran_here:
             self._ran_here.add(domain)
             self.unfinished_start(domain).unlink(missing_ok=True)
@@ -131,7 +135,19 @@ class DomainMonitor:
         """Of the active domains, and of the `expected` ones that are gone."""
         names = {name for name, entry in listing.entries.items() if entry.active}.union(expected)
         self._ran_here &= names
-        return {name: self.find(name, listing) for name in sorted(names)}
+        findings = {name: self.find(name, listing) for name in sorted(names)}
+        for name, found in findings.items():
+            if found.state == "failed":
+                self.listener.reported(name, found.message)
+        return findings
+
+    def monitor(self, domain: str, live_xml: Callable[[str], str]) -> Finding:
+        """A probe that also asks qemu-ga. `live_xml` takes a UUID."""
+        found, entry = self.probe(domain, POLL), self.listing(POLL).active(domain)
+        if found != RUNNING or entry is None:
+            return found
+        silence = self.guest_agents.silence(domain, entry, live_xml(entry.uuid))
+        return Finding("running", silence=silence)
 
     def resume(self, domain: str, entry: Entry) -> None:
         """QEMU tries the failed write again, and pauses again if there is still no room."""

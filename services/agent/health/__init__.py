@@ -1,0 +1,1 @@
+"""Hung guests, uplinks and storage, as far as one host can tell."""

@@ -1,0 +1,188 @@
+"""Stands between the drivers and the resource table, and tells a resource's fault from its host's.
+
+A hung storage makes monitors fail before any slot is overdue, and lets a guest end with writes
+still queued. So a failure or an end is believed only once a later beat has reached the storage.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from math import inf
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from reberth.events.health import HealthDuties, HealthReport
+from reberth.events.slots import SlotFault
+from reberth.services.agent.health.hangs import Hangs
+from reberth.services.agent.health.uplinks import Links, Uplinks
+from reberth.services.agent.managed_resource import PRESENT, ManagedResource
+from reberth.services.agent.resource_table import ResourceTable
+from reberth.services.agent.slots.duties import HUNG, Slots
+from reberth.services.agent.slots.operations import WriteBeat
+from reberth.services.agent.tasks import DriverListing, Finding, Look, Work
+
+SETTLING = 30.0  # For a resource to catch up, once its storage or its uplink is back.
+_DOWN = ("failed", "stopped")
+_EXCUSED = Finding("unknown", excused=True)
+_UNFLUSHED = Finding(
+    "failed", "failed", "it has ended, but its storage is away and writes may still be queued"
+)
+
+
+class _Held(NamedTuple):
+    since: float
+    about: list[ManagedResource]
+    pass_on: Callable[[float, set[str]], None]  # Given the time, and the storage that is away.
+
+
+class HealthChecks:
+    def __init__(self, table: ResourceTable, slots: Slots) -> None:
+        self.held: list[_Held] = []
+        self._table, self._slots = table, slots
+        table.storage = slots.assignment.storage
+        self._hangs, self._uplinks = Hangs(), Uplinks()
+        self._report = HealthReport()
+        self._away: set[str] = set()  # As the latest heartbeat told the controller.
+        self._reached: dict[str, float] = {}  # When the latest beat that got an answer began.
+        self._storage_settles: dict[str, float] = {}
+        self._had_uplinks = self._uplinks_settle = -inf
+
+    def uplinks_down(self, now: float) -> bool:
+        """Until the agent has been told, it may be looking at the wrong devices."""
+        duties = self._report.duties
+        return bool(duties and self._uplinks.lost and now - self._had_uplinks >= duties.patience)
+
+    def take(self, duties: HealthDuties) -> None:
+        self._uplinks.declare(duties.uplinks)
+        self._table.storage = self._slots.assignment.storage
+        self._table.look("libvirt")  # For which storage each guest's disks are on.
+        self._revise(duties)
+
+    def see_links(self, now: float, links: Links) -> None:
+        if self._uplinks.lost:
+            self._uplinks_settle = now + SETTLING
+        else:
+            self._had_uplinks = now
+        self._uplinks.see(links)
+        self._revise(self._report.duties)
+
+    def _revise(self, duties: HealthDuties | None) -> None:
+        uplinks, hung = self._uplinks, self._hangs.hung.copy()
+        self._report = HealthReport(duties, uplinks.own, uplinks.others, hung, self._report.in_use)
+
+    def report(self, now: float, faults: dict[str, SlotFault | None]) -> HealthReport:
+        """For a heartbeat that also carries these faults."""
+        if faults.keys() != self._report.in_use:
+            in_use = (n for n, f in faults.items() if f in (None, HUNG) or n in self._report.in_use)
+            self._report = replace(self._report, in_use=frozenset(in_use))
+        if self._away or any(faults.values()):
+            self._storage_settles |= dict.fromkeys(self._away, now + SETTLING)
+            self._away = {name for name, fault in faults.items() if _is_unanswered(fault)}
+        return self._report
+
+    def beat_ended(self, now: float, task: WriteBeat, outcome: object) -> None:
+        answered = not _is_unanswered(outcome)
+        if answered:
+            self._reached[task.storage] = task.began
+        if not answered or now - task.began > self._slots.assignment.interval:
+            self._storage_settles[task.storage] = now + SETTLING
+
+    def finish(self, now: float, work: Work, found: Finding) -> None:
+        entry = self._table.resources[work.resource]
+        failed = found.result == "failed" or (work.op == "monitor" and found.state in _DOWN)
+        ended = found.state == "stopped" and _may_have_queued(entry, found)
+        if (failed or ended) and not work.discard and self._needs(entry):
+            self._hold(_Held(now, [entry], partial(self._finish, entry, work, found)))
+        else:
+            self._finish(entry, work, found, now, set() if work.discard else self._away)
+
+    def see(self, now: float, look: Look, listed: DriverListing) -> None:
+        sees_guests = self._slots.assignment.storage and look.driver == "libvirt"
+        ended = [
+            entry
+            for entry in (self._table.managed() if sees_guests and not listed.blind else ())
+            if entry.domain and entry.domain not in listed.domains
+            if entry.seen.state in PRESENT and not entry.ordered and self._needs(entry)
+            if _may_have_queued(entry, listed.findings.get(entry.domain))
+        ]
+        if ended:
+            self._hold(_Held(now, ended, partial(self._see, ended, look, listed)))
+        else:
+            self._table.see(look, listed, now)
+
+    def _hold(self, held: _Held) -> None:
+        self.held.append(held)
+        self._slots.hurry()
+
+    def release(self, now: float) -> None:
+        """Pass on each finding whose storage has answered since, or is known to be away."""
+        waiting, self.held = self.held, []
+        for held in waiting:
+            needs = {name for entry in held.about for name in self._needs(entry)}
+            unanswered = {name for name in needs if self._reached.get(name, -inf) < held.since}
+            if unanswered <= self._away:
+                held.pass_on(now, unanswered)
+            else:
+                self.held.append(held)
+
+    def _see(
+        self,
+        ended: list[ManagedResource],
+        look: Look,
+        listed: DriverListing,
+        now: float,
+        away: set[str],
+    ) -> None:
+        unflushed = (each for each in ended if not away.isdisjoint(self._needs(each)))
+        findings = listed.findings | {each.domain or "": _UNFLUSHED for each in unflushed}
+        self._table.see(look, replace(listed, findings=findings), now)
+
+    def _finish(
+        self, entry: ManagedResource, work: Work, found: Finding, now: float, away: set[str]
+    ) -> None:
+        is_away = bool(away) and not away.isdisjoint(self._needs(entry))
+        if work.op == "monitor" and (found.silence or found.state in _DOWN):
+            found = _EXCUSED if is_away or self._is_settling(now, entry, found) else found
+        elif is_away and found.state == "stopped" and _may_have_queued(entry, found):
+            found = _UNFLUSHED
+        if work.op == "monitor" and work.spec.guest_agent:
+            self._hangs.monitored(now, entry.name, entry.seen.generation, found.silence)
+        elif work.op not in ("probe", "watch"):
+            self._hangs.forget(entry.name)
+        if self._hangs.hung != self._report.hung:
+            self._revise(self._report.duties)
+        self._table.finish(work, found, now)
+
+    def _is_settling(self, now: float, entry: ManagedResource, found: Finding) -> bool:
+        """Whether it may be unwell only for want of its storage or its uplink."""
+        if found.state == "stopped":
+            return False
+        if any(now < self._storage_settles.get(each, -inf) for each in self._needs(entry)):
+            return True
+        if not (self._uplinks.lost or now < self._uplinks_settle):
+            return False
+        duties = self._report.duties
+        return found.unhealthy if entry.domain else not (duties and duties.lost_uplinks)
+
+    def _needs(self, entry: ManagedResource) -> list[str]:
+        assigned, duties = self._slots.assignment.storage, self._report.duties
+        if not assigned or self._slots.poisoned:  # A poisoned boot writes no more beats.
+            return []
+        needs = entry.spec.storage
+        if needs is None and (reading := self._table.definitions.readings.get(entry.uuid)):
+            needs = reading.summary.storage
+        unusable = self._away.difference(
+            self._report.in_use, duties.storage if duties else assigned
+        )
+        return [name for name in needs or () if name in assigned and name not in unusable]
+
+
+def _may_have_queued(entry: ManagedResource, found: Finding | None) -> bool:
+    """A migration flushes the guest's writes before it hands over."""
+    migrated = entry.seen.op == "migrate" or bool(found and found.cause == "migrated")
+    return bool(entry.domain) and entry.ran and not migrated
+
+
+def _is_unanswered(outcome: object) -> bool:
+    """With any other fault the storage did answer, and only the slot is amiss."""
+    return isinstance(outcome, SlotFault) and outcome.kind == "unreadable"

@@ -1,0 +1,1 @@
+"""Trouble on a host that still answers: lost storage, a dead uplink, a hung guest."""
