@@ -1,7 +1,7 @@
 BIN := .venv/bin
 export PYTHONDONTWRITEBYTECODE :=
 
-.PHONY: demo test check bench machines slow redis
+.PHONY: deb demo test check bench machines slow redis
 
 demo: .venv/ready redis
 	$(BIN)/reberth demo
@@ -27,6 +27,10 @@ machines: .venv/ready redis
 
 slow: .venv/ready redis
 	$(BIN)/pytest -q -rs -m slow
+
+# On the Debian release that it is for, with python3-venv.
+deb:
+	deploy/debian/build.sh dist
 
 .venv/ready: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || python3 -m venv .venv

@@ -11,8 +11,10 @@ x-health: &health
   retries: 3
   start_period: 30s
 
+# One image for everything, which the service `redis` builds.
 x-reberth: &reberth
-  build: .
+  image: localhost/reberth
+  pull_policy: never
   init: true
   restart: unless-stopped
   environment: &environment
@@ -24,7 +26,7 @@ x-controller: &controller
   <<: *reberth
   command: reberth controller
   volumes: ["archive:/var/lib/reberth"]
-  healthcheck: { <<: *health, test: python /opt/reberth/healthy.py controller }
+  healthcheck: { <<: *health, test: python /opt/reberth/compose/healthy.py controller }
 
 # A container that starts again has lost its processes, so each start is a new boot.
 x-agent: &agent
@@ -37,20 +39,19 @@ x-agent: &agent
       cat /proc/sys/kernel/random/uuid > /tmp/boot-id &&
       exec reberth agent --host "$$(hostname)" --drivers process
       --state-dir /var/lib/reberth/agent --boot-id-file /tmp/boot-id
-  healthcheck: { <<: *health, test: python /opt/reberth/healthy.py agent "$$(hostname)" }
+  healthcheck: { <<: *health, test: python /opt/reberth/compose/healthy.py agent "$$(hostname)" }
 
 # Sentinel records each server's role in its configuration, so that lives on the volume.
 x-redis: &redis
-  image: redis:7.4
-  user: redis
+  image: localhost/reberth
+  pull_policy: never
   restart: unless-stopped
   command:
     - sh
     - -c
     - >-
-      [ -f redis.conf ] || { cat /etc/redis.conf; echo "$$ROLE"; } > redis.conf;
-      exec redis-server /data/redis.conf --min-replicas-to-write ${POOL_REPLICAS:-0}
-  configs: [{ source: redis, target: /etc/redis.conf }]
+      [ -f redis.conf ] || { cat /opt/reberth/compose/redis.conf; echo "$$ROLE"; } > redis.conf;
+      exec redis-server "$$PWD/redis.conf" --min-replicas-to-write ${POOL_REPLICAS:-0}
   healthcheck: { <<: *health, interval: 2s, test: redis-cli ping | grep -q PONG }
 
 x-replica: &replica
@@ -68,15 +69,15 @@ x-sentinel: &sentinel
     - >-
       case $$REBERTH_REDIS in *+sentinel://*) ;;
       *) echo "start this profile with --env-file deploy/compose/sentinel.env"; exit 2 ;; esac;
-      [ -f sentinel.conf ] || cat /etc/sentinel.conf > sentinel.conf;
-      exec redis-server /data/sentinel.conf --sentinel
-  configs: [{ source: sentinel, target: /etc/sentinel.conf }]
+      [ -f sentinel.conf ] || cat /opt/reberth/compose/sentinel.conf > sentinel.conf;
+      exec redis-server "$$PWD/sentinel.conf" --sentinel
   healthcheck: { <<: *health, test: redis-cli -p 26379 sentinel ckquorum reberth | grep -q ^OK }
 
 services:
   redis:
     <<: *redis
-    volumes: ["redis:/data"]
+    build: .
+    volumes: ["redis:/var/lib/reberth"]
     networks: { default: { ipv4_address: 172.30.84.10 } }
 
   controller: *controller
@@ -84,13 +85,13 @@ services:
   worker:
     <<: *reberth
     command: reberth worker
-    healthcheck: { <<: *health, test: python /opt/reberth/healthy.py worker }
+    healthcheck: { <<: *health, test: python /opt/reberth/compose/healthy.py worker }
 
   api:
     <<: *reberth
     command: reberth serve --listen 0.0.0.0:8470
     ports: ["127.0.0.1:8470:8470"]
-    healthcheck: { <<: *health, test: "python /opt/reberth/healthy.py api http://127.0.0.1:8470" }
+    healthcheck: { <<: *health, test: "python /opt/reberth/compose/healthy.py api http://127.0.0.1:8470" }
 
   h1: { <<: *agent, hostname: h1, volumes: ["h1:/var/lib/reberth"] }
   h2: { <<: *agent, hostname: h2, volumes: ["h2:/var/lib/reberth"] }
@@ -99,8 +100,7 @@ services:
   apply:
     <<: *reberth
     restart: on-failure:5
-    command: reberth apply /etc/pool.toml --yes
-    configs: [{ source: pool, target: /etc/pool.toml }]
+    command: reberth apply /opt/reberth/compose/pool.toml --yes
     depends_on:
       controller: { condition: service_healthy }
 
@@ -109,29 +109,24 @@ services:
   # Fixed addresses: the name of a dead container stops resolving, which Sentinel takes badly.
   replica1:
     <<: *replica
-    volumes: ["replica1:/data"]
+    volumes: ["replica1:/var/lib/reberth"]
     networks: { default: { ipv4_address: 172.30.84.11 } }
   replica2:
     <<: *replica
-    volumes: ["replica2:/data"]
+    volumes: ["replica2:/var/lib/reberth"]
     networks: { default: { ipv4_address: 172.30.84.12 } }
   sentinel1:
     <<: *sentinel
-    volumes: ["sentinel1:/data"]
+    volumes: ["sentinel1:/var/lib/reberth"]
     networks: { default: { ipv4_address: 172.30.84.21 } }
   sentinel2:
     <<: *sentinel
-    volumes: ["sentinel2:/data"]
+    volumes: ["sentinel2:/var/lib/reberth"]
     networks: { default: { ipv4_address: 172.30.84.22 } }
   sentinel3:
     <<: *sentinel
-    volumes: ["sentinel3:/data"]
+    volumes: ["sentinel3:/var/lib/reberth"]
     networks: { default: { ipv4_address: 172.30.84.23 } }
-
-configs:
-  pool: { file: deploy/compose/pool.toml }
-  redis: { file: deploy/compose/redis.conf }
-  sentinel: { file: deploy/compose/sentinel.conf }
 
 networks:
   default:

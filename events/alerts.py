@@ -1,6 +1,7 @@
 """The alerts that the controller raises. They are only shown: no decision reads one."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Alert(StrEnum):
@@ -40,6 +41,12 @@ class Alert(StrEnum):
     WATCHDOG_WAITS = "watchdog-waits"
     WATCHDOG_ARMED = "watchdog-armed"
     HOST_QUARANTINED = "host-quarantined"
+    # About the members that carry the control plane.
+    NO_REDUNDANCY = "no-redundancy"
+    CARRIER_DOWN = "carrier-down"
+    CERTIFICATE = "certificate"
+    BACKUP_FAILED = "backup-failed"
+    MEMBER_TROUBLE = "member-trouble"
     # About a resource.
     CRASH_LOOP = "crash-loop"
     RESOURCE_RETRYING = "resource-retrying"
@@ -64,6 +71,21 @@ class Alert(StrEnum):
         return f"{self.value} {subject}"
 
 
+class Condition(NamedTuple):
+    """An alert that is found outside the engine."""
+
+    code: Alert
+    subject: str
+    message: str
+
+
+ABOUT_MEMBERS = (
+    Alert.NO_REDUNDANCY,
+    Alert.CARRIER_DOWN,
+    Alert.CERTIFICATE,
+    Alert.BACKUP_FAILED,
+    Alert.MEMBER_TROUBLE,
+)
 ABOUT_HOSTS = (
     Alert.HOST_HELD,
     Alert.HOST_KEPT_OUT,

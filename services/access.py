@@ -21,13 +21,23 @@ class User(NamedTuple):
 
 
 def users(prefix: str, hosts: Iterable[str]) -> list[User]:
+    agents = {f"agent-{host}": agent_rules(prefix, host) for host in hosts}
+    return [User(f"{prefix}-{role}", rules) for role, rules in (roles(prefix) | agents).items()]
+
+
+def agent_rules(prefix: str, host: str) -> str:
+    keys = Keys(prefix)
+    return f"%W~{keys.inbox(host)} %R~{keys.orders(host)} +xadd +xread +xrevrange {_GREETING}"
+
+
+def roles(prefix: str) -> dict[str, str]:
     keys = Keys(prefix)
     everything, queues = f"{prefix}:*", f"{keys.queues}*"
     # What is in parentheses is a further set of rights, on other keys.
     looking = f"%R~{keys.log}* %R~{keys.board('*')} %R~{keys.halted} {_READING} {_GREETING}"
     posting = f"(~{keys.commands}* ~{keys.outcome('*')} +eval +xlen +incr +set +xadd +mget) +wait"
     answering = f"%R~{keys.outcome('*')} %R~{keys.tokens}"
-    roles = {
+    return {
         "controller": f"~{everything} ~{queues} {_DATA} +wait {_GREETING}",
         "worker": (
             f"~{queues} {_DATA} {_GREETING} (%R~{keys.board('*')} {_READING}) "
@@ -40,8 +50,3 @@ def users(prefix: str, hosts: Iterable[str]) -> list[User]:
         "viewer": looking,
         "admin": f"~{everything} %R~{queues} {_DATA} +wait {_GREETING}",
     }
-    for host in hosts:
-        roles[f"agent-{host}"] = (
-            f"%W~{keys.inbox(host)} %R~{keys.orders(host)} +xadd +xread +xrevrange {_GREETING}"
-        )
-    return [User(f"{prefix}-{role}", rules) for role, rules in roles.items()]

@@ -14,6 +14,7 @@ from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.published import PublishedState
 from reberth.events.redis.server import Server, Unavailable
 from reberth.events.support.daemons import notify_systemd, stop_on_signals
+from reberth.workers import own_host
 from reberth.workers.queues import QUEUES
 from reberth.workers.rq_adapter import Listener, open_queue
 from reberth.workers.runner import JobRunner
@@ -28,17 +29,19 @@ log = structlog.get_logger()
 class WorkerOptions(Struct, frozen=True):
     server: Server
     fence_threads: int = QUEUES["fencing"].threads
+    host: str | None = None  # That it runs on, if that is one of the pool's.
 
 
 def run(options: WorkerOptions, stop: threading.Event | None = None) -> None:
     """Work until `stop` is set, or else until SIGTERM or SIGINT."""
     stop = stop or stop_on_signals()
     runner = JobRunner()
+    take = own_host.Sparing(options.host, runner.carry_out)
     sizes = {name: lane.threads for name, lane in QUEUES.items()}
     sizes["fencing"] = options.fence_threads
     slots = {name: threading.Semaphore(size) for name, size in sizes.items()}
     with ExitStack() as connections:
-        duties = {name: partial(_listen, name, slots[name], runner, stop) for name in QUEUES} | {
+        duties = {name: partial(_listen, name, slots[name], take, stop) for name in QUEUES} | {
             "claims": partial(_tend_claims, runner, stop)
         }
         threads = [
@@ -67,12 +70,12 @@ def run(options: WorkerOptions, stop: threading.Event | None = None) -> None:
 def _listen(
     name: str,
     slots: threading.Semaphore,
-    runner: JobRunner,
+    take: own_host.Sparing,
     stop: threading.Event,
     connection: RedisConnection,
 ) -> None:
     queue = open_queue(connection.redis, connection.server.prefix, name)
-    Listener(queue, partial(runner.carry_out, PublishedState(connection)), slots).listen(stop)
+    Listener(queue, partial(take, connection), slots).listen(stop)
 
 
 def _tend_claims(runner: JobRunner, stop: threading.Event, connection: RedisConnection) -> None:

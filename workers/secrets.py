@@ -7,6 +7,7 @@ from reberth.events.errors import BadInput
 from reberth.events.support import encoding
 from reberth.events.support.text import printable
 
+SHARED = "REBERTH_SECRETS"  # Names the folder in which a member keeps the pool's secrets.
 _LONGEST = 64 * 1024
 
 
@@ -19,10 +20,16 @@ def resolve(value: str) -> str:
     if not is_reference(value):
         return value
     kind, _, name = value.partition(":")
-    secret = os.environ.get(name) if kind == "env" else _read(name)
+    secret = _shared(name) or os.environ.get(name) if kind == "env" else _read(name)
     if not secret:
         raise BadInput("no-secret", f"{printable(value)} is empty or not set on the worker")
     return secret
+
+
+def _shared(name: str) -> str | None:
+    folder = os.environ.get(SHARED)
+    path = f"{folder}/{name}"
+    return _read(path) if folder and name.isidentifier() and os.path.exists(path) else None
 
 
 def _read(path: str) -> str:

@@ -13,9 +13,10 @@ from redis import ConnectionPool, Redis, exceptions
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
-from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
+from redis.sentinel import MasterNotFoundError, SentinelConnectionPool
 
 from reberth.events.errors import BadInput
+from reberth.events.redis.sentinels import Sentinels
 from reberth.events.redis.server import Server, Unavailable
 from reberth.events.support.text import counted, printable
 
@@ -24,7 +25,6 @@ Request = Sequence[str | bytes | int]
 ASK_RUN_ID: Request = ("INFO", "server", "replication", "commandstats")
 TIMEOUT = 5.0
 _SENTINEL_TIMEOUT = 1.0
-_SENTINEL_PORT = 26379
 _MAJORITY_WAIT = 2.0
 _RECOUNT = 5.0
 _DEAD_AFTER = 3  # Seconds. A replica acknowledges every second, even with nothing to copy.
@@ -81,14 +81,13 @@ def _sentinel_pool(url: str, options: dict[str, Any]) -> ConnectionPool:
         example = "redis+sentinel://a:26379,b:26379,c:26379/reberth"
         raise BadInput("bad-url", f"a Sentinel URL names the sentinels and a service: {example}")
     given = _url_options(f"redis://{credentials}@/{database}?{query}")
+    listed = given.pop("sentinel_file", None)
     asking = {key: value for key, value in given.items() if key.startswith("ssl_")}
     for key in ("username", "password"):
         asking[key] = given.pop(f"sentinel_{key}", None)
     asking |= dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _SENTINEL_TIMEOUT)
-    parsed = [_url_options(f"redis://{place}") for place in places.split(",")]
-    addresses = [(each.get("host", ""), each.get("port", _SENTINEL_PORT)) for each in parsed]
     tls = {"ssl": scheme == "rediss"}
-    sentinels = Sentinel(addresses, sentinel_kwargs=options | asking | tls)
+    sentinels = Sentinels(places, listed, options | asking | tls)
     return SentinelConnectionPool(  # type: ignore[no-untyped-call]
         unquote(service), sentinels, **options | given | tls
     )
@@ -203,6 +202,7 @@ class RedisConnection:
         wait = ("WAIT", needed, int(_MAJORITY_WAIT * 1000))
         reply, holders = self.run([write, wait], _MAJORITY_WAIT)
         if holders < needed:
+            self._recount_at = 0.0  # A server may have left for good.
             raise Unavailable(
                 "unconfirmed",
                 f"Redis at {self.server.shown} took the write, but {counted(holders, 'replica')} "

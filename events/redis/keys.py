@@ -20,6 +20,8 @@ class Keys:
         self.posts = f"{prefix}:commands:posts"
         self.notes = f"{prefix}:notes"
         self.tokens = f"{prefix}:tokens"
+        self.roster = f"{prefix}:members"
+        self.roster_stamp = f"{prefix}:members:stamp"
         self.queues = f"rq:pool:{prefix}:"  # How each of rq's keys begins.
         self.published = self.board("head")
         self.release = self.board("release")
@@ -44,6 +46,12 @@ class Keys:
 
     def orders(self, host: str) -> str:
         return f"{self.prefix}:orders:{host}"
+
+    def member_report(self, name: str) -> str:
+        return f"{self.prefix}:members:report:{name}"
+
+    def step_aside(self, name: str) -> str:
+        return f"{self.prefix}:members:aside:{name}"
 
     def outcome(self, id: str) -> str:
         return f"{self.prefix}:outcome:{id}"

@@ -16,6 +16,7 @@ DEFAULT_PREFIX = "reberth"
 SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 # Alerts that `status` adds to the log's: why no controller can lead.
 HALTS = ("log-lost", "redis-full")
+MEMBER_URL = "redis.url"  # In the data directory of a member of a pool.
 _LONGEST_SOCKET_PATH = 100
 
 
@@ -59,10 +60,18 @@ class Server(Struct, frozen=True):
 
 
 def locate(url: str | None = None, prefix: str | None = None) -> Server:
-    """What was asked for, or else the environment's server, or else that of `reberth up`."""
-    url = url or os.environ.get("REBERTH_REDIS") or private_url(data_directory())
+    """What was asked for, or else the environment's server, or else the data directory's."""
+    url = url or os.environ.get("REBERTH_REDIS") or _own_url(data_directory())
     prefix = prefix or os.environ.get("REBERTH_PREFIX") or DEFAULT_PREFIX
     return Server(url.strip(), prefix.strip())
+
+
+def _own_url(data: Path) -> str:
+    """That of the pool that this machine has joined, or else that of `reberth up`."""
+    try:
+        return (data / MEMBER_URL).read_text(errors="replace")
+    except (FileNotFoundError, NotADirectoryError):
+        return private_url(data)
 
 
 def data_directory() -> Path:

@@ -20,6 +20,15 @@ SECTIONS: dict[str, dict[str, Entry]] = {
         "arm": Entry("pool:arm", "Let the pool fence and recover"),
         "disarm": Entry("pool:disarm", "Only log what would be done"),
     },
+    "Members": {
+        "init": Entry("members:init", "Make a pool, with this host as its first member"),
+        "invite": Entry("members:invite", "Print a token for one more member"),
+        "join": Entry("members:join", "Make this machine a member"),
+        "members": Entry("members:members", "Show the members and what each runs"),
+        "secret": Entry("members:secret", "Manage the secrets that fence devices name"),
+        "leave": Entry("members:leave", "Take a member out, and revoke its credentials"),
+        "rebuild": Entry("members:rebuild", "Bring the pool back after its Redis is lost"),
+    },
     "Looking": {
         "status": Entry("status:status", "Show hosts, resources, plans and alerts"),
         "why": Entry("why:why", "Explain the state of a resource or host"),
@@ -61,6 +70,7 @@ SECTIONS: dict[str, dict[str, Entry]] = {
         "release-claims": Entry("hosts:release_claims", "Vouch that no fence job is still running"),
     },
     "Daemons": {
+        "node": Entry("members:node", "Run all that this member needs"),
         "up": Entry("daemons:up", "Run Redis, controller, workers and API"),
         "controller": Entry("daemons:controller", "Run a controller, or a standby"),
         "worker": Entry("daemons:worker", "Run workers for every queue"),

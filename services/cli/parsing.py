@@ -10,11 +10,12 @@ from reberth.events.commands import Command
 from reberth.events.errors import BadInput
 from reberth.events.support.text import listing, unknown
 from reberth.services.cli.app import load
-from reberth.services.cli.command_table import COMMANDS, DAEMONS
+from reberth.services.cli.command_table import COMMANDS, DAEMONS, SECTIONS
 from reberth.services.cli.pool_command import PoolCommand, Rehearsal
 
 # These run outside programs, or need real hosts or a real server.
 _REAL_ONLY = {*DAEMONS, "demo", "adopt", "roll", "post", "restore", "token", "simulate"}
+_REAL_ONLY |= {*SECTIONS["Members"]}
 COMMAND_NAMES = tuple(name for name in COMMANDS if name not in _REAL_ONLY)
 
 

@@ -15,6 +15,7 @@ from reberth.events.errors import BadInput, Refused
 from reberth.events.redis.server import data_directory
 from reberth.events.support.text import listing, unknown
 from reberth.events.views import Status
+from reberth.services.cli import member_hooks
 from reberth.services.cli.display import output
 from reberth.services.cli.options import confirm
 
@@ -47,7 +48,8 @@ class Journal(msgspec.Struct):
 def opened(client: Client, hosts: tuple[str, ...], yes: bool) -> Iterator[Journal]:
     """The unfinished roll of this pool, or else a new one. `hosts` may be empty for all."""
     server = client.link.server
-    pool = hashlib.sha256(f"{server.shown} {server.prefix}".encode()).hexdigest()[:12]
+    own = member_hooks.own_host(client)  # A member's URL changes as the carriers do.
+    pool = hashlib.sha256(f"{own or server.shown} {server.prefix}".encode()).hexdigest()[:12]
     path = data_directory() / f"roll-{pool}.json"
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with path.with_suffix(".lock").open("w") as lock:
@@ -55,7 +57,7 @@ def opened(client: Client, hosts: tuple[str, ...], yes: bool) -> Iterator[Journa
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise Refused("already-rolling", "another roll of this pool is running") from None
-        yield _resumed(path, hosts, yes) or _begun(path, client.status(), hosts)
+        yield _resumed(path, hosts, yes) or _begun(path, client.status(), hosts, own)
 
 
 def _resumed(path: Path, hosts: tuple[str, ...], yes: bool) -> Journal | None:
@@ -74,7 +76,7 @@ def _resumed(path: Path, hosts: tuple[str, ...], yes: bool) -> Journal | None:
     return journal
 
 
-def _begun(path: Path, pool: Status, named: tuple[str, ...]) -> Journal:
+def _begun(path: Path, pool: Status, named: tuple[str, ...], last: str | None) -> Journal:
     for host in named:
         if host not in pool.hosts:
             raise unknown("host", host, pool.hosts)
@@ -86,4 +88,4 @@ def _begun(path: Path, pool: Status, named: tuple[str, ...]) -> Journal:
     if not ready:
         raise Refused("no-hosts", "the pool has no hosts")
     homes = {name: view.host for name, view in pool.resources.items() if view.host}
-    return Journal(str(path), named or tuple(ready), homes)
+    return Journal(str(path), named or tuple(sorted(ready, key=lambda n: n == last)), homes)

@@ -13,6 +13,7 @@ from reberth.events.commands import Command
 from reberth.events.errors import BadInput, ReberthError, Refused
 from reberth.events.support import programs
 from reberth.events.support.text import counted, listing
+from reberth.services.cli import member_hooks
 from reberth.services.cli.display import output
 from reberth.services.cli.roll_journal import Journal
 from reberth.services.cli.sending import SendOptions, send
@@ -78,9 +79,9 @@ class Roll:
             view = self._client.board.host(host)
             if view is None or view.service != "maintenance" or view.resources:
                 raise Refused("not-drained", f"{host} is not empty, so the command was not run")
-            self._execute(host)
-            journal.stage, journal.boot = "wait", view.boot
-            journal.save()
+            if not self._terms.force:
+                member_hooks.await_majority_without(self._client, host, self._terms.timeout)
+            self._run_command(host, view.boot)
         if journal.stage == "wait":
             self._await_return(host)
             journal.stage = "undrain"
@@ -92,6 +93,24 @@ class Roll:
         journal.done.append(host)
         journal.stage = "drain"
         journal.save()
+
+    def _run_command(self, host: str, boot: int) -> None:
+        """If it reboots this very machine, the roll ends with it, and must not repeat it."""
+        journal = self._journal
+        ends_us = self._terms.reboots and host == member_hooks.own_host(self._client)
+        journal.stage, journal.boot = "wait" if ends_us else "drain", boot
+        journal.save()
+        if ends_us:
+            output.note("Once this machine is back, run the same `reberth roll` to finish.")
+        try:
+            self._execute(host)
+        except (ReberthError, KeyboardInterrupt):
+            journal.stage = "drain"
+            raise
+        else:
+            journal.stage = "wait"
+        finally:
+            journal.save()
 
     def _drain(self, host: str) -> Command:
         return commands.Drain(hosts=(host,), allow_restart=self._terms.allow_restart)

@@ -15,6 +15,7 @@ from reberth.events.redis.server import Unavailable
 from reberth.events.steps import Proposal
 from reberth.events.support.text import listing
 from reberth.services.actor import signed
+from reberth.services.cli import member_hooks
 from reberth.services.cli.display import output, tables
 from reberth.services.cli.options import can_ask, confirm
 from reberth.services.cli.verdict import Standing, judge
@@ -62,7 +63,7 @@ def send(client: Client, command: Command, options: SendOptions) -> Result:
         options = dataclasses.replace(options, timeout=command.deadline + 2)
     deadline = Deadline(options.timeout)
     try:
-        outcome = _answer(client, command, options)
+        outcome = member_hooks.answer(client, command, lambda each: _answer(client, each, options))
         for warning in outcome.warnings:
             output.warn(warning)
         if not options.json:

@@ -1,18 +1,41 @@
 """Connect to the live pool. Redis is imported only by commands that go there."""
 
+import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from reberth.events.redis.server import locate
+from reberth.events.redis.server import Unavailable, locate
 
 if TYPE_CHECKING:
     from reberth.events.client import Client
+    from reberth.services.membership.files import MemberFiles
     from reberth.services.projector.state import State
+
+_FAILOVER = 10.0
 
 
 def connect(redis: str | None, prefix: str) -> "Client":
     from reberth.events.client import Client
 
-    return Client(locate(redis, prefix))
+    return _after_any_failover(Client(locate(redis, prefix)))
+
+
+def connect_member(files: "MemberFiles") -> "Client":
+    from reberth.events.client import Client
+
+    return _after_any_failover(Client(files.server("member", files.roster())))
+
+
+def _after_any_failover(client: "Client") -> "Client":
+    """A member's Redis is away for a moment whenever it moves, and no command should fail."""
+    deadline = time.monotonic() + _FAILOVER
+    while "sentinel_file=" in client.link.server.url and time.monotonic() < deadline:
+        with suppress(Unavailable):
+            info = client.link.info("replication")
+            if info["role"] == "master" and info.get("min_slaves_good_slaves") != "0":
+                break
+        time.sleep(0.2)
+    return client
 
 
 def live_state(client: "Client") -> "State":

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from reberth.events.alerts import Condition
 from reberth.events.commands import Command, Outcome
 from reberth.events.facts import Event
 from reberth.events.jobs import Job, Note
@@ -35,6 +36,7 @@ class ServerChecked(NamedTuple):
     problems: tuple[str, ...]  # What makes it unfit to arm a pool on. Empty in a trial.
     nearly_full: int | None = None  # Its limit in bytes, if it is close to that.
     unarchived: str | None = None  # Why the log cannot be archived.
+    members: tuple[Condition, ...] | None = None  # What is wrong with them. None: not known yet.
 
 
 class Heard(NamedTuple):

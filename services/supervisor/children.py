@@ -1,6 +1,7 @@
 """Child processes that are started again when they end, and that end with their supervisor."""
 
 import os
+import pwd
 import shutil
 import subprocess
 import sys
@@ -26,13 +27,25 @@ def reberth(*arguments: str) -> list[str]:
 
 class Child:
     def __init__(
-        self, name: str, argv: Sequence[str], env: Mapping[str, str], output: IO[bytes] | None
+        self,
+        name: str,
+        argv: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        output: IO[bytes] | None = None,
+        *,
+        account: str | None = None,  # The user to run it as.
+        private: bool = False,  # Only its owner may read the files that it makes.
+        once: bool = False,  # It is not started again.
     ) -> None:
         self.name = name
         self.restarts = 0
         self._argv = tied(argv)
         # Only the supervisor speaks to systemd.
-        self._env = {k: v for k, v in os.environ.items() if k != "NOTIFY_SOCKET"} | dict(env)
+        self._env = {k: v for k, v in os.environ.items() if k != "NOTIFY_SOCKET"} | dict(env or {})
+        self._user = pwd.getpwnam(account) if account else None
+        if self._user:
+            self._env |= {"HOME": self._user.pw_dir, "USER": self._user.pw_name}
+        self._private, self._once = private, once
         self._output = output
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
@@ -46,6 +59,10 @@ class Child:
     @property
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.returncode is None
 
     def stop(self) -> None:
         with self._lock:
@@ -63,6 +80,9 @@ class Child:
             ending = self._run_once()
             if self._stopping.is_set():
                 return
+            if self._once:
+                log.warning("ended", process=self.name, ended=ending)
+                return
             if time.monotonic() - began > _STEADY_AFTER:
                 back_off = _FIRST_BACK_OFF
             self.restarts += 1
@@ -71,6 +91,7 @@ class Child:
             back_off = min(2 * back_off, _LONGEST_BACK_OFF)
 
     def _run_once(self) -> str:
+        user = self._user
         try:
             with self._lock:
                 if self._stopping.is_set():
@@ -83,6 +104,10 @@ class Child:
                     stdout=self._output,
                     stderr=self._output,
                     start_new_session=True,
+                    user=user and user.pw_uid,
+                    group=user and user.pw_gid,
+                    extra_groups=user and os.getgrouplist(user.pw_name, user.pw_gid),
+                    umask=0o077 if self._private else -1,
                 )
         except OSError as error:
             return str(error)
@@ -112,7 +137,7 @@ class Supervisor:
         env: Mapping[str, str] | None = None,
         output: IO[bytes] | None = None,
     ) -> Child:
-        self._children.append(Child(name, argv, env or {}, output))
+        self._children.append(Child(name, argv, env, output))
         return self._children[-1]
 
 

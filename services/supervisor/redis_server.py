@@ -31,12 +31,17 @@ def find() -> str | None:
     return shutil.which("redis-server") or shutil.which("valkey-server")
 
 
+def require(otherwise: str = "") -> str:
+    if (program := find()) is None:
+        remedy = f"install redis-server or valkey-server{otherwise}"
+        raise ReberthError("no-redis", f"there is no Redis on this machine; {remedy}")
+    return program
+
+
 @contextmanager
 def private(data: Path) -> Iterator[str]:
     """Run the server on `data` and yield its URL."""
-    if (program := find()) is None:
-        remedy = "install redis-server or valkey-server, or name a server with --redis"
-        raise ReberthError("no-redis", f"there is no Redis on this machine; {remedy}")
+    program = require(", or name a server with --redis")
     data = data.resolve()
     with ExitStack() as stack:
         try:

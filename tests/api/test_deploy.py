@@ -39,7 +39,7 @@ def service(daemon):
 
 def test_systemd_accepts_every_unit(tmp_path):
     for unit in (DEPLOY / "systemd").glob("*.service"):
-        installed = unit.read_text().replace("/opt/reberth/bin/reberth", "/bin/true")
+        installed = unit.read_text().replace("ExecStart=reberth", "ExecStart=/bin/true")
         (tmp_path / unit.name).write_text(installed)
     units = sorted(tmp_path.iterdir())
     assert len(units) == len(DAEMONS)
@@ -52,14 +52,14 @@ def test_systemd_accepts_every_unit(tmp_path):
 def test_units_wait_for_readiness_and_stopping_an_agent_spares_its_resources():
     for daemon in DAEMONS:
         assert service(daemon)["Type"] == "notify"
-        assert service(daemon)["ExecStart"].endswith(f"/reberth {daemon}")
+        assert service(daemon)["ExecStart"].split()[:2] == ["reberth", daemon]
     assert service("agent")["KillMode"] == "process"
 
 
 def test_the_example_config_file_is_accepted():
     path = DEPLOY / "reberth.toml"
     document, group = tomllib.loads(path.read_text()), parser()
-    for daemon in DAEMONS:
+    for daemon in {*DAEMONS} - {"node"}:  # A member's server is not configured.
         command = group.get_command(None, daemon)
         given = command.make_context(daemon, ["--config", str(path)]).params
         assert given["redis"] == document["redis"]
@@ -68,7 +68,7 @@ def test_the_example_config_file_is_accepted():
 
 def test_compose_runs_commands_that_exist_on_the_hosts_of_its_pool():
     services = yaml.safe_load((DEPLOY.parent / "compose.yaml").read_text())["services"].values()
-    lines = [each["command"] for each in services if "build" in each]
+    lines = [each["command"] for each in services if each.get("init")]
     assert len(lines) > 5
     for line in lines:
         script = line if isinstance(line, str) else line[-1]

@@ -1,4 +1,4 @@
-"""The commands of docs/getting-started.md, read from that page and run on three busy hosts."""
+"""The commands of docs/adopting.md, read from that page and run on three busy hosts."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ from tests.lab.pool import bmc_of, running_pool
 
 pytestmark = pytest.mark.lab
 
-PAGE = Path(__file__).parents[2] / "docs/getting-started.md"
+PAGE = Path(__file__).parents[2] / "docs/adopting.md"
 
 
 def commands():

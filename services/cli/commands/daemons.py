@@ -73,6 +73,10 @@ def worker(
     fence_threads: Annotated[
         int, typer.Option(min=1, max=4096, metavar="N", help="Hosts to fence at once.")
     ] = 64,
+    host: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The host that it runs on, which it must not fence."),
+    ] = None,
     redis: RedisUrl = None,
     prefix: Prefix = DEFAULT_PREFIX,
 ) -> None:
@@ -81,7 +85,7 @@ def worker(
     from reberth.workers import daemon
 
     daemons.configure()
-    daemon.run(daemon.WorkerOptions(locate(redis, prefix), fence_threads))
+    daemon.run(daemon.WorkerOptions(locate(redis, prefix), fence_threads, host))
 
 
 def agent(

@@ -1,6 +1,6 @@
 """Alerts about the Redis that the pool lives on."""
 
-from reberth.events.alerts import Alert
+from reberth.events.alerts import ABOUT_MEMBERS, Alert
 from reberth.events.support.text import size
 from reberth.services.controller.context import Context
 from reberth.services.controller.turn import ServerChecked
@@ -18,3 +18,5 @@ def checked(ctx: Context, found: ServerChecked) -> None:
     if found.unarchived:
         filling.append(f"the log grows because it cannot be archived: {found.unarchived}")
     ctx.alert(Alert.REDIS_FILLING, "", "; ".join(filling) or None)
+    for code in ABOUT_MEMBERS if found.members is not None else ():
+        ctx.set_alerts(code, {c.subject: c.message for c in found.members or () if c.code is code})

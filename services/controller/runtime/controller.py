@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import structlog
 
 from reberth.events import chain
+from reberth.events.alerts import Condition
 from reberth.events.chain import GENESIS, Head
 from reberth.events.errors import ReberthError
 from reberth.events.facts import Event, PoolChanged
@@ -76,6 +77,7 @@ class Controller:
         trial: bool = False,
         tell: Callable[[list[Event]], None] = lambda _: None,
         unarchived: Callable[[], str | None] = lambda: None,
+        members: Callable[[], tuple[Condition, ...] | None] = lambda: None,
     ) -> None:
         self.name = name
         self.token: str | None = None  # The latest that was granted.
@@ -87,6 +89,7 @@ class Controller:
         self._trial = trial
         self._tell = tell
         self._unarchived = unarchived
+        self._members = members
         self._history: Replica | None = None
         self._term: _Term | None = None
         self._terms = 0
@@ -268,11 +271,12 @@ class Controller:
             raise LogLost("log-lost", why)
 
     def _check_server(self, term: _Term, now: float) -> None:
-        if now < term.check_at:
+        members = self._members()
+        if now < term.check_at and term.checked and term.checked.members == members:
             return
         problems = () if self._trial else self._store.problems()
         nearly_full = self._store.nearly_full(bool(term.checked and term.checked.nearly_full))
-        checked = ServerChecked(problems, nearly_full, self._unarchived())
+        checked = ServerChecked(problems, nearly_full, self._unarchived(), members)
         if checked != term.checked:
             term.inputs.append(checked)
         term.checked, term.check_at = checked, now + _CHECK_SERVER_EVERY

@@ -22,6 +22,7 @@ from reberth.events.sentences import sentence
 from reberth.events.support.daemons import notify_systemd, stop_on_signals
 from reberth.services.controller.runtime.archiver import Archiver
 from reberth.services.controller.runtime.controller import Controller
+from reberth.services.controller.runtime.member_watch import MemberWatch
 from reberth.services.controller.runtime.redis_store import RedisStore
 from reberth.services.controller.runtime.store import LEASE, Deposed
 from reberth.services.controller.turn import BackgroundResult, BackgroundWork, Now
@@ -65,7 +66,12 @@ class _Lane:
 
 class _Daemon:
     def __init__(
-        self, link: RedisConnection, archiver: Archiver, trial: bool, stop: threading.Event
+        self,
+        link: RedisConnection,
+        archiver: Archiver,
+        members: MemberWatch,
+        trial: bool,
+        stop: threading.Event,
     ) -> None:
         name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
         self._store = RedisStore(link)
@@ -77,7 +83,9 @@ class _Daemon:
             trial=trial,
             tell=_tell,
             unarchived=lambda: archiver.problem,
+            members=lambda: members.conditions,
         )
+        self._members = members
         self._archiver = archiver
         self._stop = stop
         self._urgent = _Lane("urgent", self._wake)
@@ -88,6 +96,7 @@ class _Daemon:
         keeper = threading.Thread(target=self._keep_lease, name="lease", daemon=True)
         keeper.start()
         threading.Thread(target=self._keep_log_short, name="archive", daemon=True).start()
+        threading.Thread(target=self._members.run, args=[self._stop], daemon=True).start()
         notify_systemd("READY=1")
         try:
             while not self._stop.is_set():
@@ -173,4 +182,5 @@ def run(options: ControllerOptions, stop: threading.Event | None = None) -> None
     # The archiver's long calls must not count as stalls of the control loop's connection.
     with RedisConnection(options.server) as link, RedisConnection(options.server, 30) as slow:
         log.info("controller starting", redis=options.server.shown, prefix=options.server.prefix)
-        _Daemon(link, Archiver(slow, directory), options.trial, stop or stop_on_signals()).run()
+        helpers = Archiver(slow, directory), MemberWatch(options.server)
+        _Daemon(link, *helpers, options.trial, stop or stop_on_signals()).run()

@@ -27,19 +27,23 @@ _AS_LIBVIRT_ESCAPES = str.maketrans(
 )
 
 
+def script(options: AgentOptions) -> bytes:
+    places = {
+        "@STATE@": options.state_dir.absolute(),
+        "@BOOT_ID@": options.boot_id_file.absolute(),
+        "@OPEN@": OPEN,
+        "@STARTING@": STARTING,
+        "@ARRIVING@": "/run/reberth-arriving-",
+    }
+    text = files(__package__).joinpath("gate.sh").read_text()
+    for mark, place in places.items():
+        text = text.replace(mark, shlex.quote(str(place)))
+    return text.replace("@CHECK_IMAGES@", _image_check()).encode()
+
+
 class Gate:
     def __init__(self, options: AgentOptions) -> None:
-        places = {
-            "@STATE@": options.state_dir.absolute(),
-            "@BOOT_ID@": options.boot_id_file.absolute(),
-            "@OPEN@": OPEN,
-            "@STARTING@": STARTING,
-            "@ARRIVING@": "/run/reberth-arriving-",
-        }
-        script = files(__package__).joinpath("gate.sh").read_text()
-        for mark, place in places.items():
-            script = script.replace(mark, shlex.quote(str(place)))
-        self._script = script.replace("@CHECK_IMAGES@", _image_check()).encode()
+        self._script = script(options)
         self._checked = options.state_dir / "checked"
         shutil.rmtree(self._checked, ignore_errors=True)
         self._lock = (options.state_dir / "gate.lock").open("w")
