@@ -17,7 +17,7 @@ from reberth.events.slots import SlotFault, SlotReading, WatchdogTerms
 # `unknown`: the driver cannot be reached. Only `stopped` says that it is not here.
 Presence = Literal["running", "stopped", "failed", "incoming", "unknown"]
 # Why it stopped unordered. After `crashed` monitors go on failing; after the others they end.
-Cause = Literal["crashed", "guest-shutdown", "migrated", "vanished"]
+Cause = Literal["crashed", "guest-shutdown", "migrated", "vanished", "quarantined"]
 # `hard`: this host cannot run it. `fatal`: no host can. `unsafe`: a start could lose data.
 Severity = Literal["soft", "hard", "fatal", "unsafe"]
 # `unreachable` (the driver) and `interrupted` (the agent) are no failures of the resource.

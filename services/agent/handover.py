@@ -15,4 +15,4 @@ class Handover:
             self._busy_at = now
         self._was_busy = busy
         done = not (busy or movable)
-        self.over = done or now >= min(self._busy_at + QUIET, self._began + LIMIT)
+        self.over |= done or now >= min(self._busy_at + QUIET, self._began + LIMIT)

@@ -161,7 +161,7 @@ class ManagedResource:
                 fault=found.fault,
             )
 
-    def stopped_unordered(self, found: Finding, cause: Cause | None) -> None:
+    def stopped_unordered(self, found: Finding, cause: Cause) -> None:
         """The agent's own stop, for a quarantine or a shutdown, is no failure of the resource."""
         self.stop_failed = found.state != "stopped" or found.result != "ok"
         if found.result != "unreachable":

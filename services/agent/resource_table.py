@@ -298,7 +298,7 @@ class ResourceTable:
                 entry.begin_start_period(now)
             self._changed(entry)
         elif work.op == "stop":
-            entry.stopped_unordered(found, None if self.quarantined else "guest-shutdown")
+            entry.stopped_unordered(found, "quarantined" if self.quarantined else "guest-shutdown")
             self._changed(entry)
         elif found.no_secret or found.excused:
             pass  # Nothing was learnt, and the next monitor tries again.

@@ -233,7 +233,7 @@ def test_stillness_is_counted_only_while_the_reader_has_storage_itself(host):
     host.release()
     host.wait(2)
     assert reading().still_for <= 2
-    host.medium[beat_sector(2)] = Beat("other", 4, (1, 1))
+    host.medium[beat_sector(2)] = Beat("other", 2, (1, 1))
     host.wait(2)
     assert reading().fault == SlotFault("foreign", reading().fault.detail)
 

@@ -97,7 +97,8 @@ class Feeding:
     def disclaimed(self) -> bool:
         """For its slots to say, so that nobody who reads one counts on the watchdog."""
         released = any(each.released for each in self._terms)
-        return released or not self.armed or self._leaving_since is not None
+        not_yet_armed = bool(self._terms[-1].slots) and not self.armed
+        return released or not_yet_armed or self._leaving_since is not None
 
     def saved(self, ledger: Ledger, whole: bool) -> None:
         """If not `whole`, only what is written in place: a full disk must not cost a reset."""

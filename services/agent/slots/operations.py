@@ -97,7 +97,10 @@ def _check_header(pool: str, medium: Medium) -> None:
 
 
 def _read_slot(watch: Watch, medium: Medium) -> Content | SlotFault:
-    """The poison is read first. So any beat after the one that is seen will find it."""
+    """The poison is read first. So any beat after the one that is seen will find it.
+
+    A beat of a later boot counts: the log may have lost that boot, and the earlier one is over.
+    """
     poison, sector = Poison(watch.identity, watch.boot), poison_sector(watch.slot, watch.boot)
     try:
         poisoned = watch.poison and medium.read(sector) == poison
@@ -114,6 +117,6 @@ def _read_slot(watch: Watch, medium: Medium) -> Content | SlotFault:
         return error.fault
     if beat is None:
         return SlotFault("missing", f"{watch.host} has never written there")
-    if not isinstance(beat, Beat) or (beat.identity, beat.boot) != (watch.identity, watch.boot):
+    if not isinstance(beat, Beat) or beat.identity != watch.identity or beat.boot < watch.boot:
         return SlotFault("foreign", f"it was not written by this boot of {watch.host}")
     return Content(beat, poisoned)

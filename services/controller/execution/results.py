@@ -97,6 +97,7 @@ def gone(ctx: Context, host: str, name: str, seen: Seen, cause: int | None = Non
         "guest-shutdown": "it shut itself down",
         "migrated": "somebody migrated it away",
         "vanished": "it has vanished",
+        "quarantined": "it was stopped for a quarantine",
     }.get(seen.cause or "", "it is not there")
     vanished = seen.cause in ("migrated", "vanished") and resource.should_run
     event = facts.ResourceReleased(
