@@ -82,8 +82,8 @@ class Engine:
                 self._leader = item.leader
                 ctx.undecided.hosts = dict.fromkeys(self.state.hosts)
                 ctx.undecided.resources = reconcile.unsettled(self.state)
-                membership.follow(ctx)
                 log_loss.take_over(ctx, item)
+                membership.follow(ctx)
                 device_checks.take_over(ctx)
             case ContactLost():
                 heartbeats.contact_lost(ctx)

@@ -29,8 +29,7 @@ def heard(ctx: Context, name: str, remembered: int | None) -> None:
 def _tell(ctx: Context, name: str) -> None:
     own, host = ctx.leader.remembering, ctx.state.hosts[name]
     remembered, token = ctx.liveness.by_host[name].remembered, (host.incarnation, own.wanted)
-    # A host whose return could be lost unnoticed is counted as away after a loss.
-    behind = remembered is not None and remembered < own.wanted and not host.returned
+    behind = remembered is not None and remembered < own.wanted
     if behind and own.told.every(name, SEND_AGAIN, token):
         notice = Remember(boot=host.boot, incarnation=host.incarnation, position=ctx.state.position)
         ctx.turn.notices.append((name, notice))
@@ -59,7 +58,16 @@ def _has_quorum(ctx: Context, name: str, position: int) -> bool:
         own.positions = sorted(each.remembered or 0 for each in by_host.values())
     having = len(own.positions) - bisect_left(own.positions, position)
     itself = (by_host[name].remembered or 0) >= position
-    return 2 * (having - itself) >= len(ctx.state.hosts) - 1
+    others = len(ctx.state.hosts) - 1
+    if not others or 2 * (having - itself) < others:
+        return not others
+    # A loss could hide a return that has no witness yet, so some other host has to know too.
+    return any(
+        other != name
+        and (signs.remembered or 0) >= position
+        and not ctx.state.hosts[other].returned
+        for other, signs in by_host.items()
+    )
 
 
 def note_host(ctx: Context, name: str, host: Host) -> None:
@@ -98,10 +106,10 @@ def _review_unsure(ctx: Context) -> None:
         for name, host in hosts.items()
         if (host.alive or log_loss.awaits(ctx, name)) and name not in answers
     }
-    vouchers = {
-        kept: {name for name, position in answers.items() if 0 < position <= kept} | away
-        for kept in {hosts[name].unsure or 0 for name in own.unsure}
-    }
+    vouchers = {}
+    for kept in {hosts[name].unsure or 0 for name in own.unsure}:
+        knowing = {name for name, position in answers.items() if 0 < position <= kept}
+        vouchers[kept] = knowing | away if len(knowing) == len(answers) else knowing
     sure, others = [], len(hosts) - 1
     for name in own.unsure:
         host = hosts[name]

@@ -193,6 +193,8 @@ def _history_doubted(state: State, event: facts.HistoryDoubted | facts.PoolResto
         _name_witnesses(state, kept)
     if event.v >= 2:
         _doubt_watchdogs(state, kept)
+        for name in [name for name, host in state.hosts.items() if host.silent_for]:
+            state.host(name).silent_for = 0.0  # It may have been heard in what was lost.
     state.doubt = event.position
     state.restored |= isinstance(event, facts.PoolRestored)
     for resource in state.resources.values():
