@@ -32,6 +32,7 @@ print:  out %al, %dx
 page:   cmp %si, %bx
         jae button
         mov %bx, %es
+        invlpg %es:0            # Or an emulated CPU may not note the write.
         mov %edi, %es:0
         add $0x100, %bx
         jmp page

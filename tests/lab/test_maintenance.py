@@ -60,8 +60,7 @@ def test_a_shutdown_aborts_a_slow_copy_on_the_migration_network(pool):
         qmp = json.dumps({"execute": "query-migrate-parameters"})
         asked = json.loads(h1.virsh("qemu-monitor-command", guest.uuid, qmp))["return"]
         assert asked["max-bandwidth"] == 2**20
-        print(pool.do("status").stdout)
-        print(pool.do("shutdown", "--yes", "--deadline=2min"))
+        pool.do("shutdown", "--yes", "--deadline=2min")
     finally:
         h1.run("tc", "qdisc", "del", "dev", "eth0", "root")
         del pool.file["hosts"]["h2"]["migration-address"]
@@ -71,7 +70,7 @@ def test_a_shutdown_aborts_a_slow_copy_on_the_migration_network(pool):
     for host in pool.hosts:
         host.power("off")
         host.power("on")
-    print(pool.do("startup"))
+    pool.do("startup")
     pool.await_running(guest, on=h1, boots=2)
     assert pool.events(facts.FenceOrdered) == []
 
@@ -82,6 +81,7 @@ def test_a_guest_that_outwrites_its_link_is_slowed_and_then_restarted(pool):
     guest = pool.lab.guest("busy")
     pool.protect(guest, h1)
     h1.virsh("send-key", guest.uuid, "KEY_D")
+    h1.virsh("migrate-setmaxdowntime", guest.uuid, "1")
     slow_down(h1, "eth1")
     try:
         pool.do("drain", "h1", "--allow-restart", "--detach")
