@@ -55,7 +55,9 @@ class Standing:
             said.append((tables.standing(name, view), "warn" if _amiss(view) else "good"))
         if not few:
             said.append((tables.tally("resource", (v.state for v in self.resources.values())), ""))
-        if self.plan and self.plan.state == "done" and not self.resources:
+        if self.plan and (self.plan.kind, self.plan.state) == ("shutdown", "done"):
+            said.append(("the site is shut down, and its hosts may be powered off", "good"))
+        elif self.plan and self.plan.state == "done" and not self.resources:
             said.append((f"plan {self.plan.id} is done", "good"))
         lines = [line for text, style in said for line in output.wrapped(text, style)]
         return lines + tables.unplaced(self.plan.unplaced if self.plan else ())

@@ -27,6 +27,7 @@ from reberth.services.controller.health import policy as health_policy
 from reberth.services.controller.hosts import heartbeats, log_loss, remembering, witnesses
 from reberth.services.controller.resources import locate, migrations, restart_policy
 from reberth.services.controller.runtime.controller import Controller
+from reberth.services.controller.site import quorum
 from reberth.services.projector import devices, planner_input, publication
 from reberth.services.projector.fold import pool as pool_folds
 from reberth.services.simulator.chaos import final_checks, trial
@@ -344,6 +345,15 @@ def rule_13_nobody_looks_at_the_images(patch):
 @storm("lost-edit", F.changed_by_hand, F.guest_ends)
 def rule_13_the_pools_copy_is_never_brought_up_to_date(patch):
     patch(definitions, "_original", lambda *_: None)
+
+
+@story(
+    "double-run",
+    *("shutdown", "stall-replica", "startup", "isolate h1 &", "kill-controller &"),
+    *("fail-over-redis &", "start-controller", "startup", "wait 3min"),
+)
+def rule_8_a_host_that_a_shutdown_emptied_is_never_awaited(patch):
+    patch(quorum, "excuses", lambda ctx, name, _: ctx.state.hosts[name].ready_for_off)
 
 
 @pytest.mark.parametrize("name", STORMS)

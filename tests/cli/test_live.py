@@ -204,3 +204,16 @@ def test_daily_commands_answer_for_what_they_did(pool, cli):
     assert homes(pool) == {"db": "h1", "shop": "h2"}
     orders = cli("log", "--resource", "shop", "--type", "order.issued", "--json").json["events"]
     assert ("stop", "web") in [(each["op"], each["resource"]) for each in orders]
+
+
+def test_the_site_is_shut_down_and_started(cli, pool):
+    before = homes(pool)
+    planned = cli("shutdown", "--dry-run", "--json").json["steps"]
+    assert {(step["op"], step["resource"]) for step in planned} == {("stop", "db"), ("stop", "web")}
+    assert cli("shutdown").code == 2
+    assert homes(pool) == before
+    assert cli("shutdown", "--yes", "--deadline", "10min").code == 0
+    assert homes(pool) == {"db": None, "web": None}
+    assert cli("export", "--json").json["resources"]["db"]["state"] == "started"
+    assert cli("startup").code == 0
+    assert homes(pool) == before

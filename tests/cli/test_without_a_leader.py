@@ -64,3 +64,8 @@ def test_a_stored_command_is_waited_for_through_an_outage(cli, named, redis_serv
     ran = cli("stop", "db", "--timeout", "200ms")
     assert ran.code == 4
     assert "the command is stored" in ran.err
+
+
+def test_a_shutdown_returns_by_its_deadline_and_is_not_kept_for_later(cli, waiting):
+    ran = cli("shutdown", "--yes", "--deadline", "10ms")
+    assert (ran.code, waiting()) == (4, 0)

@@ -35,7 +35,7 @@ def _pursue(ctx: Context, name: str, host: Host) -> None:
         if ctx.state.armed and not host.fencing:
             ctx.record(facts.HostCondemned(host=name, resource=None), host.cause)
         return
-    if host.fencing or host.revoked or host.fence_failed:
+    if host.fencing or host.revoked or host.fence_failed or ctx.state.shut_down:
         return
     specs = ctx.state.spec.resources
     movable = any(

@@ -21,10 +21,10 @@ _ABORTING = 60.0
 _PAUSE = 0.25
 # libvirt does not say which end an error comes from. These come from the source's own checks.
 _ON_THE_SOURCE = re.compile(
-    r"Unsafe migration|cannot migrate (a )?domain|non-migratable device|Migration (is )?disabled"
-    r"|domain has (an )?(active block job|assigned|CPU feature)|domain is marked for auto destroy"
-    r"|migration with \w+ device is not supported|cannot acquire state change lock"
-    r"|failed due to I/O error",
+    r"Unsafe migration|cannot migrate (a |this )?domain|migration with [\w ]+ is not supported"
+    r"|domain has (active block job|assigned|CPU feature)|domain is marked for auto destroy"
+    r"|non-migratable device|Migration (is )?disabled|swtpm does not support migration"
+    r"|cannot acquire state change lock|failed due to I/O error",
     re.IGNORECASE,
 )
 
