@@ -173,7 +173,7 @@ def _review(ctx: Context, name: str, resource: Resource) -> None:
         choose_original(ctx, name)
     original = _original(ctx, name)
     if original:
-        disk_needs.learn(ctx, name, original.summary)
+        disk_needs.learn(ctx, name, original)
     if original and (news := _news(ctx, name, original)).to_fetch:
         if _is_due(ctx, name, original, "describe"):
             ctx.turn.notices.append((original.host, Describe(uuid=original.uuid)))
