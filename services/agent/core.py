@@ -372,7 +372,7 @@ class Core:
         if feeding:
             if self._leaving:
                 self._emptying = self._emptying and not (table.quarantined or table.stop_all())
-                feeding.leave(now, self.empty)
+                feeding.leave(now, self.empty, going_down=bool(self._handover))
             feeding.advance(now)
             if any(map(needs_lease, orders_in.offered.values())):
                 feeding.lease.await_first(now)

@@ -363,7 +363,7 @@ class Recovery:
 
 class Drain:
     def __init__(self) -> None:
-        self.tasks: dict[tuple[str, ...], PeriodicTask] = {}  # By the hosts to empty.
+        self.tasks: dict[Hashable, PeriodicTask] = {}  # One for each job.
 
 
 class Repair:

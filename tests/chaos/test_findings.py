@@ -7,7 +7,7 @@ from reberth.events.commands import Apply, ConfirmOff, Cordon, Remove, Undrain
 from reberth.events.orders import Order
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
 from reberth.services.controller.runtime.store import Batch
-from reberth.services.controller.scheduling import recovery
+from reberth.services.controller.scheduling import drain, recovery
 from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.world.clock import FaultTiming
 from reberth.services.simulator.world.simulation import World
@@ -79,3 +79,16 @@ def test_a_process_that_its_agent_was_twice_told_to_forget_is_found_again():
     world.settle()
     assert world.status().resources["web"].host == "h2"
     assert world.recorder.actions == []
+
+
+def test_two_plans_that_empty_one_host_are_not_planned_in_a_loop(monkeypatch):
+    world, planned = World(), []
+    resources = {"db": ResourceSpec(host="h1"), "web": ResourceSpec(host="h1")}
+    world.boot(PoolSpec(hosts={"h1": HostSpec(), "h2": HostSpec()}, resources=resources))
+    world.settle()
+    jobs = [drain._Job("standby", ("h1",)), drain._Job("drain", ("h1",))]
+    monkeypatch.setattr(drain, "_jobs", lambda _: jobs)
+    monkeypatch.setattr(drain, "_follow", lambda *_: planned.append(world.clock.now))
+    world.post(Cordon(host="h1"))
+    world.clock.run(5)
+    assert 2 <= len(planned) <= 10

@@ -208,8 +208,10 @@ class Feeding:
         self._table.unsaved |= armed != self.armed
         self.armed = armed
 
-    def leave(self, now: float, empty: bool) -> None:
+    def leave(self, now: float, empty: bool, going_down: bool) -> None:
         """The agent is to stop. With nothing here, no proof rests on the watchdog."""
+        if going_down and self.quarantine.relied_on:  # A shutdown would wake the frozen guests.
+            self.doom()
         if self._leaving_since is None:
             self._leaving_since = now
         if empty and not (self.doomed or self.quarantine.on):
@@ -218,4 +220,6 @@ class Feeding:
     def may_leave(self, now: float) -> bool:
         """Otherwise it goes on feeding until it is killed: to leave would reset the host."""
         stuck_armed = bool(self._device and self._device.nowayout) and self._stands_down(now)
-        return not self.armed or self.doomed or stuck_armed
+        if self.doomed:
+            return not self.quarantine.on
+        return not self.armed or stuck_armed

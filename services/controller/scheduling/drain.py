@@ -3,7 +3,7 @@
 The moves themselves are chosen by the planner's `guarded.evacuation`.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from functools import partial
 from typing import NamedTuple
 
@@ -44,10 +44,12 @@ def finish(ctx: Context) -> None:
 
 def carry_on(ctx: Context) -> None:
     """Plan again for whatever is left, whenever the pool has changed."""
-    tasks = ctx.leader.drain.tasks
+    before, tasks = ctx.leader.drain.tasks, dict[Hashable, PeriodicTask]()
+    ctx.leader.drain.tasks = tasks
     for job in _jobs(ctx.state) if ctx.state.armed else ():
-        task = tasks.setdefault(job.hosts, PeriodicTask(ctx.clock, f"moves off {job.hosts[0]}"))
-        if task.is_due(ctx.revision, pause_for(ctx), (job.kind, job.plan and job.plan.id)):
+        key = job.kind, job.hosts, job.plan.id if job.plan else 0  # A host can be in two plans.
+        task = tasks[key] = before.get(key) or PeriodicTask(ctx.clock, f"moves off {job.hosts[0]}")
+        if task.is_due(ctx.revision, pause_for(ctx)):
             run(ctx, task, _plan_evacuation(ctx, job), partial(_follow, ctx, job))
 
 
