@@ -25,11 +25,12 @@ PATIENCE = 600
 SWITCH = 254
 NETWORKS = (0, 1)  # A machine's eth0 and eth1. Names resolve to the first.
 
-# Most of these spare the kernel work that is slow under emulation.
+# Most of these spare the kernel work that is slow under emulation. It keeps time by the HPET,
+# since on a busy machine it can misjudge the speed of its other clocks fiftyfold.
 KERNEL = (
     "root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet no_timer_check cryptomgr.notests "
-    "mitigations=off init_on_alloc=0 apparmor=0 fsck.mode=skip tsc=reliable "
-    "systemd.default_timeout_start_sec=600"
+    "mitigations=off init_on_alloc=0 apparmor=0 fsck.mode=skip "
+    "tsc=unstable clocksource=hpet nolapic_timer systemd.default_timeout_start_sec=600"
 )
 NETWORK = """[Match]
 Name=eth{net}
@@ -153,7 +154,7 @@ class Machine:
             self.write(f"/etc/systemd/network/eth{net}.network", text)
         self.run(
             f"echo {self.name} >/etc/hostname && mkdir /lab /opt/project /opt/libraries && "
-            "mount -a && networkctl reload && sync"
+            "mount -a && systemctl restart systemd-networkd && sync"
         )
         until(lambda: self.address in self.run("ip address").stdout, "its address", PATIENCE)
 
