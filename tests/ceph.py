@@ -11,9 +11,7 @@ _CONF = """
 fsid = {fsid}
 mon_host = [v2:{address}:{port}]
 ms_bind_msgr1 = false
-auth_cluster_required = none
-auth_service_required = none
-auth_client_required = none
+keyring = {folder}/keyring
 run_dir = {folder}
 crash_dir = {folder}
 admin_socket =
@@ -30,6 +28,12 @@ osd_crush_chooseleaf_type = 0
 public_addr = {address}
 cluster_addr = {address}
 """
+_USERS = {
+    "mon.": "allow *",
+    "osd.0": "allow *",
+    "client.admin": "allow *",
+    "client.libvirt": "profile rbd",  # All that a hypervisor is usually given.
+}
 
 
 class Ceph:
@@ -55,6 +59,12 @@ def running_ceph(folder, address, port, lab=None):
     ceph = Ceph(folder, lab)
     conf = _CONF.format(fsid=uuid.uuid4(), address=address, port=port, folder=folder)
     (folder / "ceph.conf").write_text(conf)
+    for user, rights in _USERS.items():
+        key = subprocess.check_output(
+            [needs.program("ceph-authtool"), "--gen-print-key"], text=True
+        )
+        with (folder / "keyring").open("a") as keyring:
+            keyring.write(f'[{user}]\nkey = {key}caps mon = "{rights}"\ncaps osd = "{rights}"\n')
     with ExitStack() as stack:
 
         def start(program, name):

@@ -24,7 +24,7 @@ def ceph(tmp_path_factory):
 
 @pytest.fixture
 def spec(ceph, request):
-    return StorageSpec(rbd=f"rbd/{request.node.name}", ceph_conf=ceph.conf)
+    return StorageSpec(rbd=f"rbd/{request.node.name}", ceph_user="libvirt", ceph_conf=ceph.conf)
 
 
 def test_life(ceph, spec):
@@ -40,7 +40,7 @@ def test_formatting_at_once(spec):
 
 def test_an_image_in_a_namespace(ceph, media, spec):
     ceph.run("rbd", "namespace", "create", "rbd/acme")
-    spec = replace(spec, rbd="rbd/acme/slots", ceph_user="libvirt")
+    spec = replace(spec, rbd="rbd/acme/slots")
     assert media.perform(beat(spec, format=True)) == "clean"
     assert ceph.run("rbd", "ls", "rbd/acme").split() == ["slots"]
 
@@ -49,6 +49,8 @@ def test_what_is_not_there_is_named(media, spec, tmp_path):
     assert kind(media.perform(beat(replace(spec, rbd="none/slots"), format=True))) == "missing"
     fault = media.perform(beat(replace(spec, ceph_conf=str(tmp_path / "none.conf"))))
     assert fault.kind == "unreadable" and "none.conf" in fault.detail
+    fault = media.perform(beat(replace(spec, ceph_user="stranger")))
+    assert fault.kind == "unreadable" and "client.stranger" in fault.detail
 
 
 def test_exclusive_lock_is_refused_whenever_it_is_turned_on(ceph, media, spec):
