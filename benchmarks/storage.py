@@ -116,13 +116,14 @@ def _played(pool: PoolSpec, lines: list[str]) -> World:
 def _until_restarted(phase: str, faults: list[str]) -> float:
     """From the fault until another host is asked to start the guest."""
     world = _played(_pool(5), [phase, *faults])
-    began = world.clock.now
+    began, actions = world.clock.now, world.recorder.actions
+
+    def restarts() -> list[float]:
+        return [each.at for each in actions if each.op == "start" and each.ok and each.host != "h0"]
+
     with muted():
-        world.wait(600)
-    view = world.status().resources["vm0"]
-    if view.state != "running" or view.host == "h0":
-        return float("inf")
-    return next(each.at for each in world.recorder.actions if each.op == "start") - began
+        world.run_until(restarts, 600)
+    return min(restarts(), default=float("inf")) - began
 
 
 def _leader_cores(hosts: int) -> dict[str, float]:

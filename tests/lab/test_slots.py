@@ -18,6 +18,7 @@ from tests.lab.pool import running_pool
 pytestmark = pytest.mark.lab
 
 HOST_TIMEOUT = 8
+UNMOVED = {"storage": []}  # Otherwise a guest leaves a host whose slot fails.
 
 
 @contextmanager
@@ -47,7 +48,7 @@ def pool_with_slots(medium):
         with medium(pool, guest) as storage:
             pool.file["storage"] = {"san": storage}
             pool.file["pool"]["host-timeout"] = HOST_TIMEOUT
-            pool.protect(guest, pool.hosts[0])
+            pool.protect(guest, pool.hosts[0], **UNMOVED)
             pool.until(lambda: len({e.host for e in pool.events(SlotEchoed)}) == 3, "the echoes")
             yield pool, guest
 
@@ -94,7 +95,7 @@ def test_a_hidden_or_replaced_slot_file_raises_an_alert_and_shows_nobody_dead():
         pool.file["storage"] = {"san": {"path": str(folder)}}
         pool.file["pool"]["host-timeout"] = HOST_TIMEOUT
         pool.file["hosts"]["h3"]["fence"] = []  # So only its slot could be held against it.
-        guest = pool.guest("db", h3)
+        guest = pool.guest("db", h3, **UNMOVED)
         pool.boot()
         pool.until(lambda: len({e.host for e in pool.events(SlotEchoed)}) == 3, "the echoes")
 
