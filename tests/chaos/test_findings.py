@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from reberth.events import chain
 from reberth.events.commands import Apply, ConfirmOff, Cordon, Remove, Undrain
 from reberth.events.orders import Order
-from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
+from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec, StorageSpec
 from reberth.services.controller.runtime.store import Batch
 from reberth.services.controller.scheduling import drain, recovery
 from reberth.services.simulator.chaos.checker import Checker
@@ -92,3 +92,14 @@ def test_two_plans_that_empty_one_host_are_not_planned_in_a_loop(monkeypatch):
     world.post(Cordon(host="h1"))
     world.clock.run(5)
     assert 2 <= len(planned) <= 10
+
+
+def test_a_directory_that_one_of_two_hosts_has_not_mounted_is_not_formatted():
+    world, hosts = World(), {"h1": HostSpec(), "h2": HostSpec()}
+    world.boot(PoolSpec(hosts=hosts, storage={"san": StorageSpec("/san")}))
+    world.settle()
+    assert world.site.media["/san"]
+    unmounted = world.site.hosts["h2"].clones = {}
+    world.clock.run(120)
+    assert unmounted == {"/san": {}}
+    assert "slot-unusable h2" in world.recorder.state.alerts

@@ -73,16 +73,16 @@ def _assign_slots(ctx: Context) -> None:
 
 
 def _formatters(ctx: Context) -> dict[str, tuple[str, ...]]:
-    """One host at a time, and none where two write: blank may only mean that it is not mounted."""
+    """One host at a time, and only if most say blank: to one, it may just not be mounted."""
     own, chosen = ctx.leader.duties, dict[str, tuple[str, ...]]()
-    for storage in ctx.state.spec.storage:
+    for storage, spec in ctx.state.spec.storage.items():
         faults = {
             name: signs.storage[storage]
             for name, signs in ctx.liveness.beating.items()
             if storage in signs.storage
         }
         blank = sorted(name for name, fault in faults.items() if fault and fault.kind == "blank")
-        if blank and sum(fault is None for fault in faults.values()) < 2:
+        if all(faults.values()) and 2 * len(blank) > len(spec.hosts or ctx.state.hosts):
             own.formatter += own.next_formatter.every(POOL, NEXT_FORMATTER, background=True)
             name = blank[own.formatter % len(blank)]
             chosen[name] = (*chosen.get(name, ()), storage)
