@@ -3,6 +3,9 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from reberth.events.spec import StorageSpec
 
 # How a host stands with one storage, or with its uplinks.
 Standing = Literal[
@@ -43,3 +46,9 @@ class HealthReport(_Wire, frozen=True):
     hung: dict[str, Hang] = {}
     # The storage that has worked or hung since the agent started, so is not just set up wrongly.
     in_use: frozenset[str] = frozenset()
+    places: dict[str, StorageSpec] = {}  # Where it looks for each storage, which may be outdated.
+
+
+def place_of(storage: StorageSpec) -> StorageSpec:
+    """Where its slots are and how they are reached, whichever hosts it serves."""
+    return replace(storage, hosts=())

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from reberth.events.health import HealthDuties, HealthReport
+from reberth.events.health import HealthDuties, HealthReport, place_of
 from reberth.events.slots import SlotFault
 from reberth.services.agent.health.hangs import Hangs
 from reberth.services.agent.health.uplinks import Links, Uplinks
@@ -45,6 +45,7 @@ class HealthChecks:
         self._away: set[str] = set()  # As the latest heartbeat told the controller.
         self._reached: dict[str, float] = {}  # When the latest beat that got an answer began.
         self._storage_settles: dict[str, float] = {}
+        self._ran_on: dict[str, tuple[str, ...]] = {}  # By domain. It is told only while that runs.
         self._had_uplinks = self._uplinks_settle = -inf
 
     def uplinks_down(self, now: float) -> bool:
@@ -68,10 +69,13 @@ class HealthChecks:
 
     def _revise(self, duties: HealthDuties | None) -> None:
         uplinks, hung = self._uplinks, self._hangs.hung.copy()
-        self._report = HealthReport(duties, uplinks.own, uplinks.others, hung, self._report.in_use)
+        self._report = replace(
+            self._report, duties=duties, uplinks=uplinks.own, bridges=uplinks.others, hung=hung
+        )
 
     def report(self, now: float, faults: dict[str, SlotFault | None]) -> HealthReport:
         """For a heartbeat that also carries these faults."""
+        self._follow_places()
         if faults.keys() != self._report.in_use:
             in_use = (n for n, f in faults.items() if f in (None, HUNG) or n in self._report.in_use)
             self._report = replace(self._report, in_use=frozenset(in_use))
@@ -79,6 +83,18 @@ class HealthChecks:
             self._storage_settles |= dict.fromkeys(self._away, now + SETTLING)
             self._away = {name for name, fault in faults.items() if _is_unanswered(fault)}
         return self._report
+
+    def _follow_places(self) -> None:
+        """That a storage worked in one place says nothing of the next."""
+        places = {name: place_of(spec) for name, spec in self._slots.assignment.storage.items()}
+        before = self._report
+        if places != before.places:
+            kept = frozenset(n for n in before.in_use if places.get(n) == before.places.get(n))
+            self._report = replace(before, places=places, in_use=kept)
+
+    def _out_of_reach(self) -> set[str]:
+        """A poisoned boot writes no more beats, so no storage can be shown to answer."""
+        return set(self._slots.assignment.storage) if self._slots.poisoned else self._away
 
     def beat_ended(self, now: float, task: WriteBeat, outcome: object) -> None:
         answered = not _is_unanswered(outcome)
@@ -94,10 +110,12 @@ class HealthChecks:
         if (failed or ended) and not work.discard and self._needs(entry):
             self._hold(_Held(now, [entry], partial(self._finish, entry, work, found)))
         else:
-            self._finish(entry, work, found, now, set() if work.discard else self._away)
+            self._finish(entry, work, found, now, set() if work.discard else self._out_of_reach())
 
     def see(self, now: float, look: Look, listed: DriverListing) -> None:
         sees_guests = self._slots.assignment.storage and look.driver == "libvirt"
+        if sees_guests:
+            self._note_storage(listed)
         ended = [
             entry
             for entry in (self._table.managed() if sees_guests and not listed.blind else ())
@@ -110,6 +128,13 @@ class HealthChecks:
         else:
             self._table.see(look, listed, now)
 
+    def _note_storage(self, listed: DriverListing) -> None:
+        managed = {entry.domain for entry in self._table.managed()}
+        self._ran_on = {name: used for name, used in self._ran_on.items() if name in managed}
+        for reading in listed.definitions.values():
+            if reading.summary.storage is not None:
+                self._ran_on[reading.summary.name] = reading.summary.storage
+
     def _hold(self, held: _Held) -> None:
         self.held.append(held)
         self._slots.hurry()
@@ -120,7 +145,7 @@ class HealthChecks:
         for held in waiting:
             needs = {name for entry in held.about for name in self._needs(entry)}
             unanswered = {name for name in needs if self._reached.get(name, -inf) < held.since}
-            if unanswered <= self._away:
+            if unanswered <= self._out_of_reach():
                 held.pass_on(now, unanswered)
             else:
                 self.held.append(held)
@@ -166,11 +191,11 @@ class HealthChecks:
 
     def _needs(self, entry: ManagedResource) -> list[str]:
         assigned, duties = self._slots.assignment.storage, self._report.duties
-        if not assigned or self._slots.poisoned:  # A poisoned boot writes no more beats.
+        if not assigned:
             return []
         needs = entry.spec.storage
-        if needs is None and (reading := self._table.definitions.readings.get(entry.uuid)):
-            needs = reading.summary.storage
+        if needs is None and entry.domain:  # A new agent may never learn what an ended guest used.
+            needs = self._ran_on.get(entry.domain, tuple(assigned) if entry.ran else ())
         unusable = self._away.difference(
             self._report.in_use, duties.storage if duties else assigned
         )

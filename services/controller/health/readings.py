@@ -1,6 +1,6 @@
 """What the latest heartbeats say of each host's health. None of it is logged."""
 
-from reberth.events.health import HealthDuties
+from reberth.events.health import HealthDuties, place_of
 from reberth.events.orders import CheckHealth
 from reberth.events.reports import Heartbeat
 from reberth.services.controller.context import Context
@@ -51,6 +51,13 @@ def of(ctx: Context, name: str) -> Heartbeat | None:
     """The latest from this boot of a host that is up."""
     beat, host = ctx.leader.readings.by_host.get(name), ctx.state.hosts.get(name)
     return beat if beat and host and host.state == "up" and beat.boot == host.boot else None
+
+
+def about(ctx: Context, name: str, storage: str) -> Heartbeat | None:
+    """The same, unless the agent has yet to hear that this storage is now in another place."""
+    beat = of(ctx, name)
+    place = beat.health.places.get(storage) if beat and beat.health else None
+    return beat if place in (None, place_of(ctx.state.spec.storage[storage])) else None
 
 
 def changes(ctx: Context) -> int:

@@ -70,7 +70,7 @@ def _forget_undeclared(ctx: Context) -> None:
 def _judge_storage(ctx: Context, storage: str) -> bool:
     """Say whether most hosts have trouble with it."""
     hosts, serves = ctx.state.hosts, ctx.state.spec.storage[storage].serves
-    beats = {name: readings.of(ctx, name) for name in hosts if serves(name)}
+    beats = {name: readings.about(ctx, name, storage) for name in hosts if serves(name)}
     faults = {
         name: beat.storage[storage]
         for name, beat in beats.items()

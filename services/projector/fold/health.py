@@ -28,11 +28,17 @@ def _uplinks_judged(state: State, event: facts.UplinksJudged) -> None:
 
 def begin_boot(host: Host) -> None:
     """A new boot has reached no storage yet, and is not trusted with what the last one lacked."""
-    host.storage = {
-        name: replace(verdict, standing="absent")
-        for name, verdict in host.storage.items()
-        if verdict.standing != "well"
-    }
+    for name in list(host.storage):
+        begin_anew(host, name)
+
+
+def begin_anew(host: Host, storage: str) -> None:
+    """It has yet to reach that storage, so a fault there is no loss."""
+    verdict = host.storage.get(storage)
+    if verdict and verdict.standing == "well":
+        del host.storage[storage]
+    elif verdict:
+        host.storage[storage] = replace(verdict, standing="absent")
 
 
 @folds.on

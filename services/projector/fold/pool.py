@@ -14,6 +14,7 @@ from reberth.services.domains.identity import uuid_in
 from reberth.services.projector import upgrades
 from reberth.services.projector.definitions import with_learned
 from reberth.services.projector.fold.definitions import take_applied
+from reberth.services.projector.fold.health import begin_anew
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Host, Lease, Resource, Search, State, Unsent
 
@@ -87,12 +88,15 @@ def lease_of(settings: Settings, event: facts.Fact) -> float:
 def _change_storage(
     state: State, name: str, old: StorageSpec | None, new: StorageSpec | None
 ) -> None:
-    """An echo says nothing of another medium."""
+    """Neither an echo nor a verdict says anything of another medium."""
     same = old and new and replace(old, hosts=new.hosts) == new
     for key in state.hosts:
         host = state.host(key)
         if not (same and new and new.serves(key)):
             host.echoed.pop(name, None)
+        if new and not same:
+            begin_anew(host, name)
+            state.touched.resources |= host.holds
         if not host.echoed:
             host.slot_verdict = None
             state.touched.resources |= host.holds

@@ -50,7 +50,7 @@ def define(world: World, domain: str, host: str, n: int = 1024) -> Guest | None:
 
 @step("hide PATH from HOST...")
 def hide(world: World, path: str, hosts: list[str]) -> None:
-    """Only inspections notice."""
+    """Only inspections and slots notice."""
     for host in filter(None, map(world.site.hosts.get, hosts)):
         host.hidden.add(path)
 

@@ -64,7 +64,9 @@ def look(host: Host, task: Look, domains: dict[str, str]) -> DriverListing:
     }
     hazards = {each.name: ("autostart",) for each in host.domains.values() if each.autostart}
     no_gate = "it was opened" if host.gate_open else ""
-    return DriverListing(None, active, findings, dict(hazards), host.domains.readings(), no_gate)
+    return DriverListing(
+        None, active, findings, dict(hazards), health.readings(host, task), no_gate
+    )
 
 
 def answer(host: Host, question: Inspection) -> InspectionResult:

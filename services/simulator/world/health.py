@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from reberth.events.spec import PoolSpec, ResourceSpec
 from reberth.services.agent.health.uplinks import Links
-from reberth.services.agent.tasks import RUNNING, Finding, Silence, Work
+from reberth.services.agent.tasks import RUNNING, Finding, Look, Reading, Silence, Work
 from reberth.services.projector import state
 from reberth.services.simulator.world.hosts import Guest, Host
 
@@ -17,13 +17,23 @@ _NO_ANSWER = Finding("failed", message="it does not answer")
 
 
 def with_needs(pool: PoolSpec, live: PoolSpec) -> PoolSpec:
-    """There are no mounts to look at, so a resource that does not say needs all the storage."""
+    """With no XML there are no disks to look at, so what does not say needs all the storage."""
     declared = tuple(pool.storage or live.storage)
     resources = {
-        name: replace(spec, storage=declared) if spec.storage is None else spec
+        name: replace(spec, storage=declared) if spec.storage is None and not spec.xml else spec
         for name, spec in pool.resources.items()
     }
     return replace(pool, resources=resources) if declared else pool
+
+
+def readings(host: Host, look: Look) -> dict[str, Reading]:
+    """The driver finds the storage only of a domain that runs, and only while that answers."""
+    found = host.domains.readings()
+    for uuid, domain in host.domains.items() if look.storage and host.has_storage else ():
+        if domain.live:
+            summary = replace(found[uuid].summary, storage=tuple(look.storage))
+            found[uuid] = replace(found[uuid], summary=summary)
+    return found
 
 
 def is_misjudged(host: Host, known: state.Host) -> bool:

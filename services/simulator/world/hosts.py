@@ -156,7 +156,10 @@ class Host:
         return guest is not None and not (guest.incoming or (guest.frozen and self.path_cut))
 
     def lacks_storage(self, spec: ResourceSpec) -> bool:
-        return not self.has_storage and bool(spec.storage)
+        if self.has_storage:
+            return False
+        on_all = spec.storage is None and spec.xml
+        return bool(self.site.recorder.state.spec.storage if on_all else spec.storage)
 
     def land_writes(self) -> None:
         queued, self.queued = self.queued, {}

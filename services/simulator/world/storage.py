@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from reberth.events.slots import SlotFault
 from reberth.services.agent.slots import operations
 from reberth.services.agent.slots.layout import HEADER, Header, Record
 from reberth.services.agent.slots.operations import SlotOutcome, SlotTask
@@ -27,6 +28,9 @@ def use_slots(host: Host, task: SlotTask, reply: Callable[[SlotOutcome], None]) 
     """With no path it hangs, and lands whenever the path is back, whoever still cares."""
     if host.path_cut or not host.has_storage:
         host.hung_io.append(lambda: use_slots(host, task, reply))
+        return
+    if task.spec.path in host.hidden:
+        reply(SlotFault("missing", "no such directory"))
         return
     media = host.site.media if host.clones is None else host.clones
     sectors = media.setdefault(task.spec.path or task.spec.rbd or "", {})
