@@ -342,14 +342,14 @@ class Core:
             each.seen.state in ("running", "incoming") and each.spec.mobility != "never"
             for each in here
         )
-        handover.review(now, busy, movable or bool(self._orders_in.offered))
+        unsealed = any(each.seen.op == "migrate" for each in here)  # An order is still to come.
+        handover.review(now, busy, movable or unsealed or bool(self._orders_in.offered))
 
     def prepare_to_leave(self, now: float) -> None:
         """The agent is to stop. Keep calling `advance` until `may_leave`, then `leave`."""
         self._leaving = True
         # Nothing will prove a host off that has disarmed, so one that is going down empties itself.
         self._emptying = bool(self._handover and self._feeding and self._feeding.armed)
-        self._slots.write_soon()
         self.wake = now
 
     def may_leave(self, now: float) -> bool:
@@ -372,7 +372,8 @@ class Core:
         if feeding:
             if self._leaving:
                 self._emptying = self._emptying and not (table.quarantined or table.stop_all())
-                feeding.leave(now, self.empty, going_down=bool(self._handover))
+                if not self._emptying:
+                    feeding.leave(now, self.empty, going_down=bool(self._handover))
             feeding.advance(now)
             if any(map(needs_lease, orders_in.offered.values())):
                 feeding.lease.await_first(now)

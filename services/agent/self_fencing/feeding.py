@@ -39,6 +39,7 @@ class Feeding:
         self._problem: str | None = None
         self._feed_at = -inf
         self._leaving_since: float | None = None
+        self._empty = False  # While it is leaving.
         self._cannot_quarantine = False  # As it found when it was to leave.
         self.wake = inf
 
@@ -54,7 +55,7 @@ class Feeding:
         return max(self.lease.until, self._inherited, *by_slots)
 
     def allows_starts(self, now: float) -> bool:
-        guarded = self._device is not None and now < self.lease.until
+        guarded = self.armed and self._device is not None and now < self.lease.until
         return (guarded or self._released) and not self.obstacle
 
     @property
@@ -80,7 +81,7 @@ class Feeding:
             nowayout=bool(self._device and self._device.nowayout),
             terms=tuple(self._terms),
             quarantined=self.quarantine.on,
-            leaving=self._leaving_since is not None,
+            leaving=self._leaving_since is not None and not self._empty,
         )
 
     def recorded_in(self, ledger: Ledger) -> Ledger:
@@ -97,8 +98,9 @@ class Feeding:
     def disclaimed(self) -> bool:
         """For its slots to say, so that nobody who reads one counts on the watchdog."""
         released = any(each.released for each in self._terms)
-        not_yet_armed = bool(self._terms[-1].slots) and not self.armed
-        return released or not_yet_armed or self._leaving_since is not None
+        if self._leaving_since is not None:
+            return released or not self._empty
+        return released or (bool(self._terms[-1].slots) and not self.armed)
 
     def saved(self, ledger: Ledger, whole: bool) -> None:
         """If not `whole`, only what is written in place: a full disk must not cost a reset."""
@@ -154,7 +156,11 @@ class Feeding:
         """Every proof reads these slots, so once they disclaim it no controller need agree."""
         terms = self._terms[-1]
         told = terms.slots and all(map(self._slots.has_disclaimed, terms.slots))
-        if told and self.armed and not (terms.released or self.doomed or self.quarantine.on):
+        if (
+            told
+            and self.armed
+            and not (self._empty or terms.released or self.doomed or self.quarantine.on)
+        ):
             self._adopt(replace(terms, released=True))
 
     def _review_quarantine(self, now: float, covered: bool) -> None:
@@ -199,7 +205,8 @@ class Feeding:
     def _disarm(self, now: float) -> None:
         if self.armed and self._device and not self._device.nowayout:
             self._table.tasks.append(Disarm())
-            self._device = None
+            if not self._empty:  # Otherwise a proof by it still holds, for what it knew of.
+                self._device = None
             self._set_armed(False)
         elif self.armed:  # It has to be open before it can be closed, and some cannot be.
             self._feed(now)
@@ -214,6 +221,8 @@ class Feeding:
             self.doom()
         if self._leaving_since is None:
             self._leaving_since = now
+            self._slots.hurry()
+        self._empty = empty
         if empty and not (self.doomed or self.quarantine.on):
             self._disarm(now)
 

@@ -83,9 +83,6 @@ class Slots:
         self._watched = {
             key: self._watched.get(key) or _Watched() for key in map(_key, self._watches)
         }
-        self.write_soon()
-
-    def write_soon(self) -> None:
         self._due, self.wake = {}, -inf
 
     def hurry(self) -> None:

@@ -11,7 +11,7 @@ from reberth.services.controller.fencing.policy import Cause, Evidence, Fence, H
 from reberth.services.controller.hosts import heartbeats, log_loss, probes
 from reberth.services.controller.hosts.liveness import HostLiveness
 from reberth.services.controller.storage import evidence as slots
-from reberth.services.projector.devices import can_fence
+from reberth.services.projector.devices import can_fence, watchdog_timeout
 from reberth.services.projector.state import Host
 
 _CAUSES = {Cause.READS_OFF: "its fence device reads off", Cause.SILENT: "it is silent"}
@@ -67,7 +67,8 @@ def _evidence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> Evide
         retry_at=attempts.retry_at(ctx, name) if host.fence_failed else None,
         # To wait out a watchdog harms no host that is booting.
         booting=host.booting and attempts.can_switch(ctx, name, drill=False),
-        in_maintenance=host.drained and not (signs.looks_off and heartbeats.is_awaited(ctx, name)),
+        in_maintenance=host.drained
+        and not (_costs_nothing(ctx, name) and heartbeats.is_awaited(ctx, name)),
         site_down=ctx.state.shut_down,
         contested=host.contested,
         agent_left=host.agent_left,
@@ -81,6 +82,14 @@ def _evidence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> Evide
     if signs.hypervisor_answers is None:
         return evidence._replace(second_opinion="awaited")
     return evidence._replace(second_opinion="alive" if signs.hypervisor_answers else "dead")
+
+
+def _costs_nothing(ctx: Context, name: str) -> bool:
+    """To prove an emptied host off, which somebody may be working on."""
+    by_watchdog = watchdog_timeout(ctx.state.hosts[name]) and not attempts.can_switch(
+        ctx, name, drill=False
+    )
+    return ctx.liveness.by_host[name].looks_off or bool(by_watchdog)
 
 
 def _slot_verdict(host: Host) -> SlotVerdict | None:

@@ -51,11 +51,11 @@ def stopped_for(ctx: Context, host: str) -> tuple[str, ...]:
 
 
 def resume(ctx: Context) -> None:
-    """Once its host is open. If that host is gone or proven off, any other will have to do."""
+    """Once its host is open. If that host is gone, proven off or dark, any other will have to do."""
     for name in [name for name, until in ctx.index.stopped_until.items() if until == "undrain"]:
         resource = ctx.state.resources[name]
         host = ctx.state.hosts.get(resource.last_host or "")
         settled = host and (host.state == "fenced" or (host.state == "up" and not host.returned))
-        if host is None or (host.service == "open" and settled):
+        if host is None or (host.service == "open" and (settled or host.drained)):
             why = f"the maintenance of {resource.last_host} is over"
             ctx.record(facts.ResourceWanted(resource=name, state="started", why=why))

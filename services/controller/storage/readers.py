@@ -2,6 +2,7 @@
 
 from reberth.events.slots import SlotReading, Watch
 from reberth.services.controller.context import Context
+from reberth.services.controller.hosts import heartbeats
 from reberth.services.controller.storage import echoes
 from reberth.services.projector.devices import poison_needed
 from reberth.services.projector.state import Host
@@ -99,7 +100,8 @@ def _in_question(ctx: Context, name: str) -> list[str]:
     host = ctx.state.hosts[name]
     if not (host.alive and host.slot):
         return []
-    if host.revoked or (name in ctx.liveness.silent and not host.drained):
+    missed = name in ctx.liveness.silent and (not host.drained or heartbeats.is_awaited(ctx, name))
+    if host.revoked or missed:
         used = dict.fromkeys([*host.echoed, *poison_needed(host)])
         return [storage for storage in used if storage in ctx.state.spec.storage]
     return echoes.awaited(ctx, name)

@@ -30,6 +30,7 @@ class _Intent(NamedTuple):
     op: str
     constraints: Constraints
     moving: set[str]  # The resources that this plan or another was placing.
+    unfound: set[str]  # Services that ran on while removed. Only a domain's room can be seen.
 
 
 class Checker:
@@ -59,7 +60,12 @@ class Checker:
             case facts.Ordered(op="start" | "migrate"):
                 moving = {n for n, each in state.resources.items() if each.steps or each.migration}
                 moving |= {each.step.resource for each in state.plans[event.plan].steps}
-                intent = _Intent(next(self._serials), event.op, Constraints(state), moving)
+                unfound = {
+                    name
+                    for name, each in state.resources.items()
+                    if each.is_new and not (each.holds or state.spec.resources[name].is_guest)
+                }
+                intent = _Intent(next(self._serials), event.op, Constraints(state), moving, unfound)
                 self._intents[event.resource, event.peer or event.host] = intent
             case facts.PoolChanged():
                 for name in (name for name, spec in event.resources.items() if spec is None):
@@ -174,7 +180,9 @@ class Checker:
         neighbours = [
             each
             for name, each in host.guests.items()
-            if self._came_before(name, host, intent) and name in intent.constraints.spec.resources
+            if self._came_before(name, host, intent)
+            and name in intent.constraints.spec.resources
+            and name not in intent.unfound
         ]
         objection = intent.constraints.objection(guest.name, host.name, neighbours)
         if objection := objection or self._parted(guest.name, host, intent):

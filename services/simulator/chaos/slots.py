@@ -15,6 +15,7 @@ class SlotChecker:
         self._writing_since: dict[str, float] = {}
         self._reading_since: dict[str, float] = {}  # It is heard as well.
         self._last_reader_at = -math.inf
+        self._stranded_at: dict[str, float] = {}
         self._actions = 0
 
     def sample(self) -> None:
@@ -30,6 +31,8 @@ class SlotChecker:
             reading = writing and host.connected and world.server.up
             for since, holds in ((self._writing_since, writing), (self._reading_since, reading)):
                 since[name] = min(since.get(name, now), now) if holds else math.inf
+            if not host.has_uplink:
+                self._stranded_at[name] = now
             if reading:
                 self._last_reader_at = now
 
@@ -56,5 +59,6 @@ class SlotChecker:
         world = self._world
         long_ago = world.clock.now - world.recorder.state.spec.settings.host_timeout - _SETTLED
         others = [since for each, since in self._reading_since.items() if each != name]
-        if others and max(self._writing_since[name], *others) < long_ago:
+        useful = self._stranded_at.get(name, -math.inf) < world.clock.now - _SETTLED
+        if others and useful and max(self._writing_since[name], *others) < long_ago:
             raise Violation("needless-harm", f"{name} is to be fenced, yet its slot advances")

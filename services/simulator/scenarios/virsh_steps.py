@@ -123,9 +123,10 @@ def free_datastore(world: World, resource: str) -> None:
 
 
 def _pause(world: World, resource: str, paused: bool) -> None:
-    for host in world.site.running(resource):
-        host.guests[resource].paused = paused
-        host.tell_agent(host.guests[resource])
+    for host in world.site.hosts.values():
+        if (guest := host.guests.get(resource)) and not guest.incoming:
+            guest.paused = paused
+            host.tell_agent(guest)
 
 
 @step("open-gate HOST")
