@@ -47,7 +47,7 @@ def pool_with_slots(medium):
         guest = LinuxGuest(pool.lab, "db")
         with medium(pool, guest) as storage:
             pool.file["storage"] = {"san": storage}
-            pool.file["pool"]["host-timeout"] = HOST_TIMEOUT
+            pool.file["pool"] |= {"host-timeout": HOST_TIMEOUT, "power-on": False}
             pool.protect(guest, pool.hosts[0], **UNMOVED)
             pool.until(lambda: len({e.host for e in pool.events(SlotEchoed)}) == 3, "the echoes")
             yield pool, guest
@@ -84,6 +84,7 @@ def test_an_isolated_host_is_left_alone_until_it_dies(medium):
         h1.signal_qemu(guest, "STOP")
         h1.signal("/run/agent.pid", "STOP")
         pool.until(lambda: pool.events(HostFenced), "h1 to be fenced")
+        pool.await_resource(guest, state="running")
         assert pool.await_running(guest, boots=2) is not h1
         assert verdicts(pool, h1)[:2] == ["isolated", "dead"]
 
