@@ -43,6 +43,8 @@ class Silence(Struct, frozen=True, gc=False):
     """A guest's qemu-ga has answered before, and has no reason not to now."""
 
     requests: int  # That its disks have served so far.
+    # The RBD pool of each disk that the host cannot read for itself, or "" for another kind.
+    unread: frozenset[str] = frozenset()
 
 
 class Finding(Struct, frozen=True, gc=False):

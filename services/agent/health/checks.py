@@ -22,6 +22,7 @@ from reberth.services.agent.slots.operations import WriteBeat
 from reberth.services.agent.tasks import DriverListing, Finding, Look, Work
 
 SETTLING = 30.0  # For a resource to catch up, once its storage or its uplink is back.
+_FRESH = 3  # Intervals, for which a beat shows that its storage answers.
 _DOWN = ("failed", "stopped")
 _EXCUSED = Finding("unknown", excused=True)
 _UNFLUSHED = Finding(
@@ -171,12 +172,29 @@ class HealthChecks:
         elif is_away and found.state == "stopped" and _may_have_queued(entry, found):
             found = _UNFLUSHED
         if work.op == "monitor" and work.spec.guest_agent:
-            self._hangs.monitored(now, entry.name, entry.seen.generation, found.silence)
+            unread = found.silence.unread if found.silence else ()
+            counts = all(self._is_vouched_for(now, entry, pool) for pool in unread)
+            silence = found.silence if counts else None
+            self._hangs.monitored(now, entry.name, entry.seen.generation, silence)
         elif work.op not in ("probe", "watch"):
             self._hangs.forget(entry.name)
         if self._hangs.hung != self._report.hung:
             self._revise(self._report.duties)
         self._table.finish(work, found, now)
+
+    def _is_vouched_for(self, now: float, entry: ManagedResource, pool: str) -> bool:
+        """Whether slots answer for a disk: in its RBD pool, or where the key `storage` says."""
+        own = self._slots.assignment
+        beside = (
+            n for n, spec in own.storage.items() if spec.rbd and spec.rbd.startswith(f"{pool}/")
+        )
+        slots = {*beside, *(entry.spec.storage or ())}
+        return bool(slots) and all(
+            name not in self._out_of_reach()
+            and now - self._reached.get(name, -inf) <= _FRESH * own.interval
+            and now >= self._storage_settles.get(name, -inf)
+            for name in slots
+        )
 
     def _is_settling(self, now: float, entry: ManagedResource, found: Finding) -> bool:
         """Whether it may be unwell only for want of its storage or its uplink."""

@@ -9,18 +9,20 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 
 from reberth.events.spec import ResourceSpec
 from reberth.events.support import programs
 from reberth.services.agent.drivers.base import PRIVATE
-from reberth.services.agent.isolation import disks, sockets
-from reberth.services.agent.isolation.endpoints import Endpoint
-from reberth.services.agent.isolation.hold import Hold
+from reberth.services.agent.isolation import disks, qemu, sockets
+from reberth.services.agent.isolation.disks import Disks
+from reberth.services.agent.isolation.endpoints import CannotCut, Endpoint
+from reberth.services.agent.isolation.hold import Hold, processes_of
 from reberth.services.agent.isolation.mounts import Mount
-from reberth.services.agent.isolation.routes import Routes
+from reberth.services.agent.isolation.qemu import Qemu
+from reberth.services.agent.isolation.routes import Place, Routes
 from reberth.services.agent.isolation.sockets import Connection
 
 _PATIENCE = 30.0
@@ -31,26 +33,36 @@ _WRITEBACK = Path("/sys/kernel/debug/bdi")
 
 
 def discard(hold: Hold, name: str, spec: ResourceSpec) -> str | None:
-    """After a reason the path stays cut, until a later try succeeds or the host boots."""
+    """The caller undoes the hold. What is not known to be droppable is neither cut nor killed."""
+    running = qemu.running()
+    alive = processes_of(name, spec, running)
+    if problem := _foresee(name, spec, alive):
+        return problem
+    earlier = hold.record.frozen
+    strangers = earlier.intersection(running).difference(alive)
+    if (strangers or not earlier.issuperset(alive)) and (problem := hold.lift()):
+        return problem  # Any earlier try was about another run, or another guest of that name.
+    hold.traced.pop(name, None)  # Its definition may have changed.
+
     answering = {(each.address, each.port) for each in sockets.outgoing() if not each.unsent}
-    problem = hold.enforce({name: spec})
+    if problem := hold.enforce({name: spec}):
+        return problem
     record, routes = hold.record, Routes()
+    if record.cut.difference(*(found.endpoints(routes) for found in hold.traced.values())):
+        return f"an earlier try cut a path of {name} that can no longer be checked"
+    if problem := _why_undroppable(name, hold.traced.values(), routes):
+        return problem  # It has got another disk since the first look.
+    shares = {
+        share.device: share
+        for share in _remote(hold.traced.values(), routes)
+        if isinstance(share, Mount)
+    }
+
     # While QEMU still has them: before Linux 6.11, a socket that was closed cannot be aborted.
     own = {inode for each in record.frozen if each.exists for inode in each.socket_inodes()}
     doomed = _abort([each for each in _connections(record.cut) if each.inode in own])
     for each in record.frozen:
         each.send(signal.SIGKILL)
-    if problem:
-        return problem
-
-    if record.cut.difference(*(found.endpoints(routes) for found in hold.traced.values())):
-        return f"an earlier try cut a path of {name} that can no longer be checked"
-    remote = [p for found in hold.traced.values() for p in found.places if routes.of_place(p)]
-    shares = {}
-    for place in remote:
-        if not (isinstance(place, Mount) and place.is_nfs and not routes.pnfs_layout(place)):
-            return f"the kernel may hold writes of {name}, which only NFS can be made to drop"
-        shares[place.device] = place
 
     def failing_requests(done: Callable[[], bool]) -> bool:
         return _until(done, step=partial(_fail_requests, *shares.values()))
@@ -78,7 +90,30 @@ def discard(hold: Hold, name: str, spec: ResourceSpec) -> str | None:
     for mount in (mount for found in hold.traced.values() for mount in found.locked):
         if not any(end.covers(*peer) for end in routes.of_place(mount) for peer in answering):
             _await_lease(mount, routes)
-    return hold.lift()
+    return None
+
+
+def _foresee(name: str, spec: ResourceSpec, alive: list[Qemu]) -> str | None:
+    """A look that touches nothing. It proves nothing either, as the guest is not yet frozen."""
+    routes = Routes()
+    try:
+        found = [disks.of_process(each, routes) for each in alive]
+        return _why_undroppable(name, found or [disks.of_ended(name, spec, routes)], routes)
+    except CannotCut as error:
+        return f"the path from {name} to storage cannot be cut: {error}"
+    except FileNotFoundError:  # It has just closed a file.
+        return None
+
+
+def _why_undroppable(name: str, found: Iterable[Disks], routes: Routes) -> str | None:
+    for place in _remote(found, routes):
+        if not (isinstance(place, Mount) and place.is_nfs and not routes.pnfs_layout(place)):
+            return f"the kernel may hold writes of {name}, which only NFS can be made to drop"
+    return None
+
+
+def _remote(found: Iterable[Disks], routes: Routes) -> list[Place]:
+    return [place for each in found for place in each.places if routes.of_place(place)]
 
 
 def _fail_requests(*shares: Mount) -> None:

@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -53,7 +53,7 @@ class Hold:
     ) -> str | None:
         """Does all that it can, and gives the first reason why that is not enough."""
         starting, running = processes.begun(), qemu.running()
-        found = {name: _processes_of(name, spec, running) for name, spec in guests.items()}
+        found = {name: processes_of(name, spec, running) for name, spec in guests.items()}
         self._note(frozen=(each for some in found.values() for each in some))
         problems = [f"{each.name} does not stop" for each in self._freeze()]
 
@@ -73,14 +73,21 @@ class Hold:
             problems.append(problem)
         return next(iter(problems), None)
 
-    def lift(self) -> str | None:
+    def lift(self, still_frozen: Container[Qemu] = ()) -> str | None:
+        if problem := self.suspend(still_frozen):
+            return problem
+        self.traced.clear()
+        self._file.unlink(missing_ok=True)
+        return None
+
+    def suspend(self, still_frozen: Container[Qemu] = ()) -> str | None:
+        """Undoes it all, but keeps the record for the next `enforce`."""
         record = self.record
         if record.cut and (problem := self._firewall.mend()):
             return problem
-        self.traced.clear()
         for each in record.frozen:
-            each.send(signal.SIGCONT)
-        self._file.unlink(missing_ok=True)
+            if each not in still_frozen:
+                each.send(signal.SIGCONT)
         return None
 
     def _note(self, frozen: Iterable[Qemu] = (), cut: Iterable[Endpoint] = ()) -> None:
@@ -117,7 +124,12 @@ class Hold:
         return []
 
 
-def _processes_of(name: str, spec: ResourceSpec, running: list[Qemu]) -> list[Qemu]:
+def recorded(prefix: str) -> list[str]:
+    """The names of the holds that some agent began in this boot, and has not lifted."""
+    return sorted(file.stem for file in _RECORDS.glob(f"{prefix}*.json"))
+
+
+def processes_of(name: str, spec: ResourceSpec, running: list[Qemu]) -> list[Qemu]:
     uuid, namesake = uuid_in(spec.xml), spec.domain or name
     if own := [each for each in running if each.uuid == uuid]:
         return own

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 
 from msgspec import DecodeError
@@ -12,11 +12,13 @@ from reberth.events.errors import BadInput
 from reberth.events.redis.server import Server
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.isolation.discarding import discard
-from reberth.services.agent.isolation.hold import Hold
+from reberth.services.agent.isolation.hold import Hold, recorded
+from reberth.services.agent.isolation.qemu import Qemu
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.tasks import Freeze, Thaw
 
 _SSH_AND_REDIS = frozenset({22, 6379, 26379})
+_DISCARD = "discard_"
 
 
 class Quarantiner:
@@ -24,6 +26,10 @@ class Quarantiner:
         self._spared_ports = _SSH_AND_REDIS | _ports_of(options.server)
         self._quarantine = Hold("quarantine", self._spared_ports)
         self._lock = threading.Lock()
+        # One for each guest, since only the hold that made a cut can mend it.
+        self._discards = {label: Hold(label, self._spared_ports) for label in recorded(_DISCARD)}
+        for hold in self._discards.values():  # The last agent may have died with a path cut.
+            _answer(partial(self._undo, hold.suspend))
 
     def hold(self, task: Freeze) -> str | None:
         """To be repeated while the quarantine lasts. It mends whatever has been undone."""
@@ -36,8 +42,18 @@ class Quarantiner:
 
     def discard(self, name: str, spec: ResourceSpec) -> str | None:
         """Kill a guest whose storage is lost, so that none of its writes can ever land."""
-        label = hashlib.sha256(name.encode()).hexdigest()[:16]  # Not every name suits nftables.
-        return _answer(partial(discard, Hold(f"discard_{label}", self._spared_ports), name, spec))
+        digest = hashlib.sha256(name.encode()).hexdigest()[:16]  # Not every name suits nftables.
+        label = _DISCARD + digest
+        hold = self._discards.setdefault(label, Hold(label, self._spared_ports))
+        problem = _answer(partial(discard, hold, name, spec))
+        # After a failure the pool keeps the guest here, so its writes may as well land.
+        stuck = _answer(partial(self._undo, hold.suspend if problem else hold.lift))
+        return "; ".join(filter(None, (problem, stuck))) or None
+
+    def _undo(self, how: Callable[[Container[Qemu]], str | None]) -> str | None:
+        """What the quarantine has frozen too stays frozen."""
+        with self._lock:
+            return how(self._quarantine.record.frozen)
 
 
 def _answer(attempt: Callable[[], str | None]) -> str | None:

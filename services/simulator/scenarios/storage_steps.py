@@ -31,6 +31,11 @@ def use_fibre_channel(world: World, host: Host) -> None:
     host.can_cut_path = False
 
 
+@for_hosts("use-iscsi", STORAGE_STEPS)
+def use_iscsi(world: World, host: Host) -> None:
+    host.can_drop_writes = False
+
+
 @for_hosts("hang", STORAGE_STEPS)
 def hang(world: World, host: Host) -> None:
     host.hung = host.powered

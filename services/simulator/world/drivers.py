@@ -238,12 +238,15 @@ def stop(host: Host, work: Work, reply: Reply) -> None:
 
 
 def _discard(host: Host, work: Work, action: Action, reply: Reply) -> None:
-    """It needs no libvirt. Only a path that can be cut lets it drop the writes."""
+    """It needs no libvirt. It kills only where it expects to drop the writes, and may yet fail."""
     name = work.resource
+    if not (host.can_cut_path and host.can_drop_writes):
+        reply(Finding("failed", "failed", "its queued writes cannot be dropped"))
+        return
     if guest := host.guests.get(name):
         host.lose(guest, None)
-    if name in host.queued and not host.can_cut_path:
-        reply(Finding("failed", "failed", "its queued writes cannot be dropped"))
+    if name in host.queued and host.site.fails(name, "stop", host.name):
+        reply(Finding("failed", "failed", _failure("stop")))
         return
     host.queued.pop(name, None)
     host.ended.pop(name, None)

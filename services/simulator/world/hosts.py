@@ -130,6 +130,7 @@ class Host:
         self.queued: dict[str, str] = {}  # Ended guests' writes, and where each has run since.
         self.has_uplink = True
         self.can_cut_path = True  # As against Fibre Channel.
+        self.can_drop_writes = True  # As against iSCSI.
         self.path_cut = False  # By a quarantine.
         self.hung_io: list[Effect] = []
         self.clones: dict[str, dict[int, SlotRecord]] | None = None  # In place of the site's media.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from reberth.events.health import HUNG_AFTER
 from reberth.events.support import programs
+from reberth.services.agent.drivers.libvirt.datastores import volume_path
 from reberth.services.agent.drivers.libvirt.virsh import ENV, Entry, Virsh
 from reberth.services.agent.drivers.sessions import file_of
 from reberth.services.agent.tasks import Silence
@@ -19,6 +20,7 @@ _QUESTION = json.dumps({"execute": "guest-fsfreeze-status"})
 _PATIENCE = 5
 _RUNNING, _BY_MIGRATION = 1, 2
 _REQUESTS = re.compile(r"^\s*block\.\d+\.(?:rd|wr|fl)\.reqs=(\d+)$", re.M)
+_REFUSED = re.compile(r": (Permission denied|Invalid argument)$", re.M)
 _NO_JOB = re.compile(r"^Job type:\s+(None|0)\s*$", re.M)
 
 
@@ -45,7 +47,7 @@ class GuestAgents:
         if entry.state == _RUNNING and self._has_fallen_silent(domain, entry):
             found = self._unless_busy(entry, live_xml)
         if found is None or found != self._latest.get(domain):
-            self._silent_since[domain] = time.monotonic() if found else inf
+            self._silent_since[domain] = time.monotonic() if found and not found.unread else inf
         self._latest[domain] = found
         return found
 
@@ -73,12 +75,15 @@ class GuestAgents:
         job = self._virsh.run(["domjobinfo", entry.uuid], timeout=_PATIENCE)
         if not (job.ok and _NO_JOB.search(job.out)) or not live_xml or "<mirror " in live_xml:
             return None
-        if not _disks_answer(live_xml):
+        # Only finished requests are counted, so a guest whose storage hangs looks idle too.
+        paths, unread = _images(live_xml, self._virsh)
+        if not all(map(_answers, paths)):
             return None
         stats = self._virsh.run(["domstats", "--block", "--nowait", entry.uuid], timeout=_PATIENCE)
         counts = _REQUESTS.findall(stats.out)
         diskless = "block.count=0" in stats.out
-        return Silence(sum(map(int, counts))) if stats.ok and (counts or diskless) else None
+        counted = stats.ok and (counts or diskless)
+        return Silence(sum(map(int, counts)), unread) if counted else None
 
 
 def _keep(note: Path, wanted: bool) -> None:
@@ -86,11 +91,25 @@ def _keep(note: Path, wanted: bool) -> None:
         note.touch() if wanted else note.unlink(missing_ok=True)
 
 
-def _disks_answer(xml: str) -> bool:
-    """Only finished requests are counted, so a guest whose storage hangs looks idle too."""
-    for path in filter(None, map(disks.local_path, disks.writable(parse(xml)))):
-        read = ["dd", f"if={path}", "of=/dev/null", "bs=4096", "count=1", "iflag=direct"]
-        ran = programs.run(read, timeout=_PATIENCE, env=ENV)
-        if ran.timed_out or "Input/output error" in ran.err or "Stale file handle" in ran.err:
-            return False
-    return True
+def _images(xml: str, virsh: Virsh) -> tuple[set[str], frozenset[str]]:
+    """The paths of its disks and their backing images, and `Silence.unread` for the rest."""
+    paths, unread = set(), set()
+    for disk in disks.writable(parse(xml)):
+        for source in disk.iter("source"):
+            name, volume = source.get("name", ""), source.get("volume")
+            path = source.get("file") or source.get("dev") or ""
+            if volume:
+                path = volume_path(virsh, source.get("pool", ""), volume)
+            if path.startswith("/"):
+                paths.add(path)
+            else:
+                image = name if source.get("protocol") == "rbd" else path
+                unread.add(image.partition("/")[0])
+    return paths, frozenset(unread)
+
+
+def _answers(path: str) -> bool:
+    """A refusal, of root or of direct I/O, is an answer too."""
+    read = ["dd", f"if={path}", "of=/dev/null", "bs=4096", "count=1", "iflag=direct"]
+    ran = programs.run(read, timeout=_PATIENCE, env=ENV)
+    return ran.ok or bool(_REFUSED.search(ran.err))
