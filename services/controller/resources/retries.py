@@ -46,7 +46,8 @@ def _forgive_when_due(ctx: Context, name: str, barring: list[OpFailed]) -> None:
 def _is_retried(resource: Resource, failure: OpFailed) -> bool:
     if failure.op == "stop":
         hold = resource.holds.get(failure.host)
-        return failure.action == "restart" and hold is not None and hold.verdict == "evict"
+        owed = hold is not None and (hold.verdict == "evict" or failure.storage_lost)
+        return failure.action == "restart" and owed
     again = failure.op == "start" and (failure.action == "retry" or failure.streak > 1)
     return again and resource.wanted == "started" and not resource.halted and not resource.seen_on
 

@@ -173,8 +173,11 @@ def _op_failed(state: State, event: facts.OpFailed) -> None:
     if hold is None:
         return
     hold.failures += event.op == "monitor" and not event.posted
+    is_guest = state.spec.resources[event.resource].is_guest
     if event.action == "block" or event.action == "fence":
         hold.verdict = event.action
+    elif event.storage_lost and event.action == "restart" and is_guest:
+        pass  # Only another discard could help. A plain stop would cost its memory for nothing.
     elif event.op == "stop" or event.action not in ("ignore", "retry"):
         hold.verdict = hold.verdict or "evict"
 
