@@ -4,7 +4,6 @@ Tell the core what happened, then call `advance`; call it again by `wake` at the
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from math import inf
 from typing import Any, cast
@@ -48,7 +47,6 @@ from reberth.services.agent.handover import Handover
 from reberth.services.agent.health.checks import HealthChecks
 from reberth.services.agent.health.uplinks import Links
 from reberth.services.agent.ledger import Ledger
-from reberth.services.agent.managed_resource import ManagedResource
 from reberth.services.agent.order_queue import OrderQueue
 from reberth.services.agent.resource_table import ResourceTable
 from reberth.services.agent.self_fencing.feeding import Feeding
@@ -56,6 +54,7 @@ from reberth.services.agent.self_fencing.lease import needs_lease
 from reberth.services.agent.slots import checks
 from reberth.services.agent.slots.duties import Slots
 from reberth.services.agent.slots.operations import ReadSlots, SlotOutcome, WriteBeat
+from reberth.services.agent.surveys import Surveys
 from reberth.services.agent.tasks import (
     Armed,
     CloseGate,
@@ -77,20 +76,7 @@ from reberth.services.agent.tasks import (
     Work,
 )
 
-PATIENCE = 2.0  # How long a slow driver may hold up an incarnation's first report.
-SURVEY_PATIENCE = 5.0  # And how long it may hold up what the others found.
 START_PATIENCE = 5.0  # How long a start may wait for a host that cannot act.
-PROCESS_PATIENCE = SURVEY_PATIENCE + PATIENCE  # For the look at QEMU's processes.
-
-
-@dataclass
-class _Round:
-    """A fresh look at everything, for a survey or (with none) for an incarnation's inventory."""
-
-    survey: Survey | None
-    since: int
-    resources: list[ManagedResource]
-    began: float
 
 
 class Core:
@@ -115,7 +101,7 @@ class Core:
         self._checks = HealthChecks(self._table, self._slots)
         self._handover: Handover | None = None
         self._leaving = self._emptying = False
-        self._rounds: list[_Round] = []
+        self._surveys = Surveys(self._table)
         self._closing: list[tuple[int, Survey]] = []  # Each waits for that write of the ledger.
         self._remarks: list[tuple[Callable[..., Report], dict[str, Any]]] = []
         self._progress: dict[str, float] = {}
@@ -136,7 +122,7 @@ class Core:
         """Nothing is under way but heartbeats, monitors and retries."""
         resources = self._table.resources.values()
         return not (
-            self._rounds
+            self._surveys.under_way
             or self._closing
             or self._orders_in.offered
             or any(c.open for c in resources)
@@ -221,11 +207,11 @@ class Core:
             if survey.nonce:  # It stands for the earlier one.
                 self._closing[-1] = (self._closing[-1][0], survey)
         else:
-            self._open_round(survey, now)
+            self._surveys.open(survey, now)
 
     def _survey_behind_gate(self, now: float) -> None:
         while self._closing and self._closing[0][0] <= self._orders_in.gated:
-            self._open_round(self._closing.pop(0)[1], now)
+            self._surveys.open(self._closing.pop(0)[1], now)
 
     def _protect(self, change: Protect) -> None:
         table = self._table
@@ -387,7 +373,7 @@ class Core:
         if self._eventful or feeding or table.news or table.unsaved or table.reshaped:
             retry_at = orders_in.advance(now, leased, self._complete)
             wake = min(wake, retry_at, self._report(now, reports))
-            self._eventful = bool(self._rounds or self._orders_in.problem)
+            self._eventful = bool(self._surveys.under_way or self._orders_in.problem)
         if now >= self._beat_at:
             reports.append(self._beat(now))
             wake = now if self._checks.held else wake  # They may have waited for that heartbeat.
@@ -431,50 +417,13 @@ class Core:
     def _introduce(self, now: float) -> None:
         self._seq = self._revision = 0
         self._beat_at = inf
-        self._rounds = [pending for pending in self._rounds if pending.survey]
-        self._open_round(None, now)
-
-    def _open_round(self, survey: Survey | None, now: float) -> None:
-        table = self._table
-        resources = [entry for entry in table.managed() if not entry.domain or entry.wanted]
-        for name, spec in survey.probe.items() if survey else ():
-            if spec.driver in table.drivers and not (entry := table.entry(name, spec)).managed:
-                resources.append(entry)
-        for entry in resources:
-            table.probe(entry)
-        for driver in table.drivers:
-            table.look(driver)
-        pending = _Round(survey, table.serial, resources, now)
-        table.list_processes()
-        self._rounds.insert(len(self._rounds) if survey else 0, pending)
-
-    def _is_over(self, pending: _Round, now: float) -> bool:
-        table, since = self._table, pending.since
-        unseen = [d for d, at in table.looked.items() if at <= since and d not in table.blind]
-        pending.resources = late = [c for c in pending.resources if table.awaits(c, since)]
-        if now < pending.began + PATIENCE:
-            unlisted = pending.survey and table.awaits_processes(since)
-            return not (unseen or late or unlisted or self._orders_in.unrecorded)
-        if pending.survey and unseen and now < pending.began + SURVEY_PATIENCE:
-            return False
-        for driver in unseen:
-            table.mark_unreachable(driver, "it is slow to answer", now)
-        if pending.survey and table.awaits_processes(since):
-            if now < pending.began + PROCESS_PATIENCE:
-                return False
-            table.doubt_processes()
-        if pending.survey:  # An old `running` misleads nobody into a second start.
-            return all(entry.seen.state != "stopped" for entry in late)
-        for entry in late:
-            entry.doubt()
-        return True
+        self._surveys.introduce(now)
 
     def _report(self, now: float, reports: list[Report]) -> float:
         """Add whatever there is to tell, and return when a round runs out of patience."""
         table, echo = self._table, False
         introduced, whole = self._seq > 0, False
-        while self._rounds and self._is_over(self._rounds[0], now):
-            survey = self._rounds.pop(0).survey
+        for survey in self._surveys.take_ended(now, self._orders_in.unrecorded):
             whole |= not survey or survey.full
             self._surveyed = (survey and survey.nonce) or self._surveyed
             echo = True
@@ -493,9 +442,7 @@ class Core:
             self._remarks = []
         if echo:
             self._beat_at = now
-        waits = PATIENCE, SURVEY_PATIENCE, PROCESS_PATIENCE
-        limits = (r.began + wait for r in self._rounds for wait in waits)
-        return min((limit for limit in limits if limit > now), default=inf)
+        return self._surveys.wake(now)
 
     def _describe(self) -> Machine:
         table, obstacle = self._table, self._obstacle
