@@ -10,12 +10,14 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from reberth.events.spec import ResourceSpec
 from reberth.events.support import programs
 from reberth.services.agent.drivers.base import PRIVATE
+from reberth.services.agent.drivers.libvirt.virsh import Virsh
 from reberth.services.agent.isolation import disks, qemu, sockets
 from reberth.services.agent.isolation.disks import Disks
 from reberth.services.agent.isolation.endpoints import CannotCut, Endpoint
@@ -32,7 +34,7 @@ _ENV = PRIVATE | {"LC_ALL": "C"}
 _WRITEBACK = Path("/sys/kernel/debug/bdi")
 
 
-def discard(hold: Hold, name: str, spec: ResourceSpec) -> str | None:
+def discard(hold: Hold, virsh: Virsh, name: str, spec: ResourceSpec) -> str | None:
     """The caller undoes the hold. What is not known to be droppable is neither cut nor killed."""
     running = qemu.running()
     alive = processes_of(name, spec, running)
@@ -70,9 +72,10 @@ def discard(hold: Hold, name: str, spec: ResourceSpec) -> str | None:
     if not failing_requests(lambda: not any(each.exists for each in record.frozen)):
         return f"the QEMU of {name} does not end"
     # libvirt now gives the disks back to their old owner. That must not land later either.
-    domains = [each.name for each in record.frozen] or [spec.domain or name]
+    domains = {each.name for each in record.frozen} or {spec.domain or name}
     if shares:
-        failing_requests(lambda: all(disks.live_domain(each) is None for each in domains))
+        with ThreadPoolExecutor(1) as pool:
+            failing_requests(pool.submit(_until, partial(_has_let_go, virsh, domains)).done)
     if not failing_requests(lambda: all(map(_is_clean, shares.values()))):
         return f"the kernel still has changed pages of {name}"
 
@@ -114,6 +117,11 @@ def _why_undroppable(name: str, found: Iterable[Disks], routes: Routes) -> str |
 
 def _remote(found: Iterable[Disks], routes: Routes) -> list[Place]:
     return [place for each in found for place in each.places if routes.of_place(place)]
+
+
+def _has_let_go(virsh: Virsh, domains: set[str]) -> bool:
+    """libvirt lists nothing while it cleans up after a guest. If it is down, it does not."""
+    return domains.isdisjoint(virsh.run(["list", "--name"], timeout=_PATIENCE).out.splitlines())
 
 
 def _fail_requests(*shares: Mount) -> None:

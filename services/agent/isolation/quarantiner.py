@@ -11,6 +11,7 @@ from msgspec import DecodeError
 from reberth.events.errors import BadInput
 from reberth.events.redis.server import Server
 from reberth.events.spec import ResourceSpec
+from reberth.services.agent.drivers.libvirt.virsh import Virsh
 from reberth.services.agent.isolation.discarding import discard
 from reberth.services.agent.isolation.hold import Hold, recorded
 from reberth.services.agent.isolation.qemu import Qemu
@@ -25,6 +26,7 @@ class Quarantiner:
     def __init__(self, options: AgentOptions) -> None:
         self._spared_ports = _SSH_AND_REDIS | _ports_of(options.server)
         self._quarantine = Hold("quarantine", self._spared_ports)
+        self._virsh = Virsh(options.libvirt_uri)
         self._lock = threading.Lock()
         # One for each guest, since only the hold that made a cut can mend it.
         self._discards = {label: Hold(label, self._spared_ports) for label in recorded(_DISCARD)}
@@ -45,7 +47,7 @@ class Quarantiner:
         digest = hashlib.sha256(name.encode()).hexdigest()[:16]  # Not every name suits nftables.
         label = _DISCARD + digest
         hold = self._discards.setdefault(label, Hold(label, self._spared_ports))
-        problem = _answer(partial(discard, hold, name, spec))
+        problem = _answer(partial(discard, hold, self._virsh, name, spec))
         # After a failure the pool keeps the guest here, so its writes may as well land.
         stuck = _answer(partial(self._undo, hold.suspend if problem else hold.lift))
         return "; ".join(filter(None, (problem, stuck))) or None
