@@ -134,8 +134,11 @@ class Machine:
 
     def hang(self):
         """Its kernel panics and stays that way. Only an armed watchdog brings it back."""
+        console = self.directory / "console.log"
+        panics = console.read_bytes().count(b"Kernel panic")
         with suppress(OSError):
-            self.run("echo 0 >/proc/sys/kernel/panic; echo c >/proc/sysrq-trigger", timeout=2)
+            self.spawn("echo 0 >/proc/sys/kernel/panic; sleep 3; echo c >/proc/sysrq-trigger")
+        until(lambda: console.read_bytes().count(b"Kernel panic") > panics, "its panic", PATIENCE)
 
     def install_project(self):
         """Make `reberth` run this checkout, with the libraries of this environment."""
