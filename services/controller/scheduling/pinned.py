@@ -51,7 +51,7 @@ def stopped_for(ctx: Context, host: str) -> tuple[str, ...]:
 
 
 def resume(ctx: Context) -> None:
-    """Once its host is open. If that host is gone, proven off or dark, any other will have to do."""
+    """Once its host is open. If that host is gone, proven off or dark, any other will do."""
     for name in [name for name, until in ctx.index.stopped_until.items() if until == "undrain"]:
         resource = ctx.state.resources[name]
         host = ctx.state.hosts.get(resource.last_host or "")
