@@ -16,6 +16,7 @@ DEFAULT_PREFIX = "reberth"
 SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 # Alerts that `status` adds to the log's: why no controller can lead.
 HALTS = ("log-lost", "redis-full")
+SYSTEM_DATA = Path("/var/lib/reberth")
 MEMBER_URL = "redis.url"  # In the data directory of a member of a pool.
 _LONGEST_SOCKET_PATH = 100
 
@@ -50,6 +51,11 @@ class Server(Struct, frozen=True):
         return f"{scheme}://{place.rpartition('@')[2]}"
 
     @property
+    def is_on_members(self) -> bool:
+        """It moves between the members of a pool, which `reberth node` keeps track of."""
+        return "sentinel_file=" in self.url
+
+    @property
     def keys(self) -> Keys:
         return Keys(self.prefix)
 
@@ -70,15 +76,23 @@ def _own_url(data: Path) -> str:
     """That of the pool that this machine has joined, or else that of `reberth up`."""
     try:
         return (data / MEMBER_URL).read_text(errors="replace")
-    except (FileNotFoundError, NotADirectoryError):
+    except OSError:
+        if os.path.exists(data / MEMBER_URL):
+            raise
         return private_url(data)
+
+
+def require_root_on_a_member() -> None:
+    """For a command that has found no pool of this user's own."""
+    if os.geteuid() != 0 and os.path.exists(SYSTEM_DATA / MEMBER_URL):
+        raise BadInput("needs-root", "only root has this host's credentials for its pool; use sudo")
 
 
 def data_directory() -> Path:
     if chosen := os.environ.get("REBERTH_DATA"):
         return Path(chosen)
     if os.geteuid() == 0:
-        return Path("/var/lib/reberth")
+        return SYSTEM_DATA
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "reberth"
 
 

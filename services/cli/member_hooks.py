@@ -39,10 +39,9 @@ def answer(client: Client, command: Command, send: Send) -> Outcome:
         return send(_completed(pool, command))
     if isinstance(command, commands.Drain):
         return _drain(pool, command, send)
-    outcome = send(command)
-    if isinstance(command, commands.Remove) and not (outcome.refused or command.dry_run):
-        _revoke_the_dead(pool, command.hosts)
-    return outcome
+    if isinstance(command, commands.Remove) and command.hosts and not command.dry_run:
+        return _remove(pool, client, command, send)
+    return send(command)
 
 
 def _through_any_failover(send: Send, command: Command) -> Outcome:
@@ -118,16 +117,19 @@ def _await_trust(trial: Command, send: Send) -> None:
         time.sleep(0.5)
 
 
-def _revoke_the_dead(pool: Pool, hosts: tuple[str, ...]) -> None:
+def _remove(pool: Pool, client: Client, command: commands.Remove, send: Send) -> Outcome:
+    """A dead member cannot leave by itself, and must not keep its credentials."""
     from reberth.services.membership import leaving
 
-    census = pool.census()
-    for name in (name for name in hosts if name in census.roster.members):
-        if name in census.heard():
-            output.note(f"{name} is still a member. To end that, run `reberth leave` on it.")
+    census, hosts = pool.census(), client.board.hosts()
+    outcome = send(command)
+    for name in () if outcome.refused else sorted(census.roster.members.keys() & command.hosts):
+        if name in census.heard() and hosts[name].state != "fenced":
+            output.note(f"{name} takes no guests now, and is a member until `reberth leave`.")
         else:
             leaving.expel(pool, name)
             output.note(f"{name} is no longer a member, and its credentials are revoked.")
+    return outcome
 
 
 def await_majority_without(client: Client, host: str, timeout: float | None) -> None:

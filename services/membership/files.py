@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from reberth.events.errors import BadInput, ReberthError
-from reberth.events.redis.server import MEMBER_URL, Server
+from reberth.events.redis.server import MEMBER_URL, Server, require_root_on_a_member
 from reberth.events.support.files import sync_directory
 from reberth.services.membership.credentials import Identity
 from reberth.services.membership.roster import Endpoint, Role, Roster
@@ -76,6 +76,7 @@ class MemberFiles(Layout):
     def __init__(self, data: Path, identity: Identity | None = None) -> None:
         super().__init__(data)
         if not (identity or self.is_member):
+            require_root_on_a_member()
             remedy = "run `reberth init` or `reberth join`, or set REBERTH_DATA"
             raise BadInput("not-a-member", f"{self.data} is no pool member's directory; {remedy}")
         self.identity = identity or read(self.identity_file, Identity)

@@ -160,7 +160,8 @@ class _Node:
         if new != self._roster and self._name in new.members and not self._stop.is_set():
             log.info("the roster has changed", carriers=new.carriers, servers=new.servers)
             self._roster = new  # Even on a full disk.
-        if self._roster != self._files.roster() and self._files.is_member:
+        kept = self._files.roster()
+        if kept != self._roster and kept.version <= self._roster.version and self._files.is_member:
             self._files.keep(self._roster)
 
     def _report(self) -> None:

@@ -28,7 +28,7 @@ class Pool:
     def behind(cls, link: RedisConnection) -> Self | None:
         """If that is the Redis of the pool that this machine has joined."""
         data = data_directory()
-        if not Layout(data).is_member:
+        if not (link.server.is_on_members and Layout(data).is_member):
             return None
         files = MemberFiles(data)
         ours = files.server("member", files.roster()).url.partition("?")[2]

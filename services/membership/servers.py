@@ -22,6 +22,7 @@ from reberth.services.supervisor.children import Child
 
 _HANDOVER = 20.0  # If no other server is promoted in this time, ours is the primary again.
 _BETWEEN_STARTS = 2.0
+_TO_SETTLE = 5.0
 
 log = structlog.get_logger()
 
@@ -41,10 +42,14 @@ class _Process:
     def running(self) -> bool:
         return bool(self._child and self._child.running)
 
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._started
+
     def start(self, config: bytes, users: Users) -> None:
         files = self._files
         self.stop()
-        time.sleep(max(0.0, self._started + _BETWEEN_STARTS - time.monotonic()))
+        time.sleep(max(0.0, _BETWEEN_STARTS - self.age))
         files.folder(self.folder)
         files.write(self.folder / server_config.ACL_FILE, credentials.acl_file(users), daemons=True)
         files.write(self.config, config, daemons=True)
@@ -127,7 +132,8 @@ class Servers:
         """Whether it answers. It forgets a server, or loads a certificate, only as it starts."""
         sentinel, users = self._sentinel, credentials.sentinel_users(roster)
         view = self._peers.view(self._own) if sentinel.running else None
-        outdated = servers != self._watched or (view and view.peers >= len(roster.servers))
+        strangers = view and view.peers >= len(roster.servers) and sentinel.age > _TO_SETTLE
+        outdated = servers != self._watched or strangers
         renewed = sentinel.certificate != self._files.certificate.read_bytes()
         if sentinel.running and (not (outdated or renewed) or (view and view.failing_over)):
             if view:
