@@ -28,6 +28,7 @@ _SENTINEL_TIMEOUT = 1.0
 _MAJORITY_WAIT = 2.0
 _RECOUNT = 5.0
 _DEAD_AFTER = 3  # Seconds. A replica acknowledges every second, even with nothing to copy.
+_DENIED_IN_SCRIPT = re.compile("user executing the script|ACL failure in script")  # 7.0, later.
 _ROLE_COMMANDS = ("cmdstat_replicaof", "cmdstat_slaveof", "cmdstat_failover")
 
 _pack: Callable[[Any], bytes] = hiredis.pack_command
@@ -286,7 +287,7 @@ def _reply(connection: Any, timeout: float) -> Any:
 
 
 def _explain(error: exceptions.RedisError, place: str) -> Unavailable:
-    text = printable(str(error).partition(" script: ")[0][:200]).rstrip(".")
+    text = printable(re.split(r"(?<! in) script: ", str(error))[0][:200]).rstrip(".")
     where = f"Redis at {place}"
     if isinstance(error, MasterNotFoundError) and "AuthenticationError" in str(error):
         return Unavailable(
@@ -294,7 +295,7 @@ def _explain(error: exceptions.RedisError, place: str) -> Unavailable:
         )
     if isinstance(error, exceptions.AuthenticationError):
         return Unavailable("redis-denied", f"{where} did not accept the user name and password")
-    if isinstance(error, exceptions.NoPermissionError) or "user executing the script" in text:
+    if isinstance(error, exceptions.NoPermissionError) or _DENIED_IN_SCRIPT.search(text):
         return Unavailable("redis-denied", f"{where} does not let this user do that: {text}")
     if isinstance(error, exceptions.OutOfMemoryError) or "'maxmemory'" in text:
         remedy = "raise maxmemory or run `reberth log archive`"
