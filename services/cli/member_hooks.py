@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import typer
@@ -21,6 +21,7 @@ from reberth.services.cli.display import output
 from reberth.services.cli.options import can_ask
 from reberth.services.membership import admission, health, protocol
 from reberth.services.membership.pool import Pool, have_stepped_aside
+from reberth.services.membership.registry import Census
 from reberth.services.membership.roster import Roster
 
 _TO_CATCH_UP = 120.0
@@ -36,7 +37,7 @@ def answer(client: Client, command: Command, send: Send) -> Outcome:
         return send(command)
     send = partial(_through_any_failover, send)
     if isinstance(command, commands.Apply):
-        return send(_completed(pool, command))
+        return _apply(pool, client, command, send)
     if isinstance(command, commands.Drain):
         return _drain(pool, command, send)
     if isinstance(command, commands.Remove) and command.hosts and not command.dry_run:
@@ -55,6 +56,21 @@ def _through_any_failover(send: Send, command: Command) -> Outcome:
             if error.code not in _PASSING or time.monotonic() > deadline:
                 raise
             time.sleep(0.5)
+
+
+def _apply(pool: Pool, client: Client, command: commands.Apply, send: Send) -> Outcome:
+    """It ends once new hosts have reported, so that the next command knows their domains."""
+    outcome = send(_completed(pool, command))
+
+    def reported(census: Census) -> bool:
+        hosts = client.board.hosts()
+        heard = command.pool.hosts.keys() & census.heard().keys() & hosts.keys()
+        return all(hosts[name].state != "unknown" for name in heard)
+
+    if not (outcome.refused or command.dry_run):
+        with suppress(TimedOut):
+            pool.until(reported, "", _FAILOVER)
+    return outcome
 
 
 def _completed(pool: Pool, command: commands.Apply) -> commands.Apply:
@@ -124,9 +140,7 @@ def _remove(pool: Pool, client: Client, command: commands.Remove, send: Send) ->
     census, hosts = pool.census(), client.board.hosts()
     outcome = send(command)
     for name in () if outcome.refused else sorted(census.roster.members.keys() & command.hosts):
-        if name in census.heard() and hosts[name].state != "fenced":
-            output.note(f"{name} takes no guests now, and is a member until `reberth leave`.")
-        else:
+        if name not in census.heard() or hosts[name].state == "fenced":
             leaving.expel(pool, name)
             output.note(f"{name} is no longer a member, and its credentials are revoked.")
     return outcome

@@ -19,7 +19,7 @@ _SET_THE_CLOCK = "set the clock, for example with `timedatectl set-ntp true`"
 
 
 def own_address() -> str:
-    """That of the link with the default route, or else the only one."""
+    """Of the link with the default route, if there is one. Among several, the hostname's."""
     routed = {route.get("dev") for route in _ip("route", "show", "default")}
     links = [each for each in _ip("address", "show", "up", "scope", "global") if each]
     found = [
@@ -30,10 +30,19 @@ def own_address() -> str:
         if "local" in address and not (address.get("temporary") or address.get("secondary"))
     ]
     found = [each for each in found if ":" not in each] or found
+    if len(found) > 1:
+        found = sorted(_named_addresses().intersection(found)) or found
     if len(found) != 1:
         has = f"this machine has {listing(found)}" if found else "this machine's address is unknown"
         raise BadInput("no-address", f"{has}; give the one that other hosts reach, as --address IP")
     return str(found[0])
+
+
+def _named_addresses() -> set[str]:
+    try:
+        return {str(each[4][0]) for each in socket.getaddrinfo(socket.gethostname(), None)}
+    except (OSError, UnicodeError):
+        return set()
 
 
 def _ip(*arguments: str) -> list[dict[str, Any]]:

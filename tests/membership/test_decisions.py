@@ -4,12 +4,14 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from reberth.events.errors import BadInput
 from reberth.services.membership import (
     backups,
     certificates,
     credentials,
     health,
     libvirt_tls,
+    machine,
     replication,
     roster,
 )
@@ -145,3 +147,24 @@ def test_libvirt_keeps_the_tls_that_it_has(tmp_path, path, text):
     libvirt_tls.remove(files, etc)
     assert (etc / path).read_text() == text
     assert not any(each.is_symlink() for each in etc.rglob("*"))
+
+
+@pytest.mark.parametrize(
+    ("routed", "named", "address"),
+    [("eth1", "", "127.0.1.1"), ("", "127.0.0.9", "127.0.0.9"), ("", "127.9.9.9", None)],
+)
+def test_the_default_address_is_never_a_guess(monkeypatch, routed, named, address):
+    links = [
+        {"ifname": "eth0", "addr_info": [{"local": "127.0.0.9"}, {}]},
+        {"ifname": "eth1", "addr_info": [{"local": "127.0.1.1"}, {"local": "::1"}]},
+        {},
+    ]
+    answers = {"route": [{"dev": routed}] if routed else [], "address": links}
+    monkeypatch.setattr(machine, "_ip", lambda what, *_: answers[what])
+    monkeypatch.setattr(machine, "_named_addresses", lambda: {named})
+    if address:
+        assert machine.own_address() == address
+    else:
+        with pytest.raises(BadInput) as caught:
+            machine.own_address()
+        assert caught.value.code == "no-address"

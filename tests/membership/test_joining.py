@@ -225,3 +225,7 @@ def test_secrets_are_checked_and_kept_sealed(pool):
     h1.do("secret", "remove", "PDU")
     pool.until(lambda: not stored.exists(), "the secret to go")
     assert h1.do("secret", "list") == {"secrets": []}
+
+
+def test_protecting_everything_does_not_succeed_before_any_host_is_known(pool):
+    assert pool["h1"].refusal("protect", "--all") == "awaiting-hosts"

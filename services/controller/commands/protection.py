@@ -74,6 +74,12 @@ def _chosen(ctx: Context, command: commands.Protect) -> _Intake:
                 intake.leave_out(domain, error)
         elif domain not in state.resources and domain not in ctx.index.by_domain:
             raise unknown("domain", domain, found)
+    unheard = [name for name, host in state.hosts.items() if host.state == "unknown"]
+    if command.all and not command.host and (unheard or not state.hosts):
+        who = f"{listing(unheard)} has not reported" if unheard else "the pool has no hosts"
+        if not found:
+            raise Refused("awaiting-hosts", f"no domain is known, since {who} yet")
+        intake.warnings.append(f"some domains may be missed, since {who} yet")
     return intake
 
 
