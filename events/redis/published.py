@@ -52,7 +52,7 @@ class PublishedState:
         (stored, rules), hosts, resources, plans = self._link.run(requests)
         pool = _one(PoolView, stored) or _UNPUBLISHED
         vitals, age = self._vitals()
-        unled = () if age <= STALE_AFTER else (*self._causes(), self._no_leader(vitals, age))
+        unled = self._unled(vitals, age)
         host_views = _table(HostView, hosts)
         rule_views = _one(dict[str, RuleView], rules) or {}
         return Status(
@@ -82,6 +82,10 @@ class PublishedState:
 
     def led(self) -> bool:
         return self._vitals()[1] <= STALE_AFTER
+
+    def unled(self) -> tuple[AlertView, ...]:
+        """The alerts of `status` that are not in the log, as no controller leads."""
+        return self._unled(*self._vitals())
 
     def host(self, name: str) -> HostView | None:
         return _one(HostView, self._link.call("HGET", self._keys.hosts, name))
@@ -138,6 +142,9 @@ class PublishedState:
             return None, float("inf")
         stamp, _, vitals = stored.partition(b" ")
         return _one(Vitals, vitals), seconds_in(now) - float(stamp)
+
+    def _unled(self, vitals: Vitals | None, age: float) -> tuple[AlertView, ...]:
+        return () if age <= STALE_AFTER else (*self._causes(), self._no_leader(vitals, age))
 
     def _causes(self) -> Iterator[AlertView]:
         """What keeps any controller from leading. None of them could log it."""

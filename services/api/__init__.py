@@ -1,1 +1,1 @@
-"""`reberth serve`: the HTTP API, the dashboard and the metrics."""
+"""`reberth serve`: the HTTP API, the console and the metrics."""

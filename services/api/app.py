@@ -5,12 +5,23 @@ from litestar.config.compression import CompressionConfig
 from litestar.datastructures import MutableScopeHeaders, State
 from litestar.types import Message, Scope
 
-from reberth.services.api import errors, guards, openapi, pages, reading, stream, writing
+from reberth.services.api import (
+    auditing,
+    errors,
+    explaining,
+    guards,
+    openapi,
+    pages,
+    reading,
+    stream,
+    writing,
+)
 from reberth.services.api.backend import Backend
 
 _POLICY = (
     "default-src 'none'",
-    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
+    f"script-src 'self' '{pages.import_map_hash()}'",
+    *(f"{kind}-src 'self'" for kind in ("style", "img", "connect")),
     *(f"{what} 'none'" for what in ("base-uri", "form-action", "frame-ancestors")),
     "require-trusted-types-for 'script'",  # Turns `innerHTML` and its kin into errors.
 )
@@ -23,7 +34,8 @@ _HEADERS = {
 
 
 def application(backend: Backend) -> Litestar:
-    reads = Router("/", route_handlers=[*reading.ROUTES, stream.stream], guards=[guards.reader])
+    routes = [*reading.ROUTES, *explaining.ROUTES, *auditing.ROUTES, stream.stream]
+    reads = Router("/", route_handlers=routes, guards=[guards.reader])
     api = Router(
         "/v1",
         route_handlers=[reads, reading.caller, writing.events, writing.outcome],

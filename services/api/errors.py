@@ -22,6 +22,10 @@ _BY_CODE = {
     "unknown-host": HTTPStatus.NOT_FOUND,
     "unknown-resource": HTTPStatus.NOT_FOUND,
     "unknown-plan": HTTPStatus.NOT_FOUND,
+    "unknown-rule": HTTPStatus.NOT_FOUND,
+    "unknown-lease": HTTPStatus.NOT_FOUND,
+    "unknown-entry": HTTPStatus.NOT_FOUND,
+    "unknown-incident": HTTPStatus.NOT_FOUND,
     "no-outcome": HTTPStatus.NOT_FOUND,
     "rate-limited": HTTPStatus.TOO_MANY_REQUESTS,
 }

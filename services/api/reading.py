@@ -10,16 +10,20 @@ from reberth.events.errors import BadInput
 from reberth.events.steps import Proposal
 from reberth.events.views import PlanView, Status
 from reberth.services import console, forecast
-from reberth.services.api import entries, metrics
+from reberth.services.api import control_plane, entries, metrics
 from reberth.services.api.backend import Asking, Backend, backend_of
 from reberth.services.api.entries import LAST_POSITION, Brief, Page
+from reberth.services.api.live_state import Changed
 from reberth.services.api.roles import Caller
 from reberth.services.audit import filters, moments
+from reberth.services.audit.search import Search
 from reberth.services.planner.reserve import guarded
 from reberth.services.planner.situation import PlannerInput
 from reberth.services.projector import planner_input, views
 
 _MOMENT = "A position in the log, an RFC 3339 time, or an age such as 2h."
+_ANY_NAME = "Of a host, resource, rule or lease."
+_WORDS = "Words that the sentence must all have, in any case."
 
 Position = Annotated[int, QueryParameter(ge=0, le=LAST_POSITION)]
 Count = Annotated[int | None, QueryParameter(ge=1, le=1000)]
@@ -40,6 +44,18 @@ async def caller(request: Asking) -> Caller:
 @get("/status", summary="Hosts, resources, open plans and alerts", sync_to_thread=True)
 def status(request: Asking) -> Status:
     return backend_of(request).published.status()
+
+
+@get("/changes", summary="What has changed in the status since a position")
+async def changes(request: Asking, since: Position) -> Changed:
+    """Lay it over the status of that position. Null removes; with `whole`, it replaces all."""
+    backend = backend_of(request)
+    return await backend.follow(lambda: backend.live.since(since, backend.published.unled()))
+
+
+@get("/control-plane", summary="The leader, the workers and the members", sync_to_thread=True)
+def control(request: Asking) -> control_plane.ControlPlane:
+    return control_plane.read(backend_of(request).client)
 
 
 @get("/plans", summary="Open plans, and the latest that ended", sync_to_thread=True)
@@ -65,6 +81,9 @@ def log(
     resource: Names = None,
     type: Names = None,
     actor: Names = None,
+    name: Annotated[str | None, QueryParameter(description=_ANY_NAME)] = None,
+    plan: Annotated[int | None, QueryParameter(ge=1, le=LAST_POSITION)] = None,
+    text: Annotated[str, QueryParameter(max_length=500, description=_WORDS)] = "",
     since: Time = None,
     until: Time = None,
     brief: Brief = False,
@@ -85,7 +104,11 @@ def log(
         start, end = backend.history.times.around(wanted.since, wanted.until)
         after, before = max(after, start), min(before, end + 1)
     stored = (entries.forwards if first else entries.backwards)(backend.log, after, before)
-    return entries.page(stored, wanted.matches, first or last or 100, brief)
+    named = filters.Filter(resources=frozenset([name] if name else ()))
+    sought = Search(
+        wanted, named.with_former_names(backend.published), plan, text.casefold().split()
+    )
+    return entries.page(stored, sought.matches, first or last or 100, brief)
 
 
 @get("/replay", summary="The status at a past moment")
@@ -117,7 +140,9 @@ async def open_console(
     kind: Annotated[console.Kind | None, QueryParameter()] = None,
 ) -> console.Console:
     backend = backend_of(request)
-    return await backend.think(lambda: console.locate(backend.history.state(), resource, kind))
+    return await backend.follow(
+        lambda: backend.live.read(lambda state: console.locate(state, resource, kind))
+    )
 
 
 @get("/metrics", summary="For Prometheus", media_type=metrics.MEDIA_TYPE, sync_to_thread=True)
@@ -126,7 +151,7 @@ def scrape(request: Asking) -> bytes:
 
 
 def _situation(backend: Backend) -> PlannerInput:
-    return planner_input.situation(backend.history.state())
+    return backend.live.read(planner_input.situation)
 
 
-ROUTES = (status, plans, plan, log, replay, failure, drain, open_console)
+ROUTES = (status, changes, control, plans, plan, log, replay, failure, drain, open_console)

@@ -1,4 +1,4 @@
-"""Cache past states, so that the dashboard can move through history quickly."""
+"""Cache past states, so that the console can move through history quickly."""
 
 import threading
 
@@ -35,7 +35,7 @@ class ReplayCache:
         stride = max(self._least_stride, head // _MOST_CHECKPOINTS)
         for mark in range((start.head.position if start else 0) + stride, position, stride):
             state = replay.state_at(Stored(self._log, mark, start))
-            start = Snapshot(self._head_at(mark), snapshot.encode(state))
+            start = Snapshot(head_at(self._log, mark), snapshot.encode(state))
             self._keep(start)
         return replay.state_at(Stored(self._log, position, start), moment)
 
@@ -46,15 +46,19 @@ class ReplayCache:
         earlier = [each for each in known if each and 0 < each.head.position <= position]
         for start in sorted(earlier, key=lambda each: each.head.position, reverse=True):
             # A failover of Redis can give a position to another event.
-            if self._head_at(start.head.position) == start.head:
+            if head_at(self._log, start.head.position) == start.head:
                 return start
         return self._log.base_snapshot()
-
-    def _head_at(self, position: int) -> Head:
-        return Head(position, chain.hash_of(b"".join(self._log.entries(position - 1, 1))))
 
     def _keep(self, checkpoint: Snapshot) -> None:
         with self._lock:
             self._checkpoints[checkpoint.head] = checkpoint
             if len(self._checkpoints) > _MOST_CHECKPOINTS:
                 del self._checkpoints[next(iter(self._checkpoints))]
+
+
+def head_at(log: Log, position: int) -> Head:
+    base = log.base()
+    if position == base.position:
+        return base
+    return Head(position, chain.hash_of(b"".join(log.entries(position - 1, 1))))

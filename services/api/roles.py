@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from reberth.events import commands
 from reberth.events.commands import Command, ReportAlive, ReportFailure
 from reberth.events.errors import Refused
+from reberth.events.spec import PoolSpec
 
 Role = Literal["viewer", "operator", "admin", "host"]
 
@@ -76,7 +77,15 @@ def _objection(caller: Caller, command: Command) -> str | None:
         if isinstance(command, ReportAlive | ReportFailure) and command.host == caller.host:
             return None
         return f"this token posts only heartbeats and failures, and only for {caller.host}"
-    needed = "operator" if type(command) in _OPERATING else "admin"
+    needed = "operator" if type(command) in _OPERATING or _only_rules(command) else "admin"
     if caller.role == needed:
         return None
     return f"{command.__struct_config__.tag} needs the {needed} role, not {caller.role}"
+
+
+def _only_rules(command: Command) -> bool:
+    """An `apply` of rules and leases alone does in one step what an operator may do in two."""
+    if not isinstance(command, commands.Apply) or command.prune or command.reset:
+        return False
+    pool = command.pool
+    return pool != PoolSpec() and pool == PoolSpec(rules=pool.rules, leases=pool.leases)

@@ -1,6 +1,6 @@
 """Explain a resource's or a host's state by its latest event and that event's causes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import partial
 from itertools import tee
@@ -71,16 +71,25 @@ def chain(events: Iterable[Event], name: str, *also: int | None) -> list[Line]:
     return _story(reversed(by_position.values()), by_position.get, name, also)
 
 
-def from_log(log: "Log", name: str, *also: int | None) -> list[Line]:
+def from_log(log: "Log", name: str, *also: int | None, before: int | None = None) -> list[Line]:
     """The same, reading no further back than it must."""
+    return _story(mentions(log, name, before), partial(_fetch, log), name, also)
+
+
+def behind(log: "Log", *positions: int | None) -> list[Line]:
+    """These events, and what led to them."""
+    return _story((), partial(_fetch, log), "", positions)
+
+
+def mentions(log: "Log", name: str, before: int | None = None) -> Iterator[Event]:
+    """The events that have the name anywhere, newest first."""
     quoted = f'"{name}"'.encode()
-    mentions = (decode(entry) for page in newest_first(log) for entry in page if quoted in entry)
+    return (decode(each) for page in newest_first(log, before) for each in page if quoted in each)
 
-    def fetch(position: int) -> Event | None:
-        found = decode_all(log.entries(position - 1, 1))
-        return found[0] if found and found[0].position == position else None
 
-    return _story(mentions, fetch, name, also)
+def _fetch(log: "Log", position: int) -> Event | None:
+    found = decode_all(log.entries(position - 1, 1))
+    return found[0] if found and found[0].position == position else None
 
 
 def line(event: Event) -> Line:
@@ -105,10 +114,10 @@ def _story(
     name: str,
     also: Iterable[int | None],
 ) -> list[Line]:
-    [mentions] = tee(newest, 1)  # A copy of this starts again from the newest.
+    [events] = tee(newest, 1)  # A copy of this starts again from the newest.
 
     def latest(fits: Callable[[Event], bool]) -> int | None:
-        return next((event.position for event in copy(mentions) if fits(event)), None)
+        return next((event.position for event in copy(events) if fits(event)), None)
 
     found: dict[int, Event] = {}
     waiting = [*also, latest(lambda event: _befalls(event, name))]

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reberth.events import facts
 from reberth.events.chain import Snapshot
 from reberth.events.facts import Event
+from reberth.events.health import IN_TROUBLE
 from reberth.services.audit import causes, replay
 from reberth.services.audit.filters import Filter, hosts_of, resources_of
 from reberth.services.audit.last_seen import Bound, LastSeen, Sighting
@@ -56,6 +58,25 @@ def incidents(history: Source, wanted: Filter) -> Iterator[Incident]:
             replay.advance(state, [event])
             yield from (case.closed(event.at) for case in ended if case.is_wanted(wanted, state))
     yield from (case.so_far(state.at) for case in watch.cases if case.is_wanted(wanted, state))
+
+
+class Recorder:
+    """The same for a log that grows: it is told each event once, and may be asked at any time."""
+
+    def __init__(self) -> None:
+        self._watch = _Watch()
+        self._ended: list[Incident] = []
+
+    def see(self, event: Event, before: State) -> list[Outage]:
+        """Returns the outages that this event begins. They are filled in as they end."""
+        self._ended += (case.closed(event.at) for case in self._watch.see(event, before))
+        newest = next(reversed(self._watch.cases), None)
+        began = newest and newest.incident.position == event.position
+        return newest.incident.resources if newest and began else []
+
+    def incidents(self, now: float) -> list[Incident]:
+        going = (case.as_of(now) for case in self._watch.cases)
+        return sorted([*self._ended, *going], key=lambda incident: incident.position)
 
 
 class _Case:
@@ -119,6 +140,14 @@ class _Case:
         self.incident.ended = at
         return self.so_far(at)
 
+    def as_of(self, now: float) -> Incident:
+        """A copy, since the case goes on."""
+        outages = [
+            replace(each, downtime=round(now - each.since, 3)) if each.outcome == "open" else each
+            for each in self.incident.resources
+        ]
+        return replace(self.incident, resources=outages, timeline=causes.told(self.events))
+
     def so_far(self, at: float) -> Incident:
         for resource in list(self.down):
             self.end(resource, "open", at)
@@ -134,6 +163,7 @@ class _Watch:
         self._by_host: dict[str, _Case] = {}
         self._by_resource: dict[str, _Case] = {}
         self._last_seen = LastSeen()
+        self._storage_failed: dict[str, dict[str, float]] = {}  # Since when, by host and storage.
 
     def see(self, event: Event, before: State) -> list[_Case]:
         """Returns the cases that this event ends."""
@@ -143,6 +173,11 @@ class _Watch:
             if case.silent:
                 self._by_host[case.incident.host] = case
         self._last_seen.follow(event, before.at)
+        if isinstance(event, facts.StorageJudged):
+            failed = self._storage_failed.setdefault(event.host, {})
+            failed.setdefault(event.storage, event.at)
+            if event.standing not in IN_TROUBLE:
+                del failed[event.storage]
         if isinstance(event, facts.ResourceRenamed) and self._is_down(event.was):
             self._by_resource[event.resource] = self._by_resource[event.was]
         if not self.cases:
@@ -161,6 +196,8 @@ class _Watch:
     def _opened(self, event: Event, before: State) -> _Case | None:
         if isinstance(event, facts.HostLost | facts.HostFenced):
             return self._host_case(event, before)
+        if isinstance(event, facts.PlanMade) and event.kind == "storage":
+            return self._storage_case(event)
         if not isinstance(event, facts.OpFailed) or self._is_down(event.resource):
             return None
         if event.op not in ("monitor", "start") or event.action in ("ignore", "retry"):
@@ -189,6 +226,17 @@ class _Watch:
             runs_here = resource.wanted != "stopped" and home_of(resource) == event.host
             if runs_here and not self._is_down(name):
                 case.add(name)
+        return case
+
+    def _storage_case(self, event: facts.PlanMade) -> _Case | None:
+        """They hung in I/O from some moment before the first verdict."""
+        stops = [s for s in event.steps if s.op == "stop" and not self._is_down(s.resource)]
+        if not stops or not (host := stops[0].source):
+            return None
+        since = min(self._storage_failed.get(host, {}).values(), default=event.at)
+        case = _Case(event, f"{host} lost its storage", host, Sighting(since, "at-least"))
+        for step in stops:
+            case.add(step.resource)
         return case
 
     def _is_down(self, resource: str) -> bool:

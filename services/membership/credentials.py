@@ -84,7 +84,7 @@ def _rights(roster: Roster, member: Member) -> Iterator[tuple[Role, str]]:
     if roster.runs_controller(name):
         yield "controller", roles["controller"]
         yield "worker", roles["worker"]
-        yield "api", roles["operator"]
+        yield "api", f"%R~{_KEYS.roster}* {roles['operator']}"
 
 
 def _rules(member: Member, role: Role, rights: str) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec import Struct
+
 from reberth.events.steps import Refusal, Unplaced
 from reberth.events.support.text import counted, listing, size, unknown
 from reberth.services.planner.clauses import Colocation, Preference
@@ -116,16 +118,30 @@ def obstacle(layout: Layout, unit: Unit, hosts: int) -> Refusal:
 
 def explain(situation: PlannerInput, resource: str) -> dict[str, str]:
     """For each host, the rest of a sentence about it, such as "holds it"."""
+    return {each.host: each.standing for each in destinations(situation, resource)}
+
+
+class Destination(Struct, frozen=True):
+    host: str
+    standing: str
+    against: str | None  # The code of the first thing that keeps the resource off this host.
+
+
+def destinations(situation: PlannerInput, resource: str) -> list[Destination]:
     if resource not in situation.spec.resources:
         raise unknown("resource", resource, situation.spec.resources)
     layout = Layout(situation)
     mates = [name for name in layout.model.groups.of(resource) if name in layout.host]
     unit = layout.unit(mates if resource in mates else [resource])
     soft_rules = _soft_rule_notes(layout, unit)
-    return {
-        name: "; ".join([*_host_notes(layout, unit, resource, host), *soft_rules.get(host, ())])
+    return [
+        Destination(
+            name,
+            "; ".join([*_host_notes(layout, unit, resource, host), *soft_rules.get(host, ())]),
+            next((each.code for each in objections(layout, unit, host)), None),
+        )
         for host, name in enumerate(layout.model.hosts)
-    }
+    ]
 
 
 def _host_notes(layout: Layout, unit: Unit, resource: str, host: int) -> list[str]:

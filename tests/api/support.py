@@ -18,10 +18,12 @@ from reberth.events.spec import HostSpec, ResourceSpec
 from reberth.events.views import Vitals
 from reberth.services.api import daemon
 from reberth.services.api.options import ServeOptions
+from reberth.services.cli import parsing
 from reberth.services.projector import snapshot
 from reberth.services.projector.fold import fold
 from reberth.services.projector.publication import publication
 from reberth.services.projector.state import State
+from reberth.services.simulator.scenarios import play, script
 
 EPOCH = 1_893_456_000.0  # 2030-01-01T00:00:00Z; entry N is logged N seconds later.
 
@@ -58,6 +60,15 @@ def waiting(link):
     return [msgspec.json.decode(fields[1], type=Command) for _, fields in entries]
 
 
+def simulated(scenario):
+    """The log that a scenario file leaves."""
+    loaded = script.load(
+        scenario, script.Commands(parsing.commands_of, parsing.COMMAND_NAMES), print
+    )
+    lines = (line for played in play.play(loaded) for line in played.lines)
+    return [line.what for line in lines if not isinstance(line.what, str)]
+
+
 class Story:
     def __init__(self, link: RedisConnection):
         self.link = link
@@ -65,11 +76,17 @@ class Story:
         self.head = chain.GENESIS
 
     def record(self, *events):
-        keys, after = self.link.keys, self.head.position
-        events = [
-            replace(event, v=facts.FORMAT_VERSION, position=position, at=EPOCH + position)
-            for position, event in enumerate(events, after + 1)
-        ]
+        return self.append(
+            replace(event, v=facts.FORMAT_VERSION, position=position, at=self.stamp(position))
+            for position, event in enumerate(events, self.head.position + 1)
+        )
+
+    def stamp(self, position):
+        return max(EPOCH + position, self.state.at)
+
+    def append(self, events):
+        """Events that have their positions and times."""
+        keys, after, events = self.link.keys, self.head.position, list(events)
         for event in events:
             fold(self.state, event)
         entries, self.head = chain.seal_all(self.head, events)

@@ -20,6 +20,8 @@ from tests.api.support import bearer, error_of, serving
 
 BEAT = {"type": "heartbeat", "host": "h1"}
 READS = ["status", "plans", "plans/1", "log", "replay?at=1", "stream", "caller", "outcome?id=a"]
+READS += ["changes?since=0", "control-plane", "incidents", "incidents/1", "verify", "log/extent"]
+READS += ["availability", "availability.csv", "why/host?name=h1", "destinations?resource=a"]
 PATHS = [f"/v1/{path}" for path in [*READS, "previews/failure?host=h1", "previews/drain?host=h1"]]
 
 
@@ -80,14 +82,29 @@ def test_a_host_speaks_only_for_itself_and_reads_nothing(http, tokens, link):
         assert error_of(http.get(path, headers=h1)) == (403, "forbidden"), path
 
 
+def test_an_operator_may_apply_rules_and_leases_and_nothing_with_them(http, tokens):
+    operator = bearer(tokens.add("ops", "operator"))
+    rules = {"rules": {"apart": {"type": "apart", "resources": ["a", "b"]}}}
+
+    def posted(pool, **more):
+        event = {"type": "apply", "pool": pool, **more}
+        return http.post("/v1/events", json=event, headers=operator).status_code
+
+    assert posted(rules) == posted({"leases": {"a": {"tenants": ["a"], "count": 1}}}) == 202
+    assert posted({}) == posted(rules, prune=True) == posted(rules, reset=["tolerate"]) == 403
+    for section in ("hosts", "resources", "storage"):
+        assert posted(rules | {section: {"x": {}}}) == 403
+    for settings in ({"mode": "armed"}, {"tolerate": 0}, {"notify": [{"command": ["id"]}]}):
+        assert posted(rules | {"settings": settings}) == 403
+
+
 def test_only_an_admin_can_change_what_runs_or_how_hosts_are_fenced():
     def allowed(kind):
         required = set(kind.__struct_fields__) & {"resource", "host", "hosts", "name", "plan", "to"}
         others = set(kind.__struct_fields__) & {"pool", "rule", "lease", "lacks", "domains"}
         try:
-            return signed(
-                Caller("ops", "operator"), [kind(**dict.fromkeys(required | others, "x"))]
-            )
+            keys = {key: PoolSpec() if key == "pool" else "x" for key in required | others}
+            return signed(Caller("ops", "operator"), [kind(**keys)])
         except Refused:
             return None
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import urllib.parse
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
@@ -73,6 +74,8 @@ def test_from_a_wheel_with_its_dashboard_until_ctrl_c(tmp_path, env):
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             with direct.open(told["dashboard"], timeout=120) as page:
                 assert b"<html" in page.read()
+            library = urllib.parse.urljoin(told["dashboard"], "dashboard/vendor/preact.mjs")
+            direct.open(library, timeout=120).close()
         finally:
             demo.send_signal(signal.SIGINT)
     assert demo.returncode == 0
