@@ -36,7 +36,7 @@ def isolate_h1(world):
     return [action.op for action in world.recorder.actions if action.op in ("pause", "start")]
 
 
-@pytest.mark.parametrize("unheard_after", [0, 3, 60])
+@pytest.mark.parametrize("unheard_after", [0, 10, 60])
 def test_one_host_is_given_a_copy(world, unheard_after):
     world.site.hosts["h1"].clones = older_copy(world)
     world.wait(unheard_after)
@@ -44,12 +44,22 @@ def test_one_host_is_given_a_copy(world, unheard_after):
     assert isolate_h1(world) == ["pause", "start"]
 
 
+def test_a_host_that_is_cut_off_before_it_hears_that_its_slot_is_void_cannot_be_proven_off(world):
+    world.site.hosts["h1"].clones = older_copy(world)
+    world.run_until(lambda: not world.recorder.state.hosts["h1"].echoed, 10)
+    assert isolate_h1(world) == ["pause"]
+    assert alerts(world) == {("watchdog-waits", "h1")}
+
+
 @pytest.mark.parametrize("world", [2], indirect=True)
-def test_one_of_two_hosts_formats_the_directory_beneath_its_mount(world):
-    world.site.hosts["h1"].clones = {}
+def test_one_of_two_hosts_finds_the_bare_directory_beneath_its_mount(world):
+    h1 = world.site.hosts["h1"]
+    h1.clones = {}
     world.wait(60)
-    assert ("slot-unusable", "h1") in alerts(world)
-    assert isolate_h1(world) == ["pause", "start"]
+    assert {("slot-unusable", "h1"), ("storage-lost", "h1")} <= alerts(world)
+    assert not any(h1.clones.values())
+    assert world.status().resources["db"].host == "h2"
+    assert isolate_h1(world) == ["start"]
 
 
 @pytest.mark.parametrize("restored", [True, False], ids=["restored", "deleted"])
