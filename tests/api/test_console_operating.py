@@ -55,7 +55,6 @@ def test_a_vm_by_keyboard_then_rules_and_leases(cluster, tokens, http, console):
     console.find("db")
     console.begin("Move")
     console.dialog.get_by_role("radio", name="h2").check()
-    console.dialog.get_by_label("Allow a restart").check()
     console.confirm()
     cluster.await_running("db", on="h2")
 
@@ -81,6 +80,8 @@ def test_a_vm_by_keyboard_then_rules_and_leases(cluster, tokens, http, console):
 
 def test_drains_and_a_failover_on_a_phone(cluster, tokens, http, phone):
     cluster.boot(hosts=["h1", "h2"], resources={"db": "h1", "web": "h1"})
+    pinned = dict.fromkeys(("db", "web"), cluster.resource(migrate="never"))
+    cluster.do(Apply(pool=PoolSpec(resources=pinned)))
     phone.open(http, tokens.add("ann", "operator"))
     phone.page.get_by_role("link", name="h1", exact=True).tap()
     phone.begin("Drain")

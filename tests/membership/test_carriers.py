@@ -54,6 +54,7 @@ def test_two_hosts_and_then_a_witness(site):
 
     # With the majority gone for good, the last host goes on alone.
     witness.power_off()
+    site.until(lambda: "no-leader" in site.alerts(), "the pool to stand still")
     assert h1.do("rebuild", "--without", "h2,w", "--yes")["removed"] == ["h2", "w"]
     h1.do("restart", "db")
     assert list(site.census().roster.members) == ["h1"]

@@ -29,7 +29,7 @@ function decoded(part) {
   }
 }
 
-const address = (path, params) => `#/${[path, queryOf(params)].filter(Boolean).join("?")}`;
+const address = (path, params) => [`#/${path}`, queryOf(params)].filter(Boolean).join("?");
 
 /** A link to a view. The moment goes along, unless `params` names another. */
 export function href(view, name = null, params = {}) {
