@@ -106,7 +106,8 @@ def _spared(host: Evidence, settings: Settings, now: float) -> Wait | Hold | Non
         return None
     if host.second_opinion == "alive":
         return Hold(Reason.STILL_ANSWERS)
-    if host.second_opinion == "awaited":
+    retry_is_far = host.retry_at is not None and now < host.retry_at  # It is asked anew for that.
+    if host.second_opinion == "awaited" and not retry_is_far:
         return Hold(Reason.NO_OPINION) if now > timeout + OPINION_OVERDUE else Wait()
     return None
 

@@ -120,7 +120,9 @@ def _act(ctx: Context, name: str, host: Host, verdict: policy.Verdict) -> None:
                 ctx.leader.silent_hosts.verdict_due.start(name, left, background=bool(reason))
             if host.fencing and host.fencing.order.kind == "silence" and not host.fencing.claim:
                 ctx.record(facts.FenceDropped(host=name, why=why))
-            if reason not in (None, Reason.FENCE_FAILED):
+            if reason is Reason.FENCE_FAILED:
+                watchdog.revoke(ctx, name, why, host.cause, for_good=False)
+            elif reason not in (None, Reason.NO_OPINION):  # No news is no reason to start over.
                 watchdog.withdraw(ctx, name, why)
 
 

@@ -55,6 +55,8 @@ CASES = [
     ({"booting": True}, 900, Fence(Cause.SILENT)),
     ({"booting": True, "reads_off": True}, 3, Fence(Cause.READS_OFF)),
     ({"retry_at": 60}, 59, Hold(Reason.FENCE_FAILED, 60)),
+    ({"retry_at": 60, "second_opinion": "awaited"}, 59, Hold(Reason.FENCE_FAILED, 60)),
+    ({"retry_at": 60, "second_opinion": "awaited"}, 60, Hold(Reason.NO_OPINION)),
     ({"retry_at": 60}, 60, Fence(Cause.SILENT)),
     ({"retry_at": 60, "reads_off": True}, 59, Fence(Cause.READS_OFF)),
 ]
