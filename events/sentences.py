@@ -346,7 +346,8 @@ def _result(event: facts.OrderEnded) -> str:
 def _steps(steps: tuple[Step, ...]) -> str:
     def spelt(step: Step) -> str:
         where = {"start": f"on {step.to}", "stop": f"on {step.source}"}
-        return f"{step.op} {step.resource} {where.get(step.op, f'to {step.to}')}"
+        why = f" for {step.room_for}" if step.room_for else ""
+        return f"{step.op} {step.resource} {where.get(step.op, f'to {step.to}')}{why}"
 
     return listing(map(spelt, steps), 4) or "no steps"
 

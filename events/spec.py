@@ -14,6 +14,9 @@ Op = Literal["start", "stop", "monitor", "migrate"]
 Escalation = Literal["ignore", "ban", "stop", "block", "standby", "fence"]
 Mobility = Literal["live", "restart", "never"]
 Count = int | Literal["infinity"]
+Rank = tuple[int, int]  # By tier, then by priority. Lower is more important.
+
+_TIERS: dict[Tier, int] = {"restart": 0, "best-effort": 1, "none": 2}
 
 MONITOR_INTERVAL = 10.0
 TIMEOUTS: dict[Op, float] = {"start": 300.0, "stop": 120.0, "monitor": 20.0, "migrate": 1800.0}
@@ -156,6 +159,11 @@ class ResourceSpec(Spec, frozen=True):
     start_period: float = 300.0  # For which `health` may fail after a start.
     storage: tuple[str, ...] | None = None  # What it needs. None: as its disks show.
     guest_agent: bool = False
+    preemptible: bool = False  # It may be stopped to recover a resource that outranks it.
+
+    @property
+    def rank(self) -> Rank:
+        return _TIERS[self.ha], -self.priority
 
     def op(self, op: Op) -> OpSpec:
         return self.ops.get(op, _DEFAULT_OP)

@@ -15,6 +15,7 @@ class Step(Struct, frozen=True, omit_defaults=True, gc=False):
     source: str | None = field(default=None, name="from")
     to: str | None = None
     after: tuple[int, ...] = ()  # Earlier steps that must be done first; the rest may overlap.
+    room_for: str | None = None  # Of the stop of a preemptible resource: whose recovery needs it.
 
 
 class Unplaced(Struct, frozen=True):

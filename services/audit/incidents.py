@@ -14,6 +14,7 @@ from reberth.events import facts
 from reberth.events.chain import Snapshot
 from reberth.events.facts import Event
 from reberth.events.health import IN_TROUBLE
+from reberth.events.steps import Step
 from reberth.services.audit import causes, replay
 from reberth.services.audit.filters import Filter, hosts_of, resources_of
 from reberth.services.audit.last_seen import Bound, LastSeen, Sighting
@@ -155,6 +156,15 @@ class _Case:
         return self.incident
 
 
+def _preemption_case(event: facts.Ordered, step: Step) -> _Case | None:
+    if not step.room_for:
+        return None
+    title = f"{step.resource} was stopped to make room for {step.room_for}"
+    case = _Case(event, title, event.host, Sighting(event.at))
+    case.add(step.resource)
+    return case
+
+
 class _Watch:
     """Open cases, indexed by what they wait for, so an event costs the same in any outage."""
 
@@ -198,6 +208,8 @@ class _Watch:
             return self._host_case(event, before)
         if isinstance(event, facts.PlanMade) and event.kind == "storage":
             return self._storage_case(event)
+        if isinstance(event, facts.Ordered) and event.plan and not self._is_down(event.resource):
+            return _preemption_case(event, before.plan(event.plan).steps[event.step].step)
         if not isinstance(event, facts.OpFailed) or self._is_down(event.resource):
             return None
         if event.op not in ("monitor", "start") or event.action in ("ignore", "retry"):

@@ -361,6 +361,13 @@ class Recovery:
         self.gather = Timer(clock)
 
 
+class Preempting:
+    def __init__(self, clock: Clock) -> None:
+        self.kept = Timer(clock)  # Both by the resource for which others were stopped.
+        self.again = Timer(clock)
+        self.waits: dict[tuple[Timer, str], None] = {}
+
+
 class Drain:
     def __init__(self) -> None:
         self.tasks: dict[Hashable, PeriodicTask] = {}  # One for each job.
@@ -483,6 +490,7 @@ class LeaderState:
         self.relief = Relief(clock)
         self.hung_guests = HungGuests(clock)
         self.recovery = Recovery(clock)
+        self.preempting = Preempting(clock)
         self.drain = Drain()
         self.repair = Repair(clock)
         self.wishes = Wishes(clock)

@@ -2,7 +2,8 @@
 
 The input is a `situation.PlannerInput`, and a plan is a `Proposal`. Start reading at:
 
-- `place` to start or recover resources, and `moves` to drain, migrate or repair
+- `place` to start or recover resources, with `preemption` as its last resort, and
+  `moves` to drain, migrate or repair
 - `verify`, which checks a plan again before it runs
 - `check`, which finds rules that contradict each other
 - `reserve`, which counts the host failures that a pool survives

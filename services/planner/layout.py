@@ -9,6 +9,7 @@ from typing import get_args
 from msgspec import Struct
 
 from reberth.events.drivers import Driver
+from reberth.events.spec import Rank
 from reberth.services.planner.clauses import Separation
 from reberth.services.planner.hosts import capacity_of, condition_of, runs, unmanaged, why_closed
 from reberth.services.planner.masks import mask_of
@@ -126,6 +127,16 @@ class Layout:
                 yield name, self.host[name]
                 if name in self.leaving:
                     yield name, self.leaving[name]
+
+    def preemptible_by(self, rank: Rank) -> list[str]:
+        """The resources that a recovery of this rank could stop now."""
+        situation = self.situation
+        return [
+            name
+            for name, to_beat in self.model.preemptible.items()
+            if rank < to_beat and name in self.host and self.up >> self.host[name] & 1
+            if name not in situation.pinned and name not in situation.arrivals
+        ]
 
     def fits(self, need: Vector, host: int) -> bool:
         return within(need, self.room[host])

@@ -18,6 +18,7 @@ from reberth.services.planner.clauses import (
     Separation,
 )
 from reberth.services.planner.conflicts import find_conflicts
+from reberth.services.planner.preemptible import ranks_to_beat
 from reberth.services.planner.rules import registry
 from reberth.services.planner.tenancy import Tenancy
 from reberth.services.planner.vectors import Vector
@@ -74,6 +75,7 @@ class Model(HostIndex):
         self.traits = self._gather_traits()
         self._partial_traits: dict[frozenset[str], Traits] = {}
         self.failback = sorted(name for name, each in spec.resources.items() if each.failback)
+        self.preemptible = ranks_to_beat(spec.resources)
 
         extras = sorted({name for each in spec.resources.values() for name in each.needs})
         self.dimensions = ("memory", "cpus", *extras)

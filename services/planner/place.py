@@ -8,7 +8,7 @@ from reberth.events.steps import Proposal
 from reberth.events.support.text import unknown
 from reberth.services.planner.effort import Effort
 from reberth.services.planner.layout import Layout
-from reberth.services.planner.search import plan
+from reberth.services.planner.preemption import recover
 from reberth.services.planner.search.task import Task
 from reberth.services.planner.situation import HostCondition, PlannerInput
 
@@ -18,12 +18,16 @@ def place(
     resources: Sequence[str],
     effort: Effort,
     prefer: Mapping[str, str] = {},
+    recovering: Collection[str] = (),
 ) -> Proposal:
-    """`prefer` is where each last ran or should first start. Rules and the reserve outrank it."""
+    """`prefer` is where each last ran or should first start. Rules and the reserve outrank it.
+
+    Preemptible resources may be stopped for those that are `recovering`.
+    """
     layout = Layout(situation)
     goals = {name: layout.model.everywhere for name in sorted(resources) if name not in layout.host}
     task = Task(layout, goals, make_room=situation.spec.settings.make_room, prefer=prefer)
-    return plan(task, effort)
+    return recover(task, recovering if layout.model.preemptible else (), effort)
 
 
 def plan_failure(situation: PlannerInput, hosts: Collection[str], effort: Effort) -> Proposal:
@@ -44,7 +48,7 @@ def plan_failure(situation: PlannerInput, hosts: Collection[str], effort: Effort
     wanted = [
         n for n in lost - situation.unprotected if n in resources and resources[n].ha != "none"
     ]
-    return place(after, wanted, effort)
+    return place(after, wanted, effort, recovering=frozenset(wanted))
 
 
 def known_hosts(situation: PlannerInput, hosts: Collection[str]) -> frozenset[str]:

@@ -1,15 +1,22 @@
 """Turn an ordered list of moves into steps that each say which others they wait for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from reberth.events.steps import Step
 from reberth.services.planner.layout import Layout
 from reberth.services.planner.vectors import minus, plus
 
 
-def steps_of(layout: Layout, moves: Iterable[tuple[str, int]]) -> tuple[Step, ...]:
-    """`layout` is the pool before the first move, and is left as it is."""
+def steps_of(
+    layout: Layout, moves: Iterable[tuple[str, int]], stops: Mapping[str, str] = {}
+) -> tuple[Step, ...]:
+    """`layout` is the pool before the first step, and is left as it is.
+
+    `stops` come first. Each names the resource that it makes room for.
+    """
     schedule = _Schedule(layout)
+    for resource, room_for in stops.items():
+        schedule.stop(resource, room_for)
     for resource, to in moves:
         schedule.add(resource, to)
     return tuple(schedule.steps)
@@ -22,16 +29,25 @@ class _Schedule:
         self.left: dict[str, int] = {}  # The step after which a resource is off its source.
         self.arrived: dict[str, int] = {}
         self.started: dict[str, int] = {}
+        self.stopped: dict[str, int] = {}
         # A host's room counts only the departures that its arrivals are made to wait for.
         self.free = list(layout.free)
         self.awaited: dict[int, list[int]] = {}
         self.departed: dict[int, list[str]] = {}
+
+    def stop(self, resource: str, room_for: str) -> None:
+        source = self.layout.host[resource]
+        self.left[resource] = self.stopped[resource] = len(self.steps)
+        self.departed.setdefault(source, []).append(resource)
+        self.steps.append(Step("stop", resource, self.model.hosts[source], room_for=room_for))
 
     def add(self, resource: str, to: int) -> None:
         spec, names = self.layout.spec.resources[resource], self.model.hosts
         source = self.layout.host.get(resource)
         live = self.layout.situation.mobility(resource) == "live"
         waits = {*self._for_room(resource, to), *self._for_partners(resource, to)}
+        mates = self.model.traits[resource].group
+        waits.update(self.stopped[mate] for mate in mates if mate in self.stopped)
         if source is not None:
             self.left[resource] = len(self.steps)
             self.departed.setdefault(source, []).append(resource)
@@ -43,8 +59,8 @@ class _Schedule:
                 self.steps.append(Step("stop", resource, names[source], None, after))
                 waits = {self.left[resource]}
         else:
-            mates = self.model.traits[resource].group
-            waits.update(self.arrived[mate] for mate in mates if mate in self.left)
+            moved = (mate for mate in mates if mate in self.left and mate in self.arrived)
+            waits.update(self.arrived[mate] for mate in moved)
         if source is None or not live:
             waits.update(self.started[name] for name in spec.after if name in self.started)
             self.started[resource] = len(self.steps)

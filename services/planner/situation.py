@@ -38,6 +38,14 @@ class PlannerInput(Struct, frozen=True):
     leases: dict[str, tuple[str, ...]] = {}
     # Resources that would move live by their driver but cannot, and why.
     not_live: dict[str, str] = {}
+    # Resources that are being stopped for a recovery, whose `arrivals` count on their room.
+    giving_way: frozenset[str] = frozenset()
+
+    def staying(self) -> dict[str, str]:
+        """The `homes` of all but those that are giving way."""
+        if not self.giving_way:
+            return self.homes
+        return {name: host for name, host in self.homes.items() if name not in self.giving_way}
 
     def mobility(self, resource: str) -> Mobility:
         declared = self.spec.resources[resource].mobility

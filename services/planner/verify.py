@@ -39,7 +39,7 @@ def recheck(
     """
     own = {step.resource: step.to for step in steps if step.to}
     now = _Pool(situation, steps, situation.homes, {**(under_way or {}), **own})
-    in_the_end = _Pool(situation, steps, situation.homes | situation.arrivals | own, {})
+    in_the_end = _Pool(situation, steps, situation.staying() | situation.arrivals | own, {})
 
     def objection(step: Step) -> Refusal | None:
         # If a mate can no longer follow, taking this step would only split their group.
@@ -49,7 +49,7 @@ def recheck(
             if step.source
             and situation.homes.get(mate) == step.source
             and mate not in (under_way or {})
-            and in_the_end.homes[mate] == step.to
+            and in_the_end.homes.get(mate) == step.to
         )
         theirs = (why for why in map(in_the_end.objection, following) if why and why.code == "rule")
         return now.objection(step) or in_the_end.objection(step) or next(theirs, None)
@@ -109,17 +109,28 @@ class _Pool:
             return _refuse(step, "stale-plan", f"it is on {home}" if home else "it is not running")
         if step.op == "migrate" and name in situation.pinned:
             return _refuse(step, "not-migratable", f"it {situation.pinned[name]}")
+        if step.room_for and name in situation.pinned:
+            return _refuse(step, "stale-plan", f"it {situation.pinned[name]}")
         if step.source and not condition_of(situation, step.source).up:
             return _refuse(step, "host-unavailable", f"{step.source} is not up")
         return None
 
     def objection(self, step: Step) -> Refusal | None:
+        if step.room_for:
+            return self._needless_stop(step, step.room_for)
         if step.to is None:
             return None
         if step.to not in self.free or step.resource not in self.model.need:
             return _refuse(step, "stale-plan", "one of them is no longer in the pool")
         found = next(iter(self._objections(step.resource, step.to)), None)
         return _refuse(step, found[0], f"{step.to} {found[1]}") if found else None
+
+    def _needless_stop(self, step: Step, recovered: str) -> Refusal | None:
+        spec = self.situation.spec.resources.get(recovered)
+        to_beat = self.model.preemptible.get(step.resource)
+        if spec is None or to_beat is None or to_beat <= spec.rank:
+            return _refuse(step, "not-preemptible", f"it does not give way to {recovered}")
+        return None
 
     def _objections(self, name: str, to: str) -> Iterable[tuple[str, str]]:
         model, situation = self.model, self.situation

@@ -291,6 +291,7 @@ RESOURCE = Record(
     ),
     failure_timeout=(_EXPIRY, "Failures expire after this. Left out or 0: never."),
     storage=(Many(NAME, 32), "The storage that it needs. Left out: as its disks show."),
+    preemptible=(FLAG, "It may be stopped to recover a resource of a higher tier or priority."),
     guest_agent=(FLAG, "Restart it when qemu-ga falls silent and its disks are idle."),
     xml=(TEXT, "The domain's XML: a path relative to this file, or the XML itself."),
     ops=(Named(OP, 16, choice(spec.Op)), "Timeouts and the failure ladder, per op."),

@@ -24,6 +24,7 @@ class Index:
         self.arrivals: dict[str, str] = {}
         self.pinned: dict[str, str] = {}
         self.unprotected: dict[str, bool] = {}
+        self.giving_way: dict[str, bool] = {}
         self.barred: dict[str, dict[str, str]] = {}
         self.missed: dict[str, list[str]] = {}
         self.tied: dict[str, str] = {}  # Why its definition rules out a live migration.
@@ -109,6 +110,8 @@ class Index:
         _put(self.arrivals, name, destination(state, resource))
         _put(self.pinned, name, home and _why_pinned(resource, home))
         _put(self.unprotected, name, bool(home) and not resource.should_run)
+        steps = (state.plans[plan].steps[index].step for plan, index in resource.steps)
+        _put(self.giving_way, name, bool(resource.steps) and any(each.room_for for each in steps))
         _put(self.barred, name, _barred(resource))
         _put(self.missed, name, list(resource.missed) if home else None)  # They bar no start.
         _put(self.given_up, name, resource.not_live)

@@ -43,6 +43,7 @@ def situation(state: State, silent: Container[str] = (), forgive: bool = False) 
         barred,
         state.active_leases(),
         not_live=index.tied | ({} if forgive else index.given_up),
+        giving_way=frozenset(index.giving_way),
     )
 
 

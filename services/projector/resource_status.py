@@ -69,7 +69,8 @@ def _held(state: State, resource: Resource, home: str, hold: Hold) -> ResourceSt
             return ResourceStatus("stopping", rung, settled=False)
         return ResourceStatus("running" if hold.present else "stopped", rung)
     if hold.doing == "stop":
-        return ResourceStatus("stopping", rung, settled=False)
+        why = resource.gave_way_to and f"the recovery of {resource.gave_way_to} needs its room"
+        return ResourceStatus("stopping", why or rung, settled=False)
     if hold.paused:
         return ResourceStatus(
             "paused", "a disk is full or failing; it resumes once it can write again"

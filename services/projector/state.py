@@ -125,6 +125,7 @@ class Resource(Stored, gc=False):
     until: Until | None = None  # It is stopped only until this command.
     storage: tuple[str, ...] | None = None  # That its disks are on. None: no agent has seen them.
     resets: list[float] = []  # When it was last restarted for a hang.
+    gave_way_to: str | None = None  # The resource for whose recovery it was stopped.
 
     @property
     def declared(self) -> Wanted:

@@ -133,7 +133,8 @@ def step(one: Step) -> str:
         "stop": f"on {one.source}",
         "migrate": f"from {one.source} to {one.to}",
     }
-    return f"{one.op} {one.resource} {places[one.op]}"
+    why = f", to make room for {one.room_for}" if one.room_for else ""
+    return f"{one.op} {one.resource} {places[one.op]}{why}"
 
 
 def proposal(plan: Proposal) -> list[str]:

@@ -57,6 +57,8 @@ def why_obsolete(ctx: Context, plan: Plan, index: int) -> str | None:
         return None if hold and resource.must_stop(hold) else "it no longer needs stopping"
     if not resource.should_run:
         return "it is no longer wanted running"
+    if step.room_for:
+        return _why_not_give_way(ctx, plan, index) or _why_not_move(ctx, step, resource)
     if step.op == "stop" and resource.steps[-1] == (plan.id, index):
         return "it has nowhere to start afterwards"
     if step.to and (why := _why_unwelcome(ctx, step.to)):
@@ -67,6 +69,17 @@ def why_obsolete(ctx: Context, plan: Plan, index: int) -> str | None:
         is_next = resource.steps[0] == (plan.id, index)
         return _why_not_start(ctx, plan, step, resource) if is_next else None
     return _why_not_move(ctx, step, resource)
+
+
+def _why_not_give_way(ctx: Context, plan: Plan, index: int) -> str | None:
+    step = plan.steps[index].step
+    if not ctx.state.spec.resources[step.resource].preemptible:
+        return "it is no longer preemptible"
+    waiting = (plan.steps[later].step for later in plan.unfinished)
+    served = ctx.state.resources.get(step.room_for or "")
+    if not (served and served.steps and any(index in each.after for each in waiting)):
+        return f"{step.room_for} no longer needs its room"
+    return None
 
 
 def _why_unwelcome(ctx: Context, host: str) -> str | None:
@@ -132,5 +145,14 @@ def is_ready(ctx: Context, plan: Plan, index: int) -> bool:
             and log_loss.allows_start(ctx, name, step.to or "")
             and all(running(ctx, earlier) for earlier in after)
         )
+    if step.room_for and not _lacks_only_room(ctx, plan, step.room_for):
+        return False
     moving = not (step.op == "stop" and PLAN_KINDS[plan.kind].stops_for_good)
     return resource.holds[step.source or ""].order is None and not (moving and ctx.state.doubt)
+
+
+def _lacks_only_room(ctx: Context, plan: Plan, name: str) -> bool:
+    """What it starts after may be in this plan, and wait for the same room."""
+    planned = {plan.steps[index].step.resource for index in plan.unfinished}
+    after = ctx.state.spec.resources[name].after
+    return needs_place(ctx, name) and all(each in planned or running(ctx, each) for each in after)

@@ -12,6 +12,7 @@ from reberth.services.controller.execution import plans, readiness
 from reberth.services.controller.hosts import log_loss, witnesses
 from reberth.services.controller.leader_state import Recovery
 from reberth.services.controller.resources import failures, locate
+from reberth.services.controller.scheduling import preempting
 from reberth.services.controller.timers import POOL
 from reberth.services.planner.effort import FULL, QUICK
 from reberth.services.planner.place import place
@@ -42,6 +43,8 @@ def busy(ctx: Context) -> bool:
 
 def decide(ctx: Context) -> None:
     queue = ctx.leader.recovery
+    if preempting.a_wait_has_ended(ctx):
+        queue.tried_at = -1
     if not queue.names:
         queue.fresh = False
     elif _is_due(ctx, queue):
@@ -84,7 +87,8 @@ def _try(ctx: Context, queue: Recovery) -> None:
         _commit(ctx, queue, situation, proposal)
     else:
         queue.searching, queue.urgent, queue.tried_at = True, urgent, ctx.revision
-        search = planned(ctx, situation, partial(place, situation, names, FULL, prefer))
+        work = partial(place, situation, names, FULL, prefer, preempting.entitled(ctx, names))
+        search = planned(ctx, situation, work)
         ended = partial(_search_ended, ctx, queue, queue.batch)
         submit(ctx, search, ended, ended)
 
@@ -105,6 +109,8 @@ def _placeable(ctx: Context, queue: Recovery) -> list[str]:
         ]
         if missing:
             _pend(ctx, Unplaced(name, "after", f"it starts after {listing(missing)}, not running"))
+        elif served := preempting.room_is_kept_for(ctx, name):
+            _pend(ctx, Unplaced(name, "no-capacity", f"that is kept while {served} tries to start"))
         elif ctx.state.doubt and not log_loss.place_to_restart(ctx, name):
             reason = "the log may have lost its end, and not every host has reported since"
             _pend(ctx, Unplaced(name, "history-doubted", reason))
@@ -117,7 +123,9 @@ def _place_quickly(ctx: Context, situation: PlannerInput, names: list[str]) -> P
     if not names:
         return Proposal()
     if not ctx.state.doubt:
-        return place(situation, names, QUICK, _preferences(ctx, names))
+        return place(
+            situation, names, QUICK, _preferences(ctx, names), preempting.entitled(ctx, names)
+        )
     steps: list[Step] = []
     unplaced = []
     for name in names:
@@ -195,13 +203,16 @@ def _make_plan(ctx: Context, proposal: Proposal) -> None:
         kind, why = "recovery", f"the loss of {listing(lost) or 'a host'}"
     else:
         kind, why = "start", f"{counted(len(started), 'resource')} should run"
+    preempting.planned(ctx, proposal.steps)
     plans.make(ctx, kind, why, proposal, cause=max(each.cause or 0 for each in started))
 
 
 def _pend(ctx: Context, unplaced: Unplaced) -> None:
     resource = ctx.state.resources[unplaced.resource]
-    if resource.pending is None or resource.pending.message != unplaced.reason:
+    served, reason = resource.gave_way_to, unplaced.reason
+    reason = f"it was stopped to make room for {served}; {reason}" if served else reason
+    if resource.pending is None or resource.pending.message != reason:
         pending = facts.ResourcePending(
-            resource=unplaced.resource, code=unplaced.code, reason=unplaced.reason
+            resource=unplaced.resource, code=unplaced.code, reason=reason
         )
         ctx.record(pending, resource.cause)

@@ -1,11 +1,13 @@
 """Work out what must restart when hosts fail, and how much room is left for it."""
 
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from operator import mul
 from typing import NamedTuple
 
+from reberth.events.spec import ResourceSpec
 from reberth.services.planner.clauses import Separation
 from reberth.services.planner.layout import Layout, Unit
 from reberth.services.planner.masks import bits, mask_of
@@ -14,6 +16,7 @@ from reberth.services.planner.tenancy import lineage
 from reberth.services.planner.vectors import Vector, total
 
 LOST_HOST = -1  # The "host" of what a lost host held: it needs room whichever others fail.
+_LEAST_OWED = ResourceSpec(ha="restart", priority=-sys.maxsize).rank
 
 
 class Load(NamedTuple):
@@ -35,11 +38,14 @@ class Apart(NamedTuple):
 class FailureModel:
     """Each host's free room, and the loads that must restart elsewhere if it fails.
 
-    With `tenant`, only that tenant's resources must restart.
+    The room of preemptible resources of a lower tier counts as free. With `tenant`, only that
+    tenant's resources must restart.
     """
 
     def __init__(self, situation: PlannerInput, tenant: str | None = None) -> None:
         self.layout = layout = Layout(situation)
+        for name in layout.preemptible_by(_LEAST_OWED):
+            layout.lift(name)
         self.open = layout.open
         self.counted = [h for h in bits(layout.up) if not layout.conditions[h].maintenance]
         self.owed = owed_a_restart(situation, tenant)

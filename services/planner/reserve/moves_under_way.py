@@ -13,7 +13,7 @@ def landed(situation: PlannerInput) -> PlannerInput:
     """Every start and every move has arrived."""
     if not situation.arrivals:
         return situation
-    return replace(situation, homes=situation.homes | situation.arrivals, arrivals={})
+    return replace(situation, homes=situation.staying() | situation.arrivals, arrivals={})
 
 
 def settled(situation: PlannerInput, busy: Collection[str]) -> PlannerInput:
@@ -29,7 +29,7 @@ def settled(situation: PlannerInput, busy: Collection[str]) -> PlannerInput:
 
 def turned_back(situation: PlannerInput) -> PlannerInput:
     """Every start has arrived, and every move has failed."""
-    return replace(situation, homes=situation.arrivals | situation.homes, arrivals={})
+    return replace(situation, homes=situation.arrivals | situation.staying(), arrivals={})
 
 
 def has_moves(situation: PlannerInput) -> bool:

@@ -6,12 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from msgspec import Struct
 
+from reberth.events.spec import Rank
 from reberth.services.planner.hosts import why_closed
 from reberth.services.planner.layout import Layout
-
-Rank = tuple[int, int]  # Lower goes first.
-
-_TIERS = {"restart": 0, "best-effort": 1, "none": 2}
 
 
 class Task(Struct, frozen=True, dict=True):
@@ -25,8 +22,7 @@ class Task(Struct, frozen=True, dict=True):
     prefer: Mapping[str, str] = {}
 
     def rank(self, resource: str) -> Rank:
-        spec = self.layout.spec.resources[resource]
-        return _TIERS[spec.ha], -spec.priority
+        return self.layout.spec.resources[resource].rank
 
     @cached_property
     def ranks(self) -> list[Rank]:

@@ -28,7 +28,7 @@ def _settle(resource: Resource, host: str) -> None:
     """It runs here, so whatever befell it before is over."""
     if resource.migration is None:
         resource.last_host, resource.orphaned, resource.vanished_from = host, False, None
-        resource.as_is = False
+        resource.as_is, resource.gave_way_to = False, None
         if (stored := resource.definition) and stored.shut_down:
             stored.live_disks, stored.shut_down = "", False
         if resource.search and resource.search.moved:
@@ -48,7 +48,7 @@ def _wanted(state: State, event: facts.ResourceWanted) -> None:
     resource.wanted, resource.wanted_why, resource.cause = event.state, event.why, event.position
     resource.wanted_by, resource.pending, resource.orphaned = event.actor, None, False
     resource.as_is, resource.shut_down_at = event.as_is, event.at if event.from_inside else 0.0
-    resource.until = event.until
+    resource.until, resource.gave_way_to = event.until, None
     if event.until:  # An operator asked for this, though the controller chose the moment.
         resource.wanted_by = event.actor or "maintenance"
     if event.state == "started":
@@ -75,6 +75,8 @@ def _ordered(state: State, event: facts.Ordered) -> None:
     if event.plan:
         step = state.plan(event.plan).steps[event.step]
         step.state, step.reason = "ordered", ""
+        if step.step.room_for:
+            state.resources[event.resource].gave_way_to = step.step.room_for
 
 
 @folds.on

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from reberth.events import facts
 from reberth.events.support.text import listing
 from reberth.services.projector import snapshot
+from reberth.services.simulator.chaos import preemption
 from reberth.services.simulator.chaos.constraints import Constraints
 from reberth.services.simulator.chaos.guests import GuestChecker
 from reberth.services.simulator.chaos.health import HealthChecker
@@ -56,6 +57,7 @@ class Checker:
     def saw(self, event: facts.Event) -> None:
         state = self._world.recorder.state
         self._health.saw(event)
+        preemption.check(state, event)
         match event:
             case facts.Ordered(op="start" | "migrate"):
                 moving = {n for n, each in state.resources.items() if each.steps or each.migration}

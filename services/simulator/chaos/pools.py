@@ -87,6 +87,7 @@ def _resource(dice: Random, earlier: list[str]) -> dict[str, Any]:
     extras: list[tuple[float, dict[str, Any]]] = [
         (0.2, {"ha": dice.choice(("best-effort", "best-effort", "none"))}),
         (0.2, {"priority": dice.randint(1, 3)}),
+        (0.2, {"preemptible": True, "ha": dice.choice(("best-effort", "best-effort", "restart"))}),
         (0.25, {"tenant": TENANT}),
         (0.1, {"after": dice.sample(earlier, min(1, len(earlier)))}),
         (0.1, {"failback": True}),

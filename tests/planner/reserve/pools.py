@@ -135,6 +135,18 @@ def _obeys(spec, rule, homes, group, host):
     return all(place(homes[rival]) != place(host) for rival in rivals if rival in homes)
 
 
+def with_preemptibles(situation, seed):
+    rng, resources = random.Random(seed), dict(situation.spec.resources)
+    for name, each in resources.items():
+        if rng.random() < 0.4:
+            resources[name] = replace(each, preemptible=True, ha=rng.choice([each.ha, "best-effort"]))
+    return replace(situation, spec=replace(situation.spec, resources=resources))
+
+
+def gives_way(resource):
+    return resource.preemptible and resource.ha != "restart"
+
+
 def survives(situation, failed, tenant=None):
     spec = situation.spec
     homes = {name: host for name, host in situation.homes.items() if host not in failed}
@@ -146,6 +158,8 @@ def survives(situation, failed, tenant=None):
         and spec.resources[name].ha == "restart"
         and (tenant is None or spec.resources[name].tenant)
     ]
+
+    homes = {name: host for name, host in homes.items() if not gives_way(spec.resources[name])}
 
     def place(waiting, homes):
         return not waiting or any(

@@ -14,6 +14,7 @@ from tests.planner.reserve.pools import (
     placements,
     pool,
     random_pool,
+    with_preemptibles,
     with_settings,
 )
 
@@ -24,9 +25,14 @@ def without(situation, names):
     return replace(situation, homes={n: h for n, h in situation.homes.items() if n not in names})
 
 
+def some_pool(seed, *shape):
+    situation = random_pool(seed, *shape)
+    return situation if seed % 3 else with_preemptibles(situation, seed)
+
+
 def changes(seed):
     """A start, a migration and a cordon, each as the pool before and after it."""
-    rng, situation = random.Random(seed), random_pool(seed)
+    rng, situation = random.Random(seed), some_pool(seed)
     host = rng.choice(list(situation.hosts))
     cordoned = replace(situation.hosts[host], closed="is cordoned")
     yield situation, replace(situation, hosts=situation.hosts | {host: cordoned})
@@ -78,7 +84,7 @@ def test_room_is_not_spent_again_at_either_end_of_a_move():
 def test_a_start_or_a_migration_is_refused_only_when_no_destination_passes():
     refusals = Counter()
     for seed in range(400):
-        situation = with_settings(random_pool(seed, 5, 7), make_room=False)
+        situation = with_settings(some_pool(seed, 5, 7), make_room=False)
         if not situation.homes:
             continue
         name = random.Random(seed).choice(list(situation.homes))
@@ -100,7 +106,7 @@ def test_a_start_or_a_migration_is_refused_only_when_no_destination_passes():
 def test_a_drain_is_refused_only_when_no_destinations_pass():
     outcomes = Counter()
     for seed in range(500):
-        situation = with_settings(random_pool(seed, 5, 7), make_room=False)
+        situation = with_settings(some_pool(seed, 5, 7), make_room=False)
         host, *others = random.Random(seed).sample(list(situation.hosts), len(situation.hosts))
         closed = guarded.out_of_service(situation, [host])
         leavers = [name for name, home in situation.homes.items() if home == host]

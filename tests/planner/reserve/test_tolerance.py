@@ -14,7 +14,7 @@ from reberth.services.planner.reserve.failure_model import FailureModel
 from reberth.services.planner.reserve.margins import margins
 from reberth.services.planner.reserve.tolerance import tolerance
 from reberth.services.planner.situation import HostCondition
-from tests.planner.reserve.pools import pool, random_pool, survives, true_tolerance
+from tests.planner.reserve.pools import pool, random_pool, survives, true_tolerance, with_preemptibles
 
 AMPLE = Effort(steps=1_000_000, solver=0.0)
 
@@ -43,6 +43,18 @@ def test_it_matches_brute_force():
             assert {situation.homes[each.resource] for each in found.stranded} <= {*found.witness}
         answers.add(truth)
     assert answers == set(range(6))
+
+
+def test_the_room_of_preemptible_resources_counts_as_brute_force_says():
+    gained = 0
+    for seed in range(500):
+        situation = with_preemptibles(random_pool(seed), seed)
+        truth, found = true_tolerance(situation), tolerance(situation)
+        assert (found.at_least, found.at_most) == (truth, truth), seed
+        unmarked = {n: replace(r, preemptible=False) for n, r in situation.spec.resources.items()}
+        spec = replace(situation.spec, resources=unmarked)
+        gained += truth > true_tolerance(replace(situation, spec=spec))
+    assert gained > 15
 
 
 def test_one_tenant_matches_brute_force():

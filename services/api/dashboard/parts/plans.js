@@ -11,6 +11,7 @@ export const doneOf = (plan) => plan.steps.filter((each) => each.state === "done
 
 export function wordsOf(step) {
   if (step.op === "migrate") return `migrates from ${step.from} to ${step.to}`;
+  if (step.room_for) return `stops on ${step.from}, to make room for ${step.room_for}`;
   return step.op === "start" ? `starts on ${step.to}` : `stops on ${step.from}`;
 }
 

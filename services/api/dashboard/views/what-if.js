@@ -76,6 +76,8 @@ function verdictOf(
     return ["bad", "Nothing would move, as no controller leads."];
   if (stays_down.length)
     return ["warn", `${counted(stays_down.length, "VM")} would not be restarted.`];
+  const stopped = steps.filter((step) => step.room_for).length;
+  if (stopped) return ["warn", `${counted(stopped, "VM")} would be stopped to make room.`];
   if (!steps.length) return ["quiet", "Nothing runs there, so nothing would be started or moved."];
   const tone = proven && !assumptions.length ? "good" : "warn";
   return [
