@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
+from reberth.events.load import AdviceView
 from reberth.events.orders import Need
 from reberth.events.slots import Watch
 from reberth.events.spec import DEFAULTS, LeaseSpec, Op, PoolSpec, RuleSpec, Settings, Tier
@@ -279,6 +280,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     changes: tuple[str, ...] = ()  # A diff, one line each.
     warnings: tuple[str, ...] = ()
     proposal: Proposal | None = None
+    advice: tuple[AdviceView, ...] = ()  # The reasons for a rebalance's moves.
     plan: int | None = None
     resources: tuple[str, ...] = ()
     fences: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from reberth.events.definitions import GuestSnapshot
 from reberth.events.devices import Verdict
 from reberth.events.health import Standing
 from reberth.events.jobs import Claimant
+from reberth.events.load import Advice
 from reberth.events.orders import OrderOp
 from reberth.events.plan_kinds import PlanKind
 from reberth.events.proofs import Proof
@@ -598,6 +599,8 @@ class PlanMade(Fact, kw_only=True, tag="plan.made"):
     forced: bool = False
     to: str | None = None  # The host that a `migrate` named.
     may_stop: tuple[str, ...] | None = None  # With --stop-pinned: what was known to be pinned.
+    advice: tuple[Advice, ...] = ()  # The figures behind its balancing moves.
+    busy: dict[str, float] = {}  # Demand as a share of their CPUs, of the busiest hosts.
 
 
 class PlanExtended(Fact, kw_only=True, tag="plan.extended"):

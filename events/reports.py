@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from reberth.events.definitions import Definition, Summary
 from reberth.events.health import HealthReport
+from reberth.events.load import HostLoad
 from reberth.events.orders import OrderOp
 from reberth.events.slots import SlotFault, SlotReading, WatchdogTerms
 
@@ -96,6 +97,7 @@ class Heartbeat(_Stamped, frozen=True, kw_only=True, tag="heartbeat"):
     storage: dict[str, SlotFault | None] = {}  # How its last beat went on each. None: well.
     readings: tuple[SlotReading, ...] = ()
     health: HealthReport | None = None
+    load: HostLoad | None = None  # Only when there is a new sample.
 
 
 class Inventory(_Stamped, frozen=True, kw_only=True, tag="inventory"):

@@ -234,7 +234,8 @@ def _wording(e: facts.Event) -> str:
 
         case facts.PlanMade():
             why = f"; {e.why}" if e.why else ""
-            return f"Plan {e.plan} ({e.kind}{why}): {_steps(e.steps)}{_unplaced(e.unplaced)}"
+            steps = f"{_steps(e.steps)}{_unplaced(e.unplaced)}{_figures(e)}"
+            return f"Plan {e.plan} ({e.kind}{why}): {steps}"
         case facts.PlanExtended():
             return f"Plan {e.plan} goes on: {_steps(e.steps)}{_unplaced(e.unplaced)}"
         case facts.StepEnded():
@@ -350,6 +351,12 @@ def _steps(steps: tuple[Step, ...]) -> str:
         return f"{step.op} {step.resource} {where.get(step.op, f'to {step.to}')}{why}"
 
     return listing(map(spelt, steps), 4) or "no steps"
+
+
+def _figures(plan: facts.PlanMade) -> str:
+    reasons = [f"; {listing(each.resources)}: {each.reason}" for each in plan.advice[:4]]
+    busy = listing((f"{host} at {share:.0%}" for host, share in plan.busy.items()), 4)
+    return "".join(reasons) + (f"; busy: {busy}" if busy else "")
 
 
 def _unplaced(unplaced: tuple[Unplaced, ...]) -> str:

@@ -13,6 +13,7 @@ Tier = Literal["restart", "best-effort", "none"]
 Op = Literal["start", "stop", "monitor", "migrate"]
 Escalation = Literal["ignore", "ban", "stop", "block", "standby", "fence"]
 Mobility = Literal["live", "restart", "never"]
+Balance = Literal["off", "advise", "auto"]
 Count = int | Literal["infinity"]
 Rank = tuple[int, int]  # By tier, then by priority. Lower is more important.
 
@@ -68,6 +69,7 @@ class Settings(Spec, frozen=True):
     boot_grace: float = 900.0  # After a cold start, for a powered host that has not reported.
     watchdog_timeout: float = 8.0  # Asked of each device. The wait rests on what it really has.
     protect_new: bool = False  # Protect each domain that is found running.
+    balance: Balance = "advise"
 
     def chosen(self) -> dict[str, Any]:
         """Those that differ from their defaults."""

@@ -1,13 +1,15 @@
 """The state as it is published for workers, `status` and the dashboard."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reberth.events.drivers import Driver
 from reberth.events.facts import PlanOutcome, Service, StepOutcome
 from reberth.events.jobs import Claimant
+from reberth.events.load import STALE_AFTER, AdviceView, HostLoad
 from reberth.events.orders import Order
 from reberth.events.spec import FenceLevel, Mode, Notifier, Op, Tier, Wanted
 from reberth.events.steps import Step, Tolerance, Unplaced
@@ -118,6 +120,14 @@ class Vitals(Struct, frozen=True):
     malformed: dict[str, int] = {}  # Entries set aside, by inbox or stream.
     undeclared: tuple[str, ...] = ()  # Agents whose hosts are not in the pool.
     ends_in: dict[str, float] = {}  # The estimated seconds left of migrations under way.
+    advice: tuple[AdviceView, ...] = ()  # What balancing would do now.
+    load: dict[str, HostLoad] = {}  # By host. It is large, so only `status` fills it in.
+
+    def with_load(self, stored: Mapping[str, HostLoad], hosts: Container[str]) -> "Vitals":
+        fresh = (
+            n for n, load in stored.items() if n in hosts and abs(self.at - load.at) <= STALE_AFTER
+        )
+        return replace(self, load={name: stored[name] for name in fresh})
 
 
 class PoolView(Struct, frozen=True):

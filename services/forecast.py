@@ -1,9 +1,10 @@
 """What would really follow if some hosts failed: the recovery, and all that it leaves down."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import asdict, replace
 
+from reberth.events.load import HostLoad
 from reberth.events.steps import Proposal, Refusal, Unplaced
 from reberth.events.support.text import listing
 from reberth.services.controller.fencing.policy import is_mass_failure
@@ -31,8 +32,10 @@ def of_file(pool: PlannerInput, hosts: Collection[str]) -> Forecast:
     return replace(forecast, assumptions=assumed)
 
 
-def of_live_pool(state: State, hosts: Collection[str], led: bool) -> Forecast:
-    pool = situation(state)
+def of_live_pool(
+    state: State, hosts: Collection[str], led: bool, load: Mapping[str, HostLoad] = {}
+) -> Forecast:
+    pool = situation(state, load=load)
     forecast = _planned(pool, hosts)
     obstacles = {host: _obstacle(state, host, led) for host in hosts}
     held = (

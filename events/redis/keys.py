@@ -27,6 +27,7 @@ class Keys:
         self.release = self.board("release")
         self.pool = self.board("pool")
         self.vitals = self.board("vitals")
+        self.load = self.board("load")
         self.hosts = self.board("hosts")
         self.resources = self.board("resources")
         self.rules = self.board("rules")

@@ -9,6 +9,7 @@ import msgspec
 from reberth.events.chain import Head
 from reberth.events.errors import ReberthError
 from reberth.events.jobs import Note
+from reberth.events.load import HostLoad
 from reberth.events.orders import Order, ToAgent
 from reberth.events.redis import streams
 from reberth.events.redis.connection import RedisConnection, Request, is_full, seconds_in
@@ -47,13 +48,17 @@ class PublishedState:
 
     def status(self) -> Status:
         keys = self._keys
-        tables = (keys.hosts, keys.resources, keys.open_plans)
+        tables = (keys.hosts, keys.resources, keys.open_plans, keys.load)
         requests = [("MGET", keys.pool, keys.rules), *(("HGETALL", key) for key in tables)]
-        (stored, rules), hosts, resources, plans = self._link.run(requests)
+        (stored, rules), hosts, resources, plans, load = self._link.run(requests)
         pool = _one(PoolView, stored) or _UNPUBLISHED
         vitals, age = self._vitals()
         unled = self._unled(vitals, age)
         host_views = _table(HostView, hosts)
+        if vitals and unled:
+            vitals = msgspec.structs.replace(vitals, advice=())
+        elif vitals:
+            vitals = vitals.with_load(_table(HostLoad, load), host_views)
         rule_views = _one(dict[str, RuleView], rules) or {}
         return Status(
             mode=pool.mode,
@@ -79,6 +84,16 @@ class PublishedState:
 
     def vitals(self) -> Vitals | None:
         return self._vitals()[0]
+
+    def load(self, hosts: Sequence[str] = ()) -> dict[str, HostLoad]:
+        """The fresh figures of these hosts, or of all."""
+        key, (vitals, age) = self._keys.load, self._vitals()
+        names = hosts or sorted(map(bytes.decode, self._link.call("HKEYS", self._keys.hosts)))
+        if not (names and vitals and age <= STALE_AFTER):
+            return {}
+        stored = (_one(HostLoad, each) for each in self._link.call("HMGET", key, *names))
+        found = {name: load for name, load in zip(names, stored, strict=True) if load}
+        return vitals.with_load(found, found).load
 
     def led(self) -> bool:
         return self._vitals()[1] <= STALE_AFTER
@@ -182,21 +197,21 @@ def publishing(keys: Keys, change: Publication, head: Head) -> Iterator[Request]
     yield "MSET", keys.published, bytes(head), keys.pool, streams.encode(change.pool)
     if change.rules is not None:
         yield "SET", keys.rules, streams.encode(change.rules)
-    yield from _updating(keys.hosts, change.hosts)
-    yield from _updating(keys.resources, change.resources)
-    yield from _updating(keys.targets, change.targets)
-    yield from _updating(keys.outbox, change.outbox)
+    yield from updating(keys.hosts, change.hosts)
+    yield from updating(keys.resources, change.resources)
+    yield from updating(keys.targets, change.targets)
+    yield from updating(keys.outbox, change.outbox)
     for key, is_open in ((keys.open_plans, True), (keys.ended_plans, False)):
         plans = {
             id: plan if plan and (plan.state == "open") == is_open else None
             for id, plan in change.plans.items()
         }
-        yield from _updating(key, plans)
+        yield from updating(key, plans)
     for plan_id, orders in change.orders.items():
-        yield from _updating(keys.plan_orders(plan_id), orders)
+        yield from updating(keys.plan_orders(plan_id), orders)
 
 
-def _updating(key: str, changes: Mapping[Any, object]) -> Iterator[Request]:
+def updating(key: str, changes: Mapping[Any, object]) -> Iterator[Request]:
     items = list(changes.items())
     for start in range(0, len(items), _FIELDS_AT_ONCE):
         kept, gone = [], []

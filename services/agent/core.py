@@ -11,6 +11,7 @@ from typing import Any, cast
 from msgspec.structs import asdict, replace
 
 from reberth.events.definitions import Protection
+from reberth.events.load import HostLoad
 from reberth.events.orders import (
     CheckHealth,
     CutShort,
@@ -47,6 +48,7 @@ from reberth.services.agent.handover import Handover
 from reberth.services.agent.health.checks import HealthChecks
 from reberth.services.agent.health.uplinks import Links
 from reberth.services.agent.ledger import Ledger
+from reberth.services.agent.load.window import Sample, Window
 from reberth.services.agent.order_queue import OrderQueue
 from reberth.services.agent.resource_table import ResourceTable
 from reberth.services.agent.self_fencing.feeding import Feeding
@@ -99,6 +101,8 @@ class Core:
         self._slots = Slots(ledger.identity, ledger.boot, ledger.assignment)
         self._feeding = Feeding(watchdog, ledger, self._table, self._slots) if watchdog else None
         self._checks = HealthChecks(self._table, self._slots)
+        self._window = Window()
+        self._load: HostLoad | None = None  # For the next heartbeat.
         self._handover: Handover | None = None
         self._leaving = self._emptying = False
         self._surveys = Surveys(self._table)
@@ -300,6 +304,12 @@ class Core:
     def see_links(self, now: float, links: Links) -> None:
         self._checks.see_links(now, links)
 
+    def see_load(self, now: float, sample: Sample) -> None:
+        self._window.add(now, sample)
+        self._load = self._window.report(
+            {e.domain: e.name for e in self._table.managed() if e.domain}
+        )
+
     def progress(self, resource: str, fraction: float, ends_in: float | None = None) -> None:
         if (entry := self._table.resources.get(resource)) and entry.busy:
             self._progress[resource], self._ends_in[resource] = fraction, ends_in
@@ -477,7 +487,7 @@ class Core:
             interval = min(interval, max((until - now) / 2, 1.0))  # The pool's may have just grown.
         self._beat_at = now + interval
         self._seq += 1
-        faults = self._slots.faults(now)
+        faults, load, self._load = self._slots.faults(now), self._load, None
         return Heartbeat(
             identity=self._orders_in.identity,
             boot=self._orders_in.boot,
@@ -494,6 +504,7 @@ class Core:
             health=self._checks.report(now, faults),
             readings=self._slots.readings(now),
             in_time=self._in_time(now) if self._allowed else (),
+            load=load,
         )
 
     def _revise(self, kind: Callable[..., Report], /, **fields: Any) -> Report:

@@ -25,6 +25,7 @@ from reberth.services.agent.drivers.base import PRIVATE
 from reberth.services.agent.drivers.registry import DriverRegistry, check_drivers
 from reberth.services.agent.health.sysfs import LinkWatcher
 from reberth.services.agent.isolation.quarantiner import Quarantiner
+from reberth.services.agent.load.procfs import Meter
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.slots.media import Media
 from reberth.services.agent.slots.operations import ReadSlots, WriteBeat
@@ -150,6 +151,7 @@ class _Agent:
             self._later(lambda resource, seconds: core.allow(resource, _now() + seconds)),
         )
         self._links = LinkWatcher(self._later(lambda links: core.see_links(_now(), links)))
+        self._meter = Meter(self._later(lambda sample: core.see_load(_now(), sample)))
         self._connection = Connection(
             AgentStreams(link, options.host),
             self._later(self._receive),
@@ -175,6 +177,7 @@ class _Agent:
             self._drivers.close()
             self._media.close()
             self._links.close()
+            self._meter.close()
             self._saving.acquire()  # No write may outlast our lock on the directory.
 
     def _host_is_stopping(self) -> bool:

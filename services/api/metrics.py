@@ -1,7 +1,8 @@
 """Prometheus metrics. All are read from Redis at each scrape, so any server gives the same."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from heapq import nlargest
 from itertools import product
 from typing import get_args
 
@@ -10,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from reberth.events.client import Client
+from reberth.events.load import GuestLoad, HostLoad
 from reberth.events.redis.server import Unavailable
 from reberth.events.spec import Tier
 from reberth.events.views import HostView, ResourceState, ResourceView, Status, Vitals
@@ -17,6 +19,20 @@ from reberth.workers import queues
 
 MEDIA_TYPE = "text/plain; version=0.0.4"
 _MIB = 2**20
+_MOST_GUESTS = 2000  # Those with the most demand.
+_HOST_LOAD: tuple[tuple[str, str, Callable[[HostLoad], float]], ...] = (
+    ("cpus", "CPUs that the host has.", lambda host: host.cpus),
+    ("cpu_busy", "CPUs in use.", lambda host: host.cpu),
+    ("cpu_wait", "CPUs that its guests wait for.", lambda host: host.wait),
+    ("memory_free_bytes", "Memory that is available.", lambda host: host.memory_free * _MIB),
+    ("cpu_pressure_ratio", "Time in which a task waits for a CPU.", lambda host: host.cpu_pressure),
+    ("memory_pressure_ratio", "Time in which one waits for memory.", lambda h: h.memory_pressure),
+)
+_GUEST_LOAD: tuple[tuple[str, str, Callable[[GuestLoad], float]], ...] = (
+    ("cpu_busy", "CPUs that a guest uses.", lambda guest: guest.cpu),
+    ("cpu_wait", "CPUs that a guest waits for.", lambda guest: guest.wait),
+    ("memory_bytes", "Memory that a guest occupies.", lambda guest: guest.memory * _MIB),
+)
 
 _Series = dict[tuple[str, ...], float]  # By the values of its labels.
 
@@ -68,6 +84,7 @@ def _of_pool(status: Status) -> Iterator[Metric]:
     yield from _of_resources(status.resources)
     if led and status.vitals:
         yield from _of_leader(status.vitals)
+        yield from _of_load(status.vitals.load)
 
 
 def _of_hosts(hosts: Mapping[str, HostView]) -> Iterator[Metric]:
@@ -108,6 +125,16 @@ def _of_leader(vitals: Vitals) -> Iterator[Metric]:
     gaps = vitals.worst_gaps
     yield _gauges("host_worst_gap_seconds", "The longest silence that ended.", "host", gaps)
     yield _gauges("malformed_entries", "Entries this leader set aside.", "source", vitals.malformed)
+    yield _gauge("moves_advised", "Moves that balancing would make now.", len(vitals.advice))
+
+
+def _of_load(loads: Mapping[str, HostLoad]) -> Iterator[Metric]:
+    for name, text, of_host in _HOST_LOAD:
+        yield _gauges(f"host_{name}", text, "host", {n: of_host(h) for n, h in loads.items()})
+    guests = [each for load in loads.values() for each in load.guests.items()]
+    listed = nlargest(_MOST_GUESTS, guests, key=lambda each: each[1].demand)
+    for name, text, of_guest in _GUEST_LOAD:
+        yield _gauges(f"resource_{name}", text, "resource", {n: of_guest(g) for n, g in listed})
 
 
 def _of_queues(client: Client) -> Iterator[Metric]:

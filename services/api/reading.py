@@ -5,8 +5,10 @@ from typing import Annotated
 from litestar import get
 from litestar.params import PathParameter, QueryParameter
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reberth.events.errors import BadInput
+from reberth.events.load import HostLoad
 from reberth.events.steps import Proposal
 from reberth.events.views import PlanView, Status
 from reberth.services import console, forecast
@@ -36,6 +38,10 @@ class Plans(Struct):
     plans: tuple[PlanView, ...]
 
 
+class Loads(Struct):
+    hosts: dict[str, HostLoad]
+
+
 @get("/caller", summary="Whose token this is")
 async def caller(request: Asking) -> Caller:
     return request.user
@@ -56,6 +62,13 @@ async def changes(request: Asking, since: Position) -> Changed:
 @get("/control-plane", summary="The leader, the workers and the members", sync_to_thread=True)
 def control(request: Asking) -> control_plane.ControlPlane:
     return control_plane.read(backend_of(request).client)
+
+
+@get("/load", summary="Measured load", sync_to_thread=True)
+def load(request: Asking, host: Names = None) -> Loads:
+    """Guests are listed only for the hosts that are named."""
+    found = backend_of(request).published.load(host or ())
+    return Loads(found if host else {n: replace(each, guests={}) for n, each in found.items()})
 
 
 @get("/plans", summary="Open plans, and the latest that ended", sync_to_thread=True)
@@ -123,7 +136,9 @@ async def replay(
 async def failure(request: Asking, hosts: Hosts) -> forecast.Forecast:
     backend = backend_of(request)
     return await backend.think(
-        lambda: forecast.of_live_pool(backend.history.state(), hosts, backend.published.led())
+        lambda: forecast.of_live_pool(
+            backend.history.state(), hosts, backend.published.led(), backend.published.load()
+        )
     )
 
 
@@ -151,7 +166,7 @@ def scrape(request: Asking) -> bytes:
 
 
 def _situation(backend: Backend) -> PlannerInput:
-    return backend.live.read(planner_input.situation)
+    return replace(backend.live.read(planner_input.situation), load=backend.published.load())
 
 
-ROUTES = (status, changes, control, plans, plan, log, replay, failure, drain, open_console)
+ROUTES = (status, changes, control, load, plans, plan, log, replay, failure, drain, open_console)

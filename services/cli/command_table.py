@@ -63,7 +63,7 @@ SECTIONS: dict[str, dict[str, Entry]] = {
         "roll": Entry("roll:roll", "Drain and service each host in turn"),
         "shutdown": Entry("site:shutdown", "Stop everything, so the hosts can power off"),
         "startup": Entry("site:startup", "Start everything again after a shutdown"),
-        "rebalance": Entry("hosts:rebalance", "Restore the reserve and even the load"),
+        "rebalance": Entry("hosts:rebalance", "Restore the reserve and end contention"),
         "cancel": Entry("hosts:cancel", "Withdraw the rest of a plan"),
         "fence": Entry("hosts:fence", "Power a host off, or test its fence device"),
         "confirm-off": Entry("hosts:confirm_off", "Vouch that a host is powered off"),

@@ -178,6 +178,7 @@ def _show_answer(command: Command, outcome: Outcome) -> None:
     output.show(output.styled(line, styles.get(line[:1], "")) for line in outcome.changes)
     if outcome.proposal and (command.dry_run or outcome.refused):
         output.show(tables.proposal(outcome.proposal))
+    output.show(tables.advice(outcome.advice))
     if outcome.message and not outcome.refused:
         plan = f"plan {outcome.plan}"
         unnamed = outcome.plan and plan not in outcome.message
@@ -188,7 +189,7 @@ def _show_answer(command: Command, outcome: Outcome) -> None:
 
 def _document(result: Result) -> dict[str, Any]:
     outcome = result.outcome
-    shown = ("id", "message", "changes", "warnings", "plan", "left_out")
+    shown = ("id", "message", "changes", "warnings", "plan", "left_out", "advice")
     document = {key: getattr(outcome, key) for key in shown}
     document |= asdict(outcome.proposal or Proposal()) | {"refused": outcome.refused}
     if result.standing:

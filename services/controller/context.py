@@ -9,6 +9,7 @@ from reberth.events import facts
 from reberth.events.alerts import Alert
 from reberth.services.controller import wall_clock
 from reberth.services.controller.hosts.liveness import Liveness
+from reberth.services.controller.hosts.loads import Loads
 from reberth.services.controller.leader_state import LeaderState
 from reberth.services.controller.timers import Clock
 from reberth.services.controller.turn import BackgroundResult, BackgroundWork, Now, Turn
@@ -28,6 +29,7 @@ class Context:
         self.turn = Turn()
         self.clock = Clock()
         self.liveness = Liveness()
+        self.loads = Loads()
         self.leader = LeaderState(self.clock)
         self.dirty = False  # Something happened that the decisions have not seen yet.
         self._cause: int | None = None
@@ -108,7 +110,11 @@ class Context:
         return bool(self._waiting)
 
     def situation(self, forgive: bool = False) -> PlannerInput:
-        return planner_input.situation(self.state, self.liveness.silent, forgive)
+        load = self.loads.usable(self.now.monotonic, self._is_down)
+        return planner_input.situation(self.state, self.liveness.silent, forgive, load)
+
+    def _is_down(self, host: str) -> bool:
+        return host in self.state.hosts and self.state.hosts[host].state != "up"
 
     @property
     def index(self) -> Index:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from reberth.events import jobs
+from reberth.events.load import HostLoad
 from reberth.events.views import Vitals
 from reberth.services.controller import commands
 from reberth.services.controller.alerts import delivery, server
@@ -18,7 +19,7 @@ from reberth.services.controller.hosts import (
     probes,
 )
 from reberth.services.controller.resources import reconcile
-from reberth.services.controller.scheduling import reserve
+from reberth.services.controller.scheduling import balancing, reserve
 from reberth.services.controller.stages import STAGES
 from reberth.services.controller.turn import (
     BackgroundResult,
@@ -157,4 +158,8 @@ class Engine:
             worst_gaps={name: round(gap, 2) for name, gap in liveness.worst_gaps.items()},
             malformed=dict(liveness.malformed),
             undeclared=tuple(liveness.undeclared),
+            advice=balancing.advice_of(self._ctx),
         )
+
+    def take_new_loads(self) -> dict[str, HostLoad]:
+        return self._ctx.loads.take_unpublished()

@@ -11,6 +11,7 @@ from reberth.events.definitions import Protection, Summary
 from reberth.events.drivers import Driver
 from reberth.events.facts import Reach
 from reberth.events.jobs import ClaimAsked
+from reberth.events.load import Advice
 from reberth.events.orders import Protect, SlotDuties
 from reberth.events.plan_kinds import PlanKind
 from reberth.events.reports import Heartbeat, Inspected
@@ -387,6 +388,17 @@ class Wishes:
         self.review = PeriodicTask(clock, "review of soft rules", urgent=False)
 
 
+class Balancing:
+    def __init__(self, clock: Clock) -> None:
+        self.review = PeriodicTask(clock, "balancing", urgent=False)
+        self.pause = Timer(clock)
+        self.advice: tuple[Advice, ...] = ()
+        self.wishes: set[str] = set()  # The soft rules that are timed.
+        self.wish_broken = Timer(clock)
+        self.moved: set[str] = set()  # The resources that are timed.
+        self.cool_down = Timer(clock, "nobody")
+
+
 class Leasing:
     def __init__(self, clock: Clock) -> None:
         self.starts = PeriodicTask(clock, "start of leases")
@@ -494,6 +506,7 @@ class LeaderState:
         self.drain = Drain()
         self.repair = Repair(clock)
         self.wishes = Wishes(clock)
+        self.balancing = Balancing(clock)
         self.leasing = Leasing(clock)
         self.reserve = Reserve(clock)
         self.deadline = Deadline(clock)

@@ -27,6 +27,7 @@ from reberth.services.controller.hosts import (
 )
 from reberth.services.controller.resources import locate, migrations, reconcile
 from reberth.services.controller.scheduling import (
+    balancing,
     drain,
     leasing,
     pinned,
@@ -117,6 +118,7 @@ STAGES = (
         "reserve", (reserve.decide,), (recovery.busy, _site_is_down, troubles.storage_may_return)
     ),
     Stage("wishes", (wishes.decide,), (recovery.busy,)),
+    Stage("balancing", (balancing.decide,)),
     Stage("unprotected domains", (unprotected.decide,)),
     Stage("alerts", (orders.review, conditions.review_pool, delivery.decide)),
 )

@@ -1,7 +1,10 @@
 """The planner's input: a copy of the pool's state, which another thread may safely read."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
+from reberth.events.load import HostLoad
 from reberth.events.spec import Mobility, PoolSpec, ResourceSpec
 from reberth.services.domains.description import passed_through
 
@@ -40,6 +43,8 @@ class PlannerInput(Struct, frozen=True):
     not_live: dict[str, str] = {}
     # Resources that are being stopped for a recovery, whose `arrivals` count on their room.
     giving_way: frozenset[str] = frozenset()
+    # By host. It steers a choice among hosts, and never decides whether something fits.
+    load: Mapping[str, HostLoad] = {}
 
     def staying(self) -> dict[str, str]:
         """The `homes` of all but those that are giving way."""

@@ -189,6 +189,7 @@ SETTINGS = Record(
     boot_grace=(DURATION_OR_ZERO, "Silence allowed to a powered host after a cold start."),
     power_on=(FLAG, "Switch a host on again after fencing it."),
     protect_new=(FLAG, "Protect each domain that is found running on a host."),
+    balance=(choice(spec.Balance), "Whether moves that end contention are shown, or made."),
     cpu_ratio=(RATIO, "vCPUs per host CPU."),
     make_room=(FLAG, "A recovery or drain may live-migrate others to make room."),
     parallel_starts=(whole(1, 10_000), "Starts at once, per host."),

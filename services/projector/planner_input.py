@@ -1,7 +1,8 @@
 """The live pool as the planner is told of it."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
+from reberth.events.load import HostLoad
 from reberth.events.support.text import counted
 from reberth.services.domains.identity import Identity
 from reberth.services.planner.situation import HostCondition, PlannerInput
@@ -18,7 +19,12 @@ _CLOSED = {
 }
 
 
-def situation(state: State, silent: Container[str] = (), forgive: bool = False) -> PlannerInput:
+def situation(
+    state: State,
+    silent: Container[str] = (),
+    forgive: bool = False,
+    load: Mapping[str, HostLoad] = {},
+) -> PlannerInput:
     """`silent` hosts take no new work. `forgive` gives failed migrations another chance."""
     index = index_of(state)
     pinned, barred = dict(index.pinned), dict(index.barred)
@@ -44,6 +50,7 @@ def situation(state: State, silent: Container[str] = (), forgive: bool = False) 
         state.active_leases(),
         not_live=index.tied | ({} if forgive else index.given_up),
         giving_way=frozenset(index.giving_way),
+        load=load,
     )
 
 

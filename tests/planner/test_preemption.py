@@ -37,7 +37,9 @@ def failures(seeds, **shape):
         law, before = marked(seed, **shape)
         for failed in sorted(set(before.homes.values())):
             homes = {name: host for name, host in before.homes.items() if host != failed}
-            lost = [n for n in before.homes if n not in homes and law.spec.resources[n].ha != "none"]
+            lost = [
+                n for n in before.homes if n not in homes and law.spec.resources[n].ha != "none"
+            ]
             yield seed, law, before, failed, replace(before, homes=homes), lost
 
 

@@ -111,8 +111,8 @@ def fail(
         found = forecast.of_file(_situation(pool, at, redis, prefix), values.names(hosts))
     else:
         with server.connect(redis, prefix) as client:
-            state, led = server.live_state(client), client.board.led()
-        found = forecast.of_live_pool(state, values.names(hosts), led)
+            state, led, load = server.live_state(client), client.board.led(), client.board.load()
+        found = forecast.of_live_pool(state, values.names(hosts), led, load)
     if json:
         output.document(found)
     else:
@@ -210,7 +210,7 @@ def _situation(file: Path | None, at: str | None, redis: str | None, prefix: str
     from reberth.services.projector.planner_input import situation
 
     with server.connect(redis, prefix) as client:
-        return situation(server.live_state(client))
+        return situation(server.live_state(client), load=client.board.load())
 
 
 def _read(file: Path, at: str | None) -> tuple[PoolSpec, float]:

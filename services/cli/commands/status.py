@@ -54,6 +54,7 @@ def lines(pool: Status, everything: bool = False) -> list[str]:
         [line for text, style in _headline(pool) for line in output.wrapped(text, style)],
         _alerts(pool, everything),
         [line for plan in pool.plans[:MOST_ROWS] for line in _plan(plan, pool)],
+        _advice(pool, everything),
         _hosts(pool, everything),
         _resources(pool, everything),
         _unprotected(pool, everything),
@@ -85,7 +86,10 @@ def _only(pool: Status, host: str | None) -> Status:
         if host in (view.host, view.to, *view.also_on)
     }
     hosts = {host: pool.hosts[host]}
-    return replace(pool, hosts=hosts, resources=there, unprotected=unprotected_on(hosts))
+    vitals = pool.vitals and pool.vitals.with_load(pool.vitals.load, hosts)
+    return replace(
+        pool, hosts=hosts, resources=there, unprotected=unprotected_on(hosts), vitals=vitals
+    )
 
 
 def _watch(client: "Client", host: str | None, everything: bool, json: bool) -> None:
@@ -179,12 +183,22 @@ def _plan(plan: PlanView, pool: Status) -> Iterator[str]:
         yield from output.wrapped(tables.step(step) + share, indent="  ")
 
 
+def _advice(pool: Status, everything: bool) -> list[str]:
+    moves = pool.vitals.advice if pool.vitals else ()
+    listed = moves if everything else moves[:MOST_ROWS]
+    hint = output.wrapped("`reberth rebalance` makes these moves.", "dim") if moves else []
+    return tables.advice(listed) + _more(len(moves) - len(listed), "move") + hint
+
+
 def _hosts(pool: Status, everything: bool) -> list[str]:
-    listed = list(pool.hosts)
+    listed, loads = list(pool.hosts), pool.vitals.load if pool.vitals else {}
     if not everything and len(listed) > MOST_ROWS:
-        listed = [name for name, host in pool.hosts.items() if _odd_host(host)][:MOST_ROWS]
+        contended = {name for name, load in loads.items() if load.contended}
+        listed = [n for n, host in pool.hosts.items() if _odd_host(host) or n in contended][
+            :MOST_ROWS
+        ]
     gaps = pool.vitals.worst_gaps if pool.vitals and pool.mode == "observe" else {}
-    table = tables.hosts({name: pool.hosts[name] for name in _by_number(listed)}, gaps)
+    table = tables.hosts({name: pool.hosts[name] for name in _by_number(listed)}, gaps, loads)
     return table + _more(len(pool.hosts) - len(listed), "host")
 
 
@@ -196,7 +210,8 @@ def _resources(pool: Status, everything: bool) -> list[str]:
     listed = list(pool.resources)
     if not everything and len(listed) > MOST_ROWS:
         listed = [name for name, view in pool.resources.items() if _odd_resource(view)][:MOST_ROWS]
-    table = tables.resources({name: pool.resources[name] for name in _by_number(listed)})
+    loads = pool.vitals.load if pool.vitals else {}
+    table = tables.resources({name: pool.resources[name] for name in _by_number(listed)}, loads)
     return table + _more(len(pool.resources) - len(listed), "resource")
 
 

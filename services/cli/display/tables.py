@@ -11,6 +11,7 @@ from reberth.events.support.text import counted, duration, listing, timestamp
 from reberth.services.cli.display.output import Cell, columns, wrapped
 
 if TYPE_CHECKING:
+    from reberth.events.load import AdviceView, HostLoad
     from reberth.events.views import HostView, LeaseView, ResourceView, RuleView
 
 _STYLES = {
@@ -36,7 +37,9 @@ def tally(noun: str, states: Iterable[str]) -> str:
     return f"{counted(counts.total(), noun)}: {parts}."
 
 
-def hosts(views: Mapping[str, HostView], gaps: Mapping[str, float]) -> list[str]:
+def hosts(
+    views: Mapping[str, HostView], gaps: Mapping[str, float], loads: Mapping[str, HostLoad]
+) -> list[str]:
     rows: list[list[Cell]] = [
         [
             name,
@@ -44,12 +47,20 @@ def hosts(views: Mapping[str, HostView], gaps: Mapping[str, float]) -> list[str]
             str(host.resources),
             _memory(host.memory_used, host.memory),
             f"{host.cpus_used} on {host.cpus}" if host.cpus else str(host.cpus_used or ""),
+            _demand(loads[name]) if name in loads else "",
             duration(gaps[name]) if name in gaps else "",
             "; ".join(host_notes(host)),
         ]
         for name, host in views.items()
     ]
-    return columns(["host", "state", "holds", "memory", "cpus", "worst gap", "note"], rows)
+    return columns(
+        ["host", "state", "holds", "memory", "cpus", "demand", "worst gap", "note"], rows
+    )
+
+
+def _demand(load: HostLoad) -> Cell:
+    stalls = f", stalls {load.memory_pressure:.0%}" if load.short_of_memory else ""
+    return f"{(load.cpu + load.wait) / load.cpus:.0%}{stalls}", "warn" if load.contended else ""
 
 
 def host_notes(host: HostView) -> list[str]:
@@ -65,18 +76,32 @@ def _memory(used: int, total: int | None) -> str:
     return "/".join(f"{round(mib / scale, 1):g}" for mib in figures) + f" {unit}"
 
 
-def resources(views: Mapping[str, ResourceView]) -> list[str]:
+def resources(views: Mapping[str, ResourceView], loads: Mapping[str, HostLoad] = {}) -> list[str]:
     rows: list[list[Cell]] = [
         [
             name,
             state(view.state),
             _whereabouts(view),
             "" if view.ha == "restart" else view.ha,
+            *_use(name, loads.get(view.host or "")),
             "; ".join(filter(None, [view.reason, _failures(view)])),
         ]
         for name, view in views.items()
     ]
-    return columns(["resource", "state", "host", "ha", "note"], rows)
+    return columns(["resource", "state", "host", "ha", "cpu", "wait", "memory", "note"], rows)
+
+
+def _use(name: str, load: HostLoad | None) -> list[str]:
+    if not (guest := load.guests.get(name) if load else None):
+        return ["", "", ""]
+    return [f"{guest.cpu:.2f}", f"{guest.wait:.2f}", _memory(guest.memory, None)]
+
+
+def advice(moves: Sequence[AdviceView]) -> list[str]:
+    rows: list[list[Cell]] = [
+        [listing(each.resources), f"{each.source} -> {each.to}", each.reason] for each in moves
+    ]
+    return columns(["advised", "move", "reason"], rows)
 
 
 def _whereabouts(view: ResourceView) -> str:

@@ -23,8 +23,8 @@ from reberth.services.controller.commands.preconditions import (
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
 from reberth.services.controller.resources import dependents
+from reberth.services.planner.balance import rebalance as balancing
 from reberth.services.planner.reserve import guarded
-from reberth.services.planner.reserve import rebalance as balancing
 from reberth.services.planner.reserve.guard import applies
 from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.tenancy import lineage
@@ -168,13 +168,19 @@ def migrate(ctx: Context, command: commands.Migrate) -> Task[Decision]:
 
 
 def rebalance(ctx: Context, command: commands.Rebalance) -> Task[Decision]:
-    def prepare(before: PlannerInput) -> Callable[[], Proposal]:
+    def prepare(before: PlannerInput) -> Callable[[], balancing.Balanced]:
         require_armed(ctx, command.dry_run)
         return partial(balancing.rebalance, before)
 
-    proposal = yield from plan_command(ctx, prepare, still_valid)
+    found = yield from plan_command(ctx, prepare, lambda now, it: still_valid(now, it.proposal))
+    proposal, advice = found
     if not proposal.steps:
         return Decision(Outcome(message="no move would improve the pool", proposal=proposal))
     message = f"rebalancing takes {counted(len(proposal.steps), 'migration')}"
-    act = partial(plans.make, ctx, "rebalance", message, proposal)
-    return Decision(Outcome(message=message, proposal=proposal, resources=movers(proposal)), act)
+    reasons = tuple(each.view() for each in advice)
+    outcome = Outcome(
+        message=message, proposal=proposal, resources=movers(proposal), advice=reasons
+    )
+    return Decision(
+        outcome, partial(plans.make, ctx, "rebalance", message, proposal, advice=advice)
+    )

@@ -1,6 +1,7 @@
 """Putting a plan in the log, and ending its steps."""
 
 from reberth.events import facts
+from reberth.events.load import Advice
 from reberth.events.plan_kinds import PlanKind
 from reberth.events.steps import Proposal, Step, Unplaced
 from reberth.services.controller.context import Context
@@ -18,6 +19,7 @@ def make(
     forced: bool = False,
     to: str | None = None,
     may_stop: tuple[str, ...] | None = None,
+    advice: tuple[Advice, ...] = (),
     cause: int | None = None,
 ) -> int:
     """Log a proposal that the caller has just verified against `ctx.situation()`.
@@ -25,6 +27,7 @@ def make(
     A plan with `hosts` stays open after its last step, until `scheduling` extends or ends it.
     """
     number = ctx.state.last_plan + 1
+    chooses_hosts = not (to or advice) and any(step.to for step in proposal.steps)
     event = facts.PlanMade(
         plan=number,
         kind=kind,
@@ -36,6 +39,8 @@ def make(
         forced=forced,
         to=to,
         may_stop=may_stop,
+        advice=advice,
+        busy=ctx.loads.busiest(ctx.now.monotonic) if chooses_hosts else {},
     )
     ctx.record(event, cause)
     return number

@@ -87,6 +87,8 @@ def _heartbeat(ctx: Context, name: str, signs: HostLiveness, beat: reports.Heart
     for resource in beat.in_time:
         orders.note_in_time(ctx, resource, name)
     readings.take(ctx, name, beat)
+    if beat.load:
+        ctx.dirty |= ctx.loads.take(ctx.now, name, beat.load)
     witnesses.heard(ctx, name, beat.witnessed)
     remembering.heard(ctx, name, beat.remembered)
     duties.heard(ctx, name, beat)

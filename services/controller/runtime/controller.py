@@ -254,7 +254,7 @@ class Controller:
             self._hear_of_loss(term, mail)
         self._take_turn(term, now, mail)
         if now.monotonic >= term.announce_at:
-            self._store.announce(term.token, term.engine.vitals(now))
+            self._store.announce(term.token, term.engine.vitals(now), term.engine.take_new_loads())
             term.announce_at = now.monotonic + _ANNOUNCE_EVERY
         if saved := term.history.snapshot_if_due(now.monotonic):
             self._store.save(term.token, saved)

@@ -1,7 +1,7 @@
 """The controller's `Store` on Redis. A Lua script checks the leader's token as it writes."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 
@@ -12,6 +12,7 @@ from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.client import MAX_STORED_BYTES, REMEMBERED
 from reberth.events.commands import Command
 from reberth.events.jobs import Job, Note
+from reberth.events.load import HostLoad
 from reberth.events.orders import ToAgent
 from reberth.events.redis import lost_log, published, streams
 from reberth.events.redis.connection import (
@@ -229,9 +230,10 @@ class RedisStore:
         writes = (("SET", keys.release, _RELEASE), *published.publishing(keys, publication, head))
         self._guarded(token, [*_in_parts(("UNLINK",), list(stale)), *writes])
 
-    def announce(self, token: str, vitals: Vitals) -> None:
+    def announce(self, token: str, vitals: Vitals, loads: Mapping[str, HostLoad]) -> None:
         stamped = b"%.3f %s" % (self._link.now(), streams.encode(vitals))
-        self._guarded(token, [("SET", self._keys.vitals, stamped), self._renewal(token)])
+        news = published.updating(self._keys.load, loads)
+        self._guarded(token, [("SET", self._keys.vitals, stamped), self._renewal(token), *news])
 
     def last_led(self) -> float | None:
         return published.last_led(self._link)

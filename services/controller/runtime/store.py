@@ -1,12 +1,13 @@
 """All that a controller needs of the world. Redis provides it, and so does the simulator."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from reberth.events.chain import Head, Snapshot
 from reberth.events.commands import Command, Outcome
 from reberth.events.jobs import Job, Note
+from reberth.events.load import HostLoad
 from reberth.events.orders import ToAgent
 from reberth.events.views import Publication, Vitals
 from reberth.services.controller.turn import Heard, Malformed
@@ -106,8 +107,8 @@ class Store(Protocol):
 
     def publish(self, token: str, publication: Publication, head: Head) -> None: ...
 
-    def announce(self, token: str, vitals: Vitals) -> None:
-        """Publish the vitals and renew the lease."""
+    def announce(self, token: str, vitals: Vitals, loads: Mapping[str, HostLoad]) -> None:
+        """Publish the vitals and the loads that are new, and renew the lease."""
 
     def last_led(self) -> float | None:
         """The time in the latest vitals, whichever leader announced them."""

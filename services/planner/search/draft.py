@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from reberth.services.planner import preferences
 from reberth.services.planner.clauses import SOFT_RULE_SCORE
+from reberth.services.planner.idleness import Idleness
 from reberth.services.planner.layout import Unit
 from reberth.services.planner.masks import bits, mask_of
 from reberth.services.planner.search.task import Task
@@ -14,7 +15,7 @@ from reberth.services.planner.vectors import Vector, plus
 class _Ranking:
     """The open hosts, kept sorted so that the emptiest one that fits is found at once."""
 
-    def __init__(self, hosts: int, key: Callable[[int], tuple[float, float, int]]) -> None:
+    def __init__(self, hosts: int, key: Callable[[int], tuple[int, float, float, int]]) -> None:
         self.key = key
         self.keys = {host: key(host) for host in bits(hosts)}
         self.order = sorted(self.keys.values())
@@ -28,7 +29,7 @@ class _Ranking:
     def among(self, hosts: int) -> Iterator[int]:
         if hosts.bit_count() * 8 < len(self.order):
             return iter(sorted(bits(hosts), key=self.keys.__getitem__))
-        return (host for _, _, host in self.order if hosts >> host & 1)
+        return (host for _, _, _, host in self.order if hosts >> host & 1)
 
 
 class Draft:
@@ -38,9 +39,10 @@ class Draft:
         self.task = task
         self.layout = layout = task.layout.copy()
         self.moves: dict[str, int] = {}
-        residents = layout.residents
-        self._by_load = _Ranking(layout.open, lambda h: (layout.load(h), len(residents[h]), h))
-        self._by_number = _Ranking(layout.open, lambda h: (len(residents[h]), layout.load(h), h))
+        self._idleness = Idleness(layout)
+        residents, band, load = layout.residents, self._idleness.band, layout.load
+        self._by_load = _Ranking(layout.open, lambda h: (band(h), load(h), len(residents[h]), h))
+        self._by_number = _Ranking(layout.open, lambda h: (band(h), len(residents[h]), load(h), h))
         self._too_full: dict[Vector, int] = {}
         self._largest = self._largest_protected() if layout.spec.settings.tolerate else None
         for resource, host in moves:
@@ -59,6 +61,7 @@ class Draft:
 
     def _shift(self, resource: str, to: int | None) -> None:
         source = self.layout.host.get(resource)
+        self._idleness.shift(resource, source, to)
         self.layout.lift(resource)
         if to is not None:
             self.layout.put(resource, to)
@@ -83,7 +86,7 @@ class Draft:
         return (*left.values(), self.migrations())
 
     def best_host(self, unit: Unit, hosts: int) -> int | None:
-        """By the reserve, then soft rules, then where it last ran, then even load."""
+        """By the reserve, then soft rules, where it last ran, idleness and even sizes."""
         options = self.layout.options(unit) & hosts
         costly = self._last_fallbacks(unit.need)
         gains = [*preferences.gains(self.layout, unit), *self._room_for_soft_mates(unit)]

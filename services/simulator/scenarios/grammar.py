@@ -11,6 +11,7 @@ from reberth.events.spec import Escalation, Op
 from reberth.events.support.text import unknown
 from reberth.events.support.units import parse_duration
 from reberth.events.views import HostState, ResourceState
+from reberth.services.simulator.scenarios.traces import parse_cpus
 
 Names = Mapping[str, Collection[str]]  # The hosts, resources and leases that a step may name.
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -27,12 +28,15 @@ _PATTERNS = {
     "RUNG": "|".join((*get_args(Escalation), "restart", "retry")),
     "DURATION": ".+?",
     "TEXT": ".+",
+    "FILE": ".+",
 }
 _READERS: dict[str, Callable[[str], object]] = {
     "times": lambda text: math.inf if text.lower() == "always" else int(text),
     "n": int,
     "words": str.split,
     "duration": parse_duration,
+    "cpus": parse_cpus,
+    "file": str,
 }
 
 

@@ -19,7 +19,9 @@ from reberth.services.simulator.scenarios.fault_steps import FAULT_STEPS
 from reberth.services.simulator.scenarios.grammar import Form
 from reberth.services.simulator.scenarios.guest_steps import GUEST_STEPS
 from reberth.services.simulator.scenarios.health_steps import HEALTH_STEPS
+from reberth.services.simulator.scenarios.load_steps import LOAD_STEPS
 from reberth.services.simulator.scenarios.storage_steps import STORAGE_STEPS
+from reberth.services.simulator.scenarios.traces import read_trace
 from reberth.services.simulator.scenarios.virsh_steps import VIRSH_STEPS
 from reberth.services.simulator.world.clock import EPOCH
 
@@ -27,6 +29,7 @@ MOST_STEPS = 10_000
 LONGEST_STEP = 4096
 LONGEST_WAIT = 10 * 366 * 86400
 _MOST_PROBLEMS = 20
+_FAULTS = (*FAULT_STEPS, *STORAGE_STEPS, *HEALTH_STEPS, *VIRSH_STEPS, *GUEST_STEPS, *LOAD_STEPS)
 
 
 class Parser(Protocol):
@@ -110,22 +113,12 @@ def _read_step(line: object, names: dict[str, set[str]], commands: Commands, bas
     if not words:
         raise BadInput("bad-step", "it is empty")
     verb = words[0].lower()
-    forms = [
-        form
-        for form in (
-            *FAULT_STEPS,
-            *STORAGE_STEPS,
-            *HEALTH_STEPS,
-            *VIRSH_STEPS,
-            *GUEST_STEPS,
-            *EXPECTATIONS,
-        )
-        if form.verb == verb
-    ]
-    if forms:
+    if forms := [form for form in (*_FAULTS, *EXPECTATIONS) if form.verb == verb]:
         form, arguments = _match(" ".join(words), forms, names)
         if domain := arguments.get("domain"):
             names["resource"].add(valid_name(str(domain), "domain"))
+        if trace := arguments.get("file"):
+            arguments["file"] = read_trace(base / str(trace), names["resource"])
         return Step(line, waits, "expectation" if verb == "expect" else "fault", form, arguments)
 
     def command_at(now: float) -> Command | None:
@@ -178,10 +171,7 @@ def _nearest(line: str, forms: list[Form], names: dict[str, set[str]]) -> str:
 
 def _unknown_verb(verb: str, commands: Commands) -> BadInput:
     usages = {name: name for name in commands.names}
-    usages |= {
-        form.verb: form.usage
-        for form in (*FAULT_STEPS, *STORAGE_STEPS, *HEALTH_STEPS, *VIRSH_STEPS, *GUEST_STEPS)
-    }
+    usages |= {form.verb: form.usage for form in _FAULTS}
     usages["expect"] = "expect"
     [nearest] = difflib.get_close_matches(verb[:200], list(usages), n=1, cutoff=0)
     return BadInput("unknown-step", f"there is no such step; did you mean `{usages[nearest]}`?")

@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from reberth.events.load import SAMPLE_EVERY
 from reberth.events.orders import (
     CheckHealth,
     CutShort,
@@ -33,7 +34,7 @@ from reberth.services.agent.tasks import (
     Thaw,
     Work,
 )
-from reberth.services.simulator.world import drivers, health, storage
+from reberth.services.simulator.world import drivers, health, load, storage
 from reberth.services.simulator.world.clock import Alarm
 from reberth.services.simulator.world.hosts import Guest, Host
 from reberth.services.simulator.world.server import Server
@@ -62,6 +63,7 @@ class AgentProcess:
         self._backlog: list[Report] = []
         self._inputs: list[Callable[[float], None]] = []
         self._domains: dict[str, str] = {}
+        self._sample_at = 0.0
         self._line_free_at = 0.0  # Reports arrive in order.
         self._after_handover: Callable[[], None] = host.power_off
         self._alarm = Alarm(self._clock, self._turn)
@@ -135,6 +137,8 @@ class AgentProcess:
         inputs, self._inputs = self._inputs, []
         for each in inputs:
             each(now)
+        if now >= self._sample_at and self._host.site.demand:
+            self._sample_load(now)
         while True:
             reports, tasks = core.advance(now)
             if reports:
@@ -149,6 +153,11 @@ class AgentProcess:
             self._leave()
         else:
             self._alarm.set(core.wake)
+
+    def _sample_load(self, now: float) -> None:
+        self._sample_at = now + SAMPLE_EVERY - 0.01  # So as not to miss its heartbeat.
+        if sample := load.sample_of(self._host):
+            self.core.see_load(now, sample)
 
     def _read_orders(self, now: float) -> None:
         if self._run_id != self._server.run_id:

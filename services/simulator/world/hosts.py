@@ -35,6 +35,7 @@ class Guest:
     cut_short: Effect | None = None  # Aborts its migration's copy, or ends its stop at once.
     hung: bool = False
     frozen: bool = False  # By a quarantine.
+    migrated_at: float | None = None
     overtaken_on: str = ""  # The host on which another copy has run meanwhile.
 
 
@@ -72,6 +73,7 @@ class Site:
     overlays: dict[str, str] = field(default_factory=dict)  # By the image that each lies on.
     last_ran_on: dict[str, "Host"] = field(default_factory=dict)  # By UUID.
     media: dict[str, dict[int, SlotRecord]] = field(default_factory=dict)  # By path, then sector.
+    demand: dict[str, float] = field(default_factory=dict)  # In CPUs. Empty: nothing is measured.
 
     def newer_image(self, xml: str) -> str | None:
         images = disks.layout(parse(xml)).values() if self.overlays else ()
@@ -87,6 +89,8 @@ class Site:
                 guest.name, guest.spec = event.resource, replace(guest.spec, domain=spec.domain)
                 host.guests[guest.name] = guest
             host.ended.pop(event.was, None)
+        if event.was in self.demand:
+            self.demand[event.resource] = self.demand.pop(event.was)
         for trouble in self.troubles:
             trouble.resource = event.resource if trouble.resource == event.was else trouble.resource
 

@@ -92,7 +92,7 @@ class Migration:
         self._carry_definition()
         self._source.lose(self._guest, "vanished" if problem else "migrated", flushed=True)
         self._copy.hung = self._guest.hung
-        self._copy.incoming = False
+        self._copy.incoming, self._copy.migrated_at = False, self._site.clock.now
         self._to.admit(self._copy)
         self._to.tell_agent(self._copy)
         self._end(problem)

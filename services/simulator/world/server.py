@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.commands import Command, Outcome
 from reberth.events.jobs import Job, Note
+from reberth.events.load import HostLoad
 from reberth.events.orders import Order, ToAgent
 from reberth.events.reports import Report
 from reberth.events.views import Message, Publication, Target, Vitals
@@ -44,6 +45,7 @@ class Data:
     last_reports: dict[str, Report] = field(default_factory=dict)
     published: Head = GENESIS
     vitals: Vitals | None = None
+    load: dict[str, HostLoad] = field(default_factory=dict)
     targets: dict[str, Target] = field(default_factory=dict)
     orders: dict[tuple[int, str], Order] = field(default_factory=dict)
     outbox: dict[int, Message] = field(default_factory=dict)
@@ -58,6 +60,7 @@ class Data:
 
     def publish(self, change: Publication, head: Head) -> None:
         if change.whole:
+            self.load = {}
             self.targets, self.orders, self.outbox = {}, {}, {}
         self.published = head
         _update(self.targets, change.targets)

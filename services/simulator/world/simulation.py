@@ -94,7 +94,10 @@ class World:
         return next((each.engine for each in self.controllers if each.engine), None)
 
     def status(self) -> Status:
-        status = replace(views.status(self.recorder.state), vitals=self.server.data.vitals)
+        status, data = views.status(self.recorder.state), self.server.data
+        status = replace(
+            status, vitals=data.vitals and data.vitals.with_load(data.load, status.hosts)
+        )
         if self.engine and self.server.up:
             return status
         alert = AlertView("no-leader", "no controller leads, so nothing fails over")
@@ -130,6 +133,8 @@ class World:
         """A very long wait strides over quiet stretches, as if the whole site were suspended."""
         end = self.clock.now + seconds
         if seconds > LIVED_IN_FULL and not self.watchdogs:
+            if self.site.demand:  # Strides leave no window of load to act on.
+                self.clock.run(PATIENCE)
             while end - self.clock.now > PATIENCE:
                 self.run_until(self.is_settled, PATIENCE / 2)
                 if self.is_settled():

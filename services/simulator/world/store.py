@@ -1,12 +1,13 @@
 """The controller's `Store` on the simulated Redis. It must behave as `RedisStore` does."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
 from reberth.events.chain import Head, Snapshot
 from reberth.events.jobs import Job
+from reberth.events.load import HostLoad
 from reberth.events.orders import ToAgent
 from reberth.events.redis.server import Unavailable
 from reberth.events.reports import Goodbye, Report
@@ -159,10 +160,11 @@ class MemoryStore:
 
         self._write(write)
 
-    def announce(self, token: str, vitals: Vitals) -> None:
+    def announce(self, token: str, vitals: Vitals, loads: Mapping[str, HostLoad]) -> None:
         self._reach()
         self.check_writer(token)
         self._server.data.vitals, self._server.data.lease_until = vitals, self._clock.now + LEASE
+        self._server.data.load = self._server.data.load | dict(loads)
 
     def last_led(self) -> float | None:
         self._reach()

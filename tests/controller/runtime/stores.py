@@ -81,6 +81,9 @@ class InMemory:
     def vitals(self):
         return self._server.data.vitals
 
+    def load(self, hosts):
+        return self.vitals().with_load(self._server.data.load, hosts).load
+
     def orders(self, plan):
         return self._server.data.orders_of(plan)
 
@@ -97,7 +100,7 @@ class OnRedis:
         self.stop, self.start = process.kill, process.start
         state = PublishedState(client.link)
         self.note, self.vitals, self.orders = state.note, state.vitals, state.orders
-        self.targets, self.message = state.targets, state.message
+        self.targets, self.message, self.load = state.targets, state.message, state.load
         self._skipped = 0.0
         clock = SimpleNamespace(monotonic=lambda: time.monotonic() + self._skipped)
         for module in ("redis_store", "inbox_reader"):

@@ -3,6 +3,7 @@
 from typing import get_args
 
 import pytest
+from msgspec.structs import replace
 
 from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.client import REMEMBERED
@@ -20,6 +21,7 @@ from reberth.services.controller.turn import Heard
 from reberth.services.simulator.world import store as memory_store
 from tests.controller.runtime.stores import InMemory, OnRedis, publication, raises_code
 from tests.events.samples import beat, sealed
+from tests.planner.balance.loads import measured
 from tests.waiting import until
 
 HOSTS = ["h1", "h2"]
@@ -45,7 +47,7 @@ CALLS = {
     "read": (HOSTS,),
     "commit": (TOKEN, Batch(GENESIS, HEAD, ENTRIES)),
     "publish": (TOKEN, publication(1), HEAD),
-    "announce": (TOKEN, Vitals("a", 0)),
+    "announce": (TOKEN, Vitals("a", 0), {}),
     "last_led": (),
     "save": (TOKEN, Snapshot(HEAD, b"{}")),
     "enqueue": ([Job("fence", "h1")],),
@@ -210,8 +212,17 @@ def test_the_latest_snapshot_and_vitals_are_kept(backend, store):
     for number in (1, 2):
         snapshot, vitals = Snapshot(sealed(number)[1], b"two\nlines"), Vitals("a", number)
         store.save(TOKEN, snapshot)
-        store.announce(TOKEN, vitals)
+        store.announce(TOKEN, vitals, {})
         assert (backend.store().snapshot(), backend.vitals()) == (snapshot, vitals)
+
+
+def test_a_hosts_load_is_kept_until_it_is_replaced_or_stale(backend, store):
+    first, second = replace(measured(4), at=1.0), replace(measured(4, web=2), at=30.0)
+    store.announce(TOKEN, Vitals("a", 1.0), {"h1": first, "h2": first})
+    store.announce(TOKEN, Vitals("a", 30.0), {"h2": second})
+    assert backend.load(HOSTS) == {"h1": first, "h2": second}
+    store.announce(TOKEN, Vitals("a", 60.0), {})
+    assert backend.load(HOSTS) == {"h2": second}
 
 
 def test_a_publication_changes_what_it_names_and_a_whole_one_replaces_the_rest(backend, store):

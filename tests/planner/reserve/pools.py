@@ -139,7 +139,9 @@ def with_preemptibles(situation, seed):
     rng, resources = random.Random(seed), dict(situation.spec.resources)
     for name, each in resources.items():
         if rng.random() < 0.4:
-            resources[name] = replace(each, preemptible=True, ha=rng.choice([each.ha, "best-effort"]))
+            resources[name] = replace(
+                each, preemptible=True, ha=rng.choice([each.ha, "best-effort"])
+            )
     return replace(situation, spec=replace(situation.spec, resources=resources))
 
 

@@ -14,7 +14,13 @@ from reberth.services.planner.reserve.failure_model import FailureModel
 from reberth.services.planner.reserve.margins import margins
 from reberth.services.planner.reserve.tolerance import tolerance
 from reberth.services.planner.situation import HostCondition
-from tests.planner.reserve.pools import pool, random_pool, survives, true_tolerance, with_preemptibles
+from tests.planner.reserve.pools import (
+    pool,
+    random_pool,
+    survives,
+    true_tolerance,
+    with_preemptibles,
+)
 
 AMPLE = Effort(steps=1_000_000, solver=0.0)
 

@@ -200,7 +200,7 @@ export const rebalance = () => ({
   label: "Rebalance",
   title: "Rebalance the pool",
   command: { type: "rebalance" },
-  effect: "The fewest migrations that restore the reserve, meet soft rules and even the load.",
+  effect: "Live migrations that restore the reserve, meet soft rules and end contention.",
   armed: true,
 });
 

@@ -6,6 +6,7 @@ import { go, href } from "../core/route.js";
 import { closeDialog, notify } from "../core/store.js";
 import { html, useLayoutEffect, usePool, useRef, useState } from "../core/ui.js";
 import { Check, Field, Input, Loaded, Modal, Note } from "../parts/basics.js";
+import { Advice } from "../parts/load.js";
 import { Left, Steps } from "../parts/plans.js";
 import { WAYS_ON } from "./catalog.js";
 
@@ -149,7 +150,7 @@ function useSending(action, key) {
 }
 
 function Outcome({ outcome }) {
-  const { refused, message, changes, warnings, proposal, left_out } = outcome;
+  const { refused, message, changes, warnings, proposal, advice, left_out } = outcome;
   const leftOut = Object.entries(left_out).map(([resource, why]) => ({
     resource,
     code: why.code,
@@ -164,6 +165,7 @@ function Outcome({ outcome }) {
     ${warnings.map((warning) => html`<${Note} tone="warn">${warning}<//>`)}
     ${changes.length > 0 && html`<pre>${changes.slice(0, 50).join("\n")}${changes.length > 50 && `\n… ${changes.length - 50} more`}</pre>`}
     <${Steps} steps=${refused ? [] : (proposal?.steps ?? [])} />
+    <${Advice} moves=${advice} />
     <${Left} title="No place for" items=${proposal?.unplaced ?? []} />
     <${Left} title="Left out" items=${leftOut} tone="warn" />
   `;

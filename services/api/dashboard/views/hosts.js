@@ -24,6 +24,7 @@ import {
 } from "../parts/basics.js";
 import { ChoiceFilter, Filters, hasWords, TextFilter } from "../parts/filters.js";
 import { Recent, Why } from "../parts/history.js";
+import { hostFacts, percent, shareOf, useLoads } from "../parts/load.js";
 import { HostMap } from "../parts/map.js";
 import { OpenPlans } from "../parts/plans.js";
 import { Table } from "../parts/table.js";
@@ -66,6 +67,12 @@ const COLUMNS = [
     cell: memoryOf,
   },
   { title: "vCPUs", numeric: true, by: (host) => host.cpus_used, cell: cpusOf },
+  {
+    title: "CPU demand",
+    numeric: true,
+    by: (host) => shareOf(host.load),
+    cell: (host) => host.load && percent(shareOf(host.load)),
+  },
   { title: "Labels", by: (host) => pairsText(host.labels), cell: (host) => pairsText(host.labels) },
   {
     title: "Lease",
@@ -86,6 +93,8 @@ export function HostsView({ params: { q, state, as } }) {
       (host) => inState(host) && fits(`${host.name} ${pairsText(host.labels)} ${host.lease ?? ""}`),
     );
   }, [pool, q, state]);
+  const loads = useLoads();
+  const rows = hosts.map((host) => ({ ...host, load: loads.get(host.name) }));
   const tabs = [
     ["Table", hrefWith({ as: null }), as !== "map"],
     ["Map", hrefWith({ as: "map" }), as === "map"],
@@ -98,7 +107,7 @@ export function HostsView({ params: { q, state, as } }) {
           <${ChoiceFilter} label="State" param="state" options=${{ "": "", "trouble": "In trouble", ...optionsOf(STATES, "Any") }} />
           <${Tabs} label="Layout" links=${tabs} />
         <//>
-        ${as === "map" ? html`<${HostMap} hosts=${hosts} />` : html`<${Table} label="Hosts" columns=${COLUMNS} rows=${hosts} sort="Name" empty="No host to show." />`}
+        ${as === "map" ? html`<${HostMap} hosts=${hosts} />` : html`<${Table} label="Hosts" columns=${COLUMNS} rows=${rows} sort="Name" empty="No host to show." />`}
       <//>
     <//>
   `;
@@ -151,10 +160,12 @@ function HostActions({ host, claims }) {
 
 function Details({ host }) {
   const gap = !usePool().past && store.pulse.vitals?.worst_gaps[host.name];
+  const load = useLoads(host.name).get(host.name);
   return html`
     <${Facts} of=${{
       "Memory": html`${memoryOf(host)}${host.memory > 0 && html`<${Meter} label="In use" value=${host.memory_used} most=${host.memory} />`}`,
       "vCPUs": cpusOf(host),
+      ...hostFacts(load),
       "Labels": pairsText(host.labels),
       "Lease": host.lease && html`<${Link} to="leases" name=${host.lease} />`,
       "Agent": [host.version, host.boot && `boot ${host.boot}`, listing(host.drivers)]

@@ -1,5 +1,7 @@
 // Is all well?
 
+import { Do } from "../actions/buttons.js";
+import { rebalance } from "../actions/catalog.js";
 import { isDown, isHostTroubled } from "../core/pool.js";
 import { href } from "../core/route.js";
 import { store } from "../core/store.js";
@@ -8,6 +10,7 @@ import { counted, listing, number, size } from "../core/words.js";
 import { Alerts } from "../parts/alerts.js";
 import { Card, Columns, Link, Meter, Note, Page, Stat, VmBadge } from "../parts/basics.js";
 import { Recent } from "../parts/history.js";
+import { Advice } from "../parts/load.js";
 import { HostMap, Legend } from "../parts/map.js";
 import { OpenPlans } from "../parts/plans.js";
 import { isStale } from "../shell/freshness.js";
@@ -39,6 +42,7 @@ export function Overview() {
         side=${html`
           <${Troubled} vms=${pool.troubledVms} />
           <${OpenPlans} plans=${pool.plans} />
+          <${Advised} pool=${pool} />
           <${Recent} title="Lately" filters=${{ type: HIGHLIGHTS }} all=${{}} count=${6} />
         `}
       />
@@ -144,5 +148,13 @@ function Troubled({ vms }) {
   return (
     vms.length > 0 &&
     html`<${Card} title="VMs in trouble" aside=${all}><ul class="rows">${worst.map(item)}</ul><//>`
+  );
+}
+
+function Advised({ pool }) {
+  const moves = (!pool.past && !isStale() && store.pulse.vitals?.advice) || [];
+  return (
+    moves.length > 0 &&
+    html`<${Card} title="Advised moves" aside=${html`<${Do} action=${rebalance()} />`}><${Advice} moves=${moves} /><//>`
   );
 }

@@ -24,6 +24,7 @@ import {
   VmBadge,
 } from "../parts/basics.js";
 import { Recent, Why } from "../parts/history.js";
+import { guestFacts, useLoads } from "../parts/load.js";
 import { Migration, OpenPlans } from "../parts/plans.js";
 import { Missing } from "./missing.js";
 
@@ -96,6 +97,7 @@ function VmActions({ vm }) {
 function Details({ vm, about }) {
   const pool = usePool();
   const links = (to, names) => names?.length > 0 && html`<${Links} to=${to} names=${names} />`;
+  const load = useLoads(vm.host).get(vm.host)?.guests[vm.name];
   const opener = useQuery(
     vm.driver === "libvirt" && vm.host && !pool.past ? "console" : null,
     { resource: vm.name },
@@ -106,6 +108,7 @@ function Details({ vm, about }) {
       "Meant to be": vm.wanted,
       "If its host fails": TIERS[vm.ha],
       "Size": `${size(vm.memory)}, ${counted(vm.cpus, "vCPU")}`,
+      ...guestFacts(load),
       "Driver": vm.driver,
       "Tenant": vm.tenant && html`<${TenantLink} name=${vm.tenant} />`,
       "Going to": links("hosts", vm.to && [vm.to]),

@@ -1,10 +1,14 @@
 from itertools import combinations
 
 from reberth.events.spec import RuleSpec
+from reberth.services.planner.balance import rebalance as balancing
 from reberth.services.planner.outcome import situation_after
-from reberth.services.planner.reserve.rebalance import rebalance
 from reberth.services.planner.verify import verify
 from tests.planner.reserve.pools import group_of, placements, pool, random_pool, true_tolerance
+
+
+def rebalance(situation):
+    return balancing.rebalance(situation).proposal
 
 
 def moves(situation):

@@ -1,0 +1,1 @@
+"""Optional live migrations. Start reading at `rebalance`."""
