@@ -93,6 +93,7 @@ stty -opost <&3
 echo >&3 # A power cut may have left half a line.
 boot=$(fresh)
 on_key "Power Button" poweroff -f &
+grep -q burn /proc/cmdline && while :; do :; done &
 grep -q guest_agent /proc/cmdline &&
   until qemu-ga -t / -f /qemu-ga.pid -p /dev/vport*p1 2>/dev/null; do usleep 300000; done &
 if [ -d /sys/firmware/efi ]; then

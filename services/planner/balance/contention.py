@@ -35,7 +35,8 @@ def _for_cpu(plan: Arrangement, source: int) -> Iterator[Move]:
     for unit in _candidates(plan, source):
         demand, memory = usage.demand_of(unit), usage.memory_of(unit)
         relief = min(usage.shortage(source), demand)
-        spare = min(_MOST_HARM * relief, relief - max(_LEAST_GAIN, _cost(plan, memory) / PAYBACK))
+        cost = _cost(plan, memory) / PAYBACK
+        spare = min(_MOST_HARM * relief, relief - max(_LEAST_GAIN, cost))
         targets = (
             host
             for host in (idlest if spare >= 0 else ())
@@ -44,7 +45,7 @@ def _for_cpu(plan: Arrangement, source: int) -> Iterator[Move]:
         )
         for host in islice(targets, _HOSTS_TRIED):
             strain = _added_strain(plan, source, -demand) + _added_strain(plan, host, demand)
-            ranked.append(((round(strain, 2), memory), unit, host))
+            ranked.append((strain + cost, unit, host))
     return ((unit, host) for _, unit, host in sorted(ranked, key=lambda each: each[0]))
 
 

@@ -15,6 +15,7 @@ from reberth.services.simulator.chaos import preemption
 from reberth.services.simulator.chaos.constraints import Constraints
 from reberth.services.simulator.chaos.guests import GuestChecker
 from reberth.services.simulator.chaos.health import HealthChecker
+from reberth.services.simulator.chaos.load import LoadChecker
 from reberth.services.simulator.chaos.slots import SlotChecker
 from reberth.services.simulator.world.hosts import Guest, Host
 from reberth.services.simulator.world.recorder import Violation
@@ -47,6 +48,7 @@ class Checker:
         self._asked: set[str] = set()  # By an operator, so a watchdog may follow the devices.
         self._guests = GuestChecker(world)
         self._slots = SlotChecker(world)
+        self._load = LoadChecker(world)
         self._health = HealthChecker(world, troubled)
         world.site.on_arrival = self._check_arrival
         for devices in world.devices.values():
@@ -57,6 +59,7 @@ class Checker:
     def saw(self, event: facts.Event) -> None:
         state = self._world.recorder.state
         self._health.saw(event)
+        self._load.saw(event)
         preemption.check(state, event)
         match event:
             case facts.Ordered(op="start" | "migrate"):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from reberth.events import facts
 from reberth.events.commands import Apply, ConfirmOff, Migrate, Remove
 from reberth.events.spec import Device, FenceLevel, Op, PoolSpec
-from reberth.services.simulator.chaos import operator
+from reberth.services.simulator.chaos import load, operator
 from reberth.services.simulator.chaos.storm import Storm
 from reberth.services.simulator.scenarios import (
     fault_steps,
@@ -65,6 +65,7 @@ class Faults:
         while self._cures:
             self._cure(self._cures[0])
         world.site.troubles.clear()
+        world.site.demand.clear()
         self._keep_controllers(1)
         for host in world.site.hosts.values():
             if self._dice.random() < 0.6:
@@ -279,6 +280,10 @@ class Faults:
         self.troubled.add(name := self._resource_on(host))
         self._dice.choices(ends, (3, 1, 1))[0](self._world, name)
 
+    def load_changes(self, host: Host) -> None:
+        if self._world.site.demand:
+            load.draw_demand(self._world, self._dice, self._resource_on(host))
+
     def guest_hangs(self, host: Host) -> None:
         self.troubled.add(name := self._resource_on(host))
         health_steps.hang_guest(self._world, name)
@@ -462,6 +467,7 @@ _FAULTS: list[Fault] = [
     Faults.storage_cut,
     Faults.uplinks_cut,
     Faults.guest_hangs,
+    Faults.load_changes,
     Faults.boots_on_a_clone,
     Faults.path_cannot_be_cut,
     Faults.kernel_hangs,

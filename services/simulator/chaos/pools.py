@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from reberth.events.spec import PoolSpec, RuleSpec
 from reberth.services.poolfile.load import parse
+from reberth.services.simulator.chaos import load
 from reberth.services.simulator.world.clock import EPOCH
 
 TENANT = "acme"
@@ -46,10 +47,13 @@ def random_pool(dice: Random) -> PoolSpec:
     waits = dice.choice(({}, _SHORT_WAITS))
     storage = dice.choices(((), ("san",), ("san", "nas")), (6, 3, 1))[0]
     fences = _FENCES_WITH_SLOTS if dice.random() < (0.8 if storage else 0.1) else _FENCES
+    loaded = dice.random() < 0.12
+    balance = dice.choice(("auto", "auto", "auto", "advise")) if loaded else "advise"
+    cpus = {"cpus": load.CPUS} if loaded else {}
     document = {
         "storage": {name: {"path": f"/{name}/.reberth"} for name in storage},
-        "pool": {"tolerate": int(dice.random() < 0.15), **waits},
-        "hosts": {name: _host(dice, name, reachable, fences) for name in hosts},
+        "pool": {"tolerate": int(dice.random() < 0.15), "balance": balance, **waits},
+        "hosts": {name: _host(dice, name, reachable, fences) | cpus for name in hosts},
         "resources": {name: _resource(dice, names[:index]) for index, name in enumerate(names)},
     }
     pool = parse(document, None, EPOCH)

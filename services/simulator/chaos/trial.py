@@ -10,7 +10,7 @@ from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
 from reberth.services.controller.hosts.heartbeats import GRACE
 from reberth.services.controller.runtime.store import LEASE
-from reberth.services.simulator.chaos import final_checks, operator, unaided
+from reberth.services.simulator.chaos import final_checks, load, operator, unaided
 from reberth.services.simulator.chaos.checker import Checker
 from reberth.services.simulator.chaos.faults import Fault, Faults
 from reberth.services.simulator.chaos.pools import random_pool
@@ -59,6 +59,8 @@ def _run_stages(world: World, pool: PoolSpec, faults: Faults, dice: Random) -> N
     world.clock.run(dice.choice((0.1, 3.0, 3.0, 3.0)))
     if (outcome := world.outcome(applied)) is None or outcome.refused:
         raise Violation("not-applied", f"the pool was not accepted: {outcome}")
+    if any(host.cpus for host in pool.hosts.values()):
+        load.warm_up(world, dice)
     seconds = LONG_STORM if dice.random() < 0.08 else STORM
     faults.begin(seconds / STORM)
     world.clock.run(seconds)

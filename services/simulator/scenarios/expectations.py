@@ -175,6 +175,12 @@ def tolerance(scene: Scene, n: int) -> str | None:
     return None if found.at_least == n else f"the tolerance is {found.at_least}"
 
 
+@expect("expect N moves advised")
+def advised(scene: Scene, n: int) -> str | None:
+    found = len(scene.status.vitals.advice) if scene.status.vitals else 0
+    return None if found == n else f"{counted(found, 'move')} advised"
+
+
 @expect("expect lease NAME LEASE_STATE [on HOST...]")
 def lease(scene: Scene, name: str, lease_state: str, hosts: list[str] | None = None) -> str | None:
     view = scene.status.leases.get(name)

@@ -22,7 +22,9 @@ export function HostMap({ hosts, preview = null }) {
   const card = (host) => html`
     <${HostCard} key=${host.name} host=${host} brief=${crowded} arriving=${arriving.get(host.name) ?? []} gone=${preview?.gone.includes(host.name)} />
   `;
-  return html`<ul class="map ${crowded ? "crowded" : ""}">${shown.map(card)}</ul>${more}`;
+  const longest = Math.max(...shown.map((host) => host.name.length));
+  const style = { "--longest-name": `${Math.min(longest + 10, 44)}ch` };
+  return html`<ul class="map ${crowded ? "crowded" : ""}" style=${style}>${shown.map(card)}</ul>${more}`;
 }
 
 function HostCard({ host, brief, arriving, gone }) {

@@ -3,7 +3,7 @@
 import { href } from "../core/route.js";
 import { store } from "../core/store.js";
 import { html, usePool } from "../core/ui.js";
-import { duration, number } from "../core/words.js";
+import { counted, duration, number } from "../core/words.js";
 import { Badge, Card, Link, Meter, useSome } from "./basics.js";
 
 export const titleOf = (plan) => `Plan ${plan.id}: ${plan.kind}`;
@@ -45,7 +45,7 @@ export function Migration({ name }) {
 
 export const Progress = ({ plan }) => html`
   <${Meter} label="Steps done" value=${doneOf(plan)} most=${plan.steps.length} tone=${plan.state === "open" ? "busy" : "good"} />
-  <small>${number(doneOf(plan))} of ${number(plan.steps.length)} steps done</small>
+  <small>${number(doneOf(plan))} of ${counted(plan.steps.length, "step")} done</small>
 `;
 
 export function OpenPlans({ plans }) {

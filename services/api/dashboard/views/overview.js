@@ -52,7 +52,7 @@ export function Overview() {
 
 const FirstSteps = () => html`
   <${Card} title="This pool has no hosts yet">
-    <p>Start an agent on each host. Then <code>reberth adopt</code> writes a pool file from what they run, and <code>reberth apply</code> loads it.</p>
+    <p>Run <code>reberth init</code> on the first host and <code>reberth join</code> on the others. On a Redis of your own, start an agent on each, and use <code>reberth adopt</code> and <code>reberth apply</code>.</p>
   <//>
 `;
 
