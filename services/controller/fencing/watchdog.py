@@ -16,7 +16,7 @@ OVERDUE = 10.0
 _AWAITED = {
     Awaited.ARMING: "it may not be armed",
     Awaited.VOUCHERS: "the log may have lost its end, and too few hosts can say that it has not",
-    Awaited.REMEMBERING: "fewer than half of the other hosts are heard",
+    Awaited.REMEMBERING: "under half of the other hosts are heard, or all have been off since",
     Awaited.POISON: "no host can poison its slot on {slots}",
     Awaited.TIME: "its slot on {slots} has not stood still for long enough",
 }

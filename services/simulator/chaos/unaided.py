@@ -59,7 +59,15 @@ def _watchdog_must_prove(world: World, name: str) -> bool:
     state = world.recorder.state
     host, hosts = state.hosts[name], world.site.hosts
     armed = host.alive and watchdog_timeout(host) and host.unsure is None and not host.expects
-    return bool(armed) and 2 * sum(hosts[each].powered for each in state.hosts) > len(state.hosts)
+    # It alone could deny the others' return after a loss of log, so their word is not enough.
+    witnessed = any(
+        hosts[each].powered and not known.returned for each, known in state.hosts.items()
+    )
+    return (
+        bool(armed)
+        and witnessed
+        and 2 * sum(hosts[each].powered for each in state.hosts) > len(state.hosts)
+    )
 
 
 def _is_written(world: World, failure: OpFailed) -> bool:
