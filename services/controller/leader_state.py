@@ -360,6 +360,10 @@ class Recovery:
         self.urgent = False
         self.try_again = Timer(clock)
         self.gather = Timer(clock)
+        self.unproven = False  # The last search left some out, and ran out of budget.
+        self.depth = 0  # How many longer searches those have had.
+        self.deepening = False  # The search that is under way is one.
+        self.deepen = Timer(clock)
 
 
 class Preempting:

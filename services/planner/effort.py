@@ -12,6 +12,9 @@ class Effort(Struct, frozen=True):
     steps: int  # Of our own searches; one step is about one look at one host.
     solver: float  # In CP-SAT's deterministic seconds.
 
+    def times(self, factor: int) -> "Effort":
+        return Effort(self.steps * factor, self.solver * factor)
+
 
 QUICK = Effort(steps=0, solver=0.0)
 FULL = Effort(steps=500_000, solver=0.3)

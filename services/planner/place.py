@@ -26,7 +26,8 @@ def place(
     """
     layout = Layout(situation)
     goals = {name: layout.model.everywhere for name in sorted(resources) if name not in layout.host}
-    task = Task(layout, goals, make_room=situation.spec.settings.make_room, prefer=prefer)
+    make_room = situation.spec.settings.make_room
+    task = Task(layout, goals, make_room=make_room, prefer=prefer, persistent=bool(recovering))
     return recover(task, recovering if layout.model.preemptible else (), effort)
 
 

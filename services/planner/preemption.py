@@ -73,7 +73,7 @@ def _without(task: Task, stops: Iterable[str]) -> Task:
     layout = task.layout.copy()
     for name in stops:
         layout.lift(name)
-    return replace(task, layout=layout)
+    return replace(task, layout=layout, persistent=False)
 
 
 def _with_stops(task: Task, steps: Sequence[Step], stops: Mapping[str, str]) -> tuple[Step, ...]:

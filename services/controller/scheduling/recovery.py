@@ -14,13 +14,15 @@ from reberth.services.controller.leader_state import Recovery
 from reberth.services.controller.resources import failures, locate
 from reberth.services.controller.scheduling import preempting
 from reberth.services.controller.timers import POOL
-from reberth.services.planner.effort import FULL, QUICK
+from reberth.services.planner.effort import FULL, QUICK, Effort
 from reberth.services.planner.place import place
 from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.verify import verify
 
 TRY_AGAIN = 1.0  # The least time between tries for resources that are already pending.
 GATHER = 1.5  # Heartbeats to wait for other hosts that are failing too.
+# For what is neither placed nor proven to have no place: the pause, and how much longer to search.
+DEEPER = ((10.0, 4), (120.0, 16), (1800.0, 64))
 
 
 def note(ctx: Context, name: str) -> None:
@@ -49,10 +51,12 @@ def decide(ctx: Context) -> None:
         queue.fresh = False
     elif _is_due(ctx, queue):
         _try(ctx, queue)
+    elif queue.unproven and not queue.searching and queue.depth < len(DEEPER):
+        _search_deeper(ctx, queue)
 
 
 def _is_due(ctx: Context, queue: Recovery) -> bool:
-    if queue.searching and (queue.urgent or not queue.fresh):
+    if queue.searching and not queue.deepening and (queue.urgent or not queue.fresh):
         return False
     if not queue.fresh:
         changed = queue.tried_at != ctx.revision
@@ -78,19 +82,39 @@ def _more_to_come(ctx: Context) -> bool:
 def _try(ctx: Context, queue: Recovery) -> None:
     urgent, queue.fresh, queue.searching = queue.fresh, False, False
     queue.batch += 1
+    queue.depth = 0 if urgent else queue.depth
     names = _placeable(ctx, queue)
-    situation, prefer = ctx.situation(), _preferences(ctx, names)
+    situation = ctx.situation()
     proposal = _place_quickly(ctx, situation, names)
     if urgent and proposal.unplaced and _withdraw_waiting_moves(ctx):
         queue.fresh = True
     elif proposal.proven or not proposal.unplaced or not ctx.state.armed:
         _commit(ctx, queue, situation, proposal)
     else:
-        queue.searching, queue.urgent, queue.tried_at = True, urgent, ctx.revision
-        work = partial(place, situation, names, FULL, prefer, preempting.entitled(ctx, names))
-        search = planned(ctx, situation, work)
-        ended = partial(_search_ended, ctx, queue, queue.batch)
-        submit(ctx, search, ended, ended)
+        _search(ctx, queue, situation, names, FULL, urgent)
+
+
+def _search_deeper(ctx: Context, queue: Recovery) -> None:
+    pause, factor = DEEPER[queue.depth]
+    calm = not (ctx.state.doubt or ctx.state.plans) and queue.tried_at == ctx.revision
+    if queue.deepen.elapsed(POOL, pause, (queue.batch, queue.depth), background=True) and calm:
+        queue.depth += 1
+        _search(ctx, queue, ctx.situation(), _placeable(ctx, queue), FULL.times(factor), False)
+
+
+def _search(
+    ctx: Context,
+    queue: Recovery,
+    situation: PlannerInput,
+    names: list[str],
+    effort: Effort,
+    urgent: bool,
+) -> None:
+    queue.searching, queue.urgent, queue.tried_at = True, urgent, ctx.revision
+    queue.deepening, prefer = effort != FULL, _preferences(ctx, names)
+    work = partial(place, situation, names, effort, prefer, preempting.entitled(ctx, names))
+    ended = partial(_search_ended, ctx, queue, queue.batch)
+    submit(ctx, planned(ctx, situation, work), ended, ended, urgent=not queue.deepening)
 
 
 def _preferences(ctx: Context, names: list[str]) -> dict[str, str]:
@@ -193,6 +217,7 @@ def _commit(ctx: Context, queue: Recovery, situation: PlannerInput, proposal: Pr
         plans.withhold(ctx, unplaced.resource, None)
         _pend(ctx, unplaced)
     queue.tried_at = ctx.revision
+    queue.unproven = ctx.state.armed and bool(proposal.unplaced) and not proposal.proven
 
 
 def _make_plan(ctx: Context, proposal: Proposal) -> None:

@@ -6,7 +6,7 @@ Each stage runs only if those before it left something that it might put right.
 from collections.abc import Sequence
 
 from reberth.events.steps import Proposal
-from reberth.services.planner.effort import Budget, Effort
+from reberth.services.planner.effort import FULL, Budget, Effort
 from reberth.services.planner.search.draft import Draft
 from reberth.services.planner.search.exact import improve
 from reberth.services.planner.search.greedy import fill
@@ -17,6 +17,7 @@ from reberth.services.planner.search.report import proposal
 from reberth.services.planner.search.task import Task
 
 _ROOM_STEPS = 60_000
+_PERSISTENCE = 8
 
 
 def plan(task: Task, effort: Effort) -> Proposal:
@@ -38,7 +39,10 @@ def search(task: Task, budget: Budget) -> tuple[Draft, bool]:
 
     greedy, proven = best, False
     if all(map(task.frees_nothing, viable)):
+        longer = Budget(Effort(_PERSISTENCE * min(budget.steps, FULL.steps), solver=0.0))
         moves, fits = pack_goals(task, viable, budget, share=0.8)
+        if fits is None and task.persistent and longer.steps > 0:
+            moves, fits = pack_goals(task, viable, longer, share=1.0)
         if fits:
             return polish(Draft(task, moves)), True
         fewest += fits is False

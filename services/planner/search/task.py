@@ -20,6 +20,7 @@ class Task(Struct, frozen=True, dict=True):
     make_room: bool = False
     allow_restart: bool = False
     prefer: Mapping[str, str] = {}
+    persistent: bool = False  # Worth a longer search, as a start in the wrong place is final.
 
     def rank(self, resource: str) -> Rank:
         return self.layout.spec.resources[resource].rank
