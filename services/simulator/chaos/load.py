@@ -27,13 +27,12 @@ class LoadChecker:
     def __init__(self, world: World) -> None:
         self._world = world
         self._short_at: dict[str, float] = {}
-        if any(host.cpus for host in world.recorder.state.spec.hosts.values()):
-            self._sample()
+        self._sample()
 
     def _sample(self) -> None:
         site = self._world.site
         site.clock.after(_SAMPLE_EVERY, self._sample, routine=True)
-        for name, host in site.hosts.items():
+        for name, host in site.hosts.items() if site.demand else ():
             if sum(site.demand.get(guest, 0.0) for guest in host.guests) > CPUS:
                 self._short_at[name] = site.clock.now
 
