@@ -369,7 +369,9 @@ class Core:
             if self._leaving:
                 self._emptying = self._emptying and not (table.quarantined or table.stop_all())
                 if not self._emptying:
-                    feeding.leave(now, self.empty, going_down=bool(self._handover))
+                    going_down = bool(self._handover)
+                    gate_open = not going_down and any(e.permitted for e in table.managed())
+                    feeding.leave(now, self.empty and not gate_open, going_down)
             feeding.advance(now)
             if any(map(needs_lease, orders_in.offered.values())):
                 feeding.lease.await_first(now)

@@ -75,7 +75,9 @@ def discard(hold: Hold, virsh: Virsh, name: str, spec: ResourceSpec) -> str | No
     domains = {each.name for each in record.frozen} or {spec.domain or name}
     if shares:
         with ThreadPoolExecutor(1) as pool:
-            failing_requests(pool.submit(_until, partial(_has_let_go, virsh, domains)).done)
+            let_go = pool.submit(_until, partial(_has_let_go, virsh, domains))
+            if not (failing_requests(let_go.done) and let_go.result()):
+                return f"libvirt is still cleaning up after {name}"
     if not failing_requests(lambda: all(map(_is_clean, shares.values()))):
         return f"the kernel still has changed pages of {name}"
 
@@ -121,7 +123,8 @@ def _remote(found: Iterable[Disks], routes: Routes) -> list[Place]:
 
 def _has_let_go(virsh: Virsh, domains: set[str]) -> bool:
     """libvirt lists nothing while it cleans up after a guest. If it is down, it does not."""
-    return domains.isdisjoint(virsh.run(["list", "--name"], timeout=_PATIENCE).out.splitlines())
+    listed = virsh.run(["list", "--name"], timeout=_PATIENCE)
+    return not listed.timed_out and domains.isdisjoint(listed.out.splitlines())
 
 
 def _fail_requests(*shares: Mount) -> None:

@@ -222,7 +222,7 @@ class Feeding:
         if self._leaving_since is None:
             self._leaving_since = now
             self._slots.hurry()
-        self._empty = empty
+        self._empty = empty and going_down  # A host that runs on may be given a guest by hand.
         if empty and not (self.doomed or self.quarantine.on):
             self._disarm(now)
 
