@@ -356,6 +356,7 @@ class ResourceWanted(Fact, kw_only=True, tag="resource.wanted"):
     as_is: bool = False  # Its next start may use an old image, or blank NVRAM and TPM state.
     from_inside: bool = False  # It shut itself down.
     until: Until | None = None  # It is stopped only until this command.
+    displaced: bool = False  # Its host's shutdown stopped it.
 
 
 class RestartDue(Fact, kw_only=True, tag="resource.restart"):

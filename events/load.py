@@ -6,6 +6,7 @@ Demand is the CPU that was used plus the CPU that was waited for.
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from reberth.events.support.text import counted
 
@@ -16,6 +17,7 @@ STALE_AFTER = 3.5 * SAMPLE_EVERY
 
 Cause = Literal["cpu", "memory", "soft-rule"]
 
+_ABSURD = 2**40
 _STALLED = 0.1
 _LITTLE_FREE = 0.1  # With more, the pressure comes from some cgroup's own limit.
 
@@ -46,8 +48,16 @@ class HostLoad(Struct, frozen=True, gc=False):
     at: float = 0.0  # When the leader heard it.
 
     @property
+    def is_plausible(self) -> bool:
+        """An agent may be faulty, and one host's figures are used in every recovery."""
+        figures = [each for each in astuple(self) if each is not self.guests]
+        for guest in self.guests.values():
+            figures += guest.cpu, guest.wait, guest.memory, guest.demand
+        return self.cpus > 0 and min(figures) >= 0 and sum(figures) < _ABSURD
+
+    @property
     def share(self) -> float:
-        return self.demand / max(self.cpus, 1)
+        return self.demand / self.cpus
 
     @property
     def short_of_cpu(self) -> bool:

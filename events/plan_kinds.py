@@ -15,6 +15,7 @@ PlanKind = Literal[
     "repair",
     "lease",
     "rebalance",
+    "balance",
     "shutdown",
     "startup",
     "storage",
@@ -27,6 +28,7 @@ class Traits(NamedTuple):
     stops_for_good: bool = False  # In any other plan a stop is the first half of a move.
     empties_hosts: bool = False  # It is extended until they are empty, and `undrain` undoes it.
     cancellable: bool = False  # Any other would be made again at once.
+    waits_for_jobs: bool = True  # For a backup that has the guest, however long it takes.
 
 
 PLAN_KINDS: dict[PlanKind, Traits] = {
@@ -42,6 +44,7 @@ PLAN_KINDS: dict[PlanKind, Traits] = {
     "repair": Traits(),
     "lease": Traits(),
     "rebalance": Traits(cancellable=True),
+    "balance": Traits(cancellable=True, waits_for_jobs=False),
     "shutdown": Traits(optional=False),
     "startup": Traits(optional=False),
     "storage": Traits(optional=False),

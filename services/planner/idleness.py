@@ -37,7 +37,7 @@ class Idleness:
                 self._demand[host] += sign * self._demand_of(resource)
 
     def _share(self, host: int) -> float:
-        return self._demand[host] / max(self._loads[host].cpus, 1)
+        return self._demand[host] / self._loads[host].cpus
 
     def _demand_of(self, resource: str) -> float:
         situation = self._layout.situation

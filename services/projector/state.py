@@ -126,6 +126,11 @@ class Resource(Stored, gc=False):
     storage: tuple[str, ...] | None = None  # That its disks are on. None: no agent has seen them.
     resets: list[float] = []  # When it was last restarted for a hang.
     gave_way_to: str | None = None  # The resource for whose recovery it was stopped.
+    displaced: bool = False  # It lost its host, and has been wanted started anew since.
+
+    @property
+    def is_owed_recovery(self) -> bool:
+        return self.orphaned or self.displaced
 
     @property
     def declared(self) -> Wanted:

@@ -1,8 +1,10 @@
+import math
 import os
 import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from reberth.events.load import SAMPLE_EVERY
 from reberth.services.agent.load import procfs
@@ -61,3 +63,9 @@ def test_two_processes_on_one_cpu_wait_for_each_other():
         assert guest.cpu + guest.wait == pytest.approx(1, abs=0.4)
         assert guest.wait > 0.2 and 64 <= guest.memory < 200
     assert one.migrated is None and other.migrated >= 2
+
+
+@pytest.mark.parametrize("odd", [{"cpus": 0}, {"demand": 1e308}, {"peak": math.nan}, {"wait": -1}])
+def test_absurd_figures_are_told_from_real_ones(odd):
+    real = report_after([{"a": 5}])
+    assert real.is_plausible and not replace(real, **odd).is_plausible

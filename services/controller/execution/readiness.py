@@ -57,6 +57,8 @@ def why_obsolete(ctx: Context, plan: Plan, index: int) -> str | None:
         return None if hold and resource.must_stop(hold) else "it no longer needs stopping"
     if not resource.should_run:
         return "it is no longer wanted running"
+    if plan.steps[index].deferrals and not PLAN_KINDS[plan.kind].waits_for_jobs:
+        return "another job has it"
     if step.room_for:
         return _why_not_give_way(ctx, plan, index) or _why_not_move(ctx, step, resource)
     if step.op == "stop" and resource.steps[-1] == (plan.id, index):

@@ -87,8 +87,10 @@ def _heartbeat(ctx: Context, name: str, signs: HostLiveness, beat: reports.Heart
     for resource in beat.in_time:
         orders.note_in_time(ctx, resource, name)
     readings.take(ctx, name, beat)
-    if beat.load:
+    if beat.load and beat.load.is_plausible:
         ctx.dirty |= ctx.loads.take(ctx.now, name, beat.load)
+    elif beat.load:
+        ctx.liveness.malformed[name] += 1
     witnesses.heard(ctx, name, beat.witnessed)
     remembering.heard(ctx, name, beat.remembered)
     duties.heard(ctx, name, beat)

@@ -35,4 +35,5 @@ def _restart_stopped(ctx: Context, host: str, within: float) -> None:
 def _restart(ctx: Context, name: str, resource: Resource) -> None:
     if resource.shut_down_at and ctx.state.spec.resources[name].ha != "none":
         why = f"it was stopped by the shutdown of {resource.last_host}"
-        ctx.record(facts.ResourceWanted(resource=name, state="started", why=why), resource.cause)
+        wanted = facts.ResourceWanted(resource=name, state="started", why=why, displaced=True)
+        ctx.record(wanted, resource.cause)

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from reberth.events.load import SAMPLE_EVERY, WINDOW, AdviceView
 from reberth.events.support.text import listing
 from reberth.services.controller.background import planned, run
@@ -11,6 +13,7 @@ from reberth.services.controller.scheduling import recovery
 from reberth.services.controller.timers import POOL
 from reberth.services.planner.balance.arrangement import COOL_DOWN
 from reberth.services.planner.balance.rebalance import Balanced, advise
+from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.verify import verify
 
 _WITHOUT_CONTENTION = 60.0  # Between looks at soft rules that no move has mended.
@@ -35,8 +38,24 @@ def decide(ctx: Context) -> None:
     if not own.review.running and own.pause.every(POOL, pause, occasion, background=True):
         own.moved = {name for name in own.moved if own.cool_down.running(name)}
         before = ctx.situation()
-        work = partial(advise, before, wishing, frozenset(own.moved))
+        forgiven = _forgiven(ctx, before) if ctx.index.missed else None
+        work = partial(_advise, before, forgiven, wishing, frozenset(own.moved))
         run(ctx, own.review, planned(ctx, before, work), partial(_advised, ctx, ctx.revision))
+
+
+def _forgiven(ctx: Context, before: PlannerInput) -> PlannerInput:
+    """A destination that failed may work again. A copy that could not converge is not repeated."""
+    return replace(ctx.situation(forgive=True), not_live=before.not_live)
+
+
+def _advise(
+    before: PlannerInput,
+    forgiven: PlannerInput | None,
+    wishing: frozenset[str],
+    resting: frozenset[str],
+) -> Balanced:
+    found = advise(before, wishing, resting)
+    return advise(forgiven, wishing, resting) if forgiven and not found.advice else found
 
 
 def _long_wishing(ctx: Context) -> frozenset[str]:
@@ -71,9 +90,9 @@ def _advised(ctx: Context, revision: int, found: Balanced) -> None:
     # The reserve was proven for the pool as it was.
     if not (steps and acts and ctx.revision == revision and _is_calm(ctx)):
         return
-    if verify(ctx.situation(), steps) is None:
-        why = f"balancing relieves {listing(dict.fromkeys(each.source for each in found.advice))}"
-        plans.make(ctx, "rebalance", why, found.proposal, advice=found.advice)
+    if verify(ctx.situation(forgive=True), steps) is None:
+        why = f"it relieves {listing(dict.fromkeys(each.source for each in found.advice))}"
+        plans.make(ctx, "balance", why, found.proposal, advice=found.advice)
         for step in steps:  # Also if it fails, or the plan is cancelled.
             own.moved.add(step.resource)
             own.cool_down.start(step.resource, COOL_DOWN, background=True)

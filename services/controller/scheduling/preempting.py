@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from reberth.events.steps import Step
 from reberth.services.controller.context import Context
-from reberth.services.projector.state import Resource
+from reberth.services.controller.execution import readiness
 
 KEEP_ROOM = 600.0  # While its starts fail. A stale lock on its disk is gone well within that.
 PREEMPT_AGAIN = 3600.0
@@ -19,8 +19,8 @@ def entitled(ctx: Context, names: Iterable[str]) -> frozenset[str]:
     return frozenset(
         name
         for name in names
-        if resources[name].orphaned
-        if own.kept.running(name) or not (own.again.running(name) and _fails(resources[name]))
+        if resources[name].is_owed_recovery
+        if own.kept.running(name) or not (own.again.running(name) and _fails(ctx, name))
     )
 
 
@@ -33,11 +33,19 @@ def planned(ctx: Context, steps: Iterable[Step]) -> None:
             own.waits |= {(own.kept, name): None, (own.again, name): None}
 
 
+def note(ctx: Context, name: str) -> None:
+    """Once it runs, the next loss of a host is a new case."""
+    own, resource = ctx.leader.preempting, ctx.state.resources.get(name)
+    if own.waits and not (resource and resource.is_owed_recovery):
+        own.kept.cancel(name)
+        own.again.cancel(name)
+
+
 def room_is_kept_for(ctx: Context, name: str) -> str | None:
     """The resource that this one gave way to, if that is still trying to start."""
     served = ctx.state.resources[name].gave_way_to or ""
     other = ctx.state.resources.get(served)
-    trying = other and other.orphaned and other.should_run and _fails(other)
+    trying = other and other.is_owed_recovery and other.should_run and _fails(ctx, served)
     return served if trying and ctx.leader.preempting.kept.running(served) else None
 
 
@@ -48,5 +56,13 @@ def a_wait_has_ended(ctx: Context) -> bool:
     return len(own.waits) < before
 
 
-def _fails(resource: Resource) -> bool:
-    return any(failure.op == "start" for failure in resource.all_failures())
+def _fails(ctx: Context, name: str) -> bool:
+    """Its own start, or that of something it waits for."""
+    waiting, seen = [name], {name}
+    for each in waiting:
+        if any(failure.op == "start" for failure in ctx.state.resources[each].all_failures()):
+            return True
+        after = {*ctx.state.spec.resources[each].after} - seen
+        waiting += sorted(other for other in after if not readiness.running(ctx, other))
+        seen |= after
+    return False

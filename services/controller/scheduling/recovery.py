@@ -27,6 +27,7 @@ DEEPER = ((10.0, 4), (120.0, 16), (1800.0, 64))
 
 def note(ctx: Context, name: str) -> None:
     queue, resource = ctx.leader.recovery, ctx.state.resources.get(name)
+    preempting.note(ctx, name)
     if resource is None or not readiness.needs_place(ctx, name) or resource.steps:
         queue.names.pop(name, None)
     elif failures.is_backing_off(ctx, name):

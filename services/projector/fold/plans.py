@@ -28,7 +28,8 @@ def _made(state: State, event: facts.PlanMade) -> None:
         may_stop=event.may_stop,
     )
     _extended(state, event)
-    if event.actor is not None:  # An operator who asks again gets every destination again.
+    # An operator who asks again gets every destination again, and so does balancing after a rest.
+    if event.actor is not None or event.kind == "balance":
         for step in event.steps:
             state.resources[step.resource].forget_failed_migrations()
 

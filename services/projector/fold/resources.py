@@ -28,7 +28,7 @@ def _settle(resource: Resource, host: str) -> None:
     """It runs here, so whatever befell it before is over."""
     if resource.migration is None:
         resource.last_host, resource.orphaned, resource.vanished_from = host, False, None
-        resource.as_is, resource.gave_way_to = False, None
+        resource.as_is, resource.displaced, resource.gave_way_to = False, False, None
         if (stored := resource.definition) and stored.shut_down:
             stored.live_disks, stored.shut_down = "", False
         if resource.search and resource.search.moved:
@@ -45,6 +45,7 @@ def _look_first(state: State, name: str, why: str) -> None:
 @folds.on
 def _wanted(state: State, event: facts.ResourceWanted) -> None:
     resource = state.resource(event.resource)
+    resource.displaced = event.state == "started" and (event.displaced or resource.is_owed_recovery)
     resource.wanted, resource.wanted_why, resource.cause = event.state, event.why, event.position
     resource.wanted_by, resource.pending, resource.orphaned = event.actor, None, False
     resource.as_is, resource.shut_down_at = event.as_is, event.at if event.from_inside else 0.0

@@ -23,7 +23,7 @@ def _check_right(state: State, name: str, recovered: str) -> None:
     spec = state.spec.resources[name]
     if not spec.preemptible or spec.rank <= state.spec.resources[recovered].rank:
         raise Violation("needless-stop", f"{name} need not give way to {recovered}")
-    if not state.resources[recovered].orphaned:
+    if not state.resources[recovered].is_owed_recovery:
         raise Violation("needless-stop", f"{name} is stopped for {recovered}, which lost no host")
 
 
