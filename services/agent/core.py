@@ -79,6 +79,7 @@ from reberth.services.agent.tasks import (
 )
 
 START_PATIENCE = 5.0  # How long a start may wait for a host that cannot act.
+IDLE_PATIENCE = 10.0  # How long an emptied host's shutdown waits for its last orders to end.
 
 
 class Core:
@@ -113,7 +114,7 @@ class Core:
         self._allowed: dict[str, float] = {}  # Until when each resource's OCF agent may take.
         self._surveyed: str | None = None
         self._witnessed = 0
-        self._beat_at = self._give_up_at = inf
+        self._beat_at = self._give_up_at = self._idle_by = inf
         self._eventful = True  # False while there are only heartbeats and good monitors.
         self._introduce(now)
 
@@ -367,7 +368,7 @@ class Core:
             self._eventful = True
         if feeding:
             if self._leaving:
-                self._emptying = self._emptying and not (table.quarantined or table.stop_all())
+                self._emptying = self._emptying and not self._has_emptied(now)
                 if not self._emptying:
                     going_down = bool(self._handover)
                     gate_open = not going_down and any(e.permitted for e in table.managed())
@@ -400,6 +401,15 @@ class Core:
         self.wake = wake if wake < self._beat_at else self._beat_at
         tasks, table.tasks = table.tasks, []
         return reports, tasks
+
+    def _has_emptied(self, now: float) -> bool:
+        """An order that is still open would have its slot disclaim the watchdog, for good."""
+        if self._table.quarantined:
+            return True
+        if not self._table.stop_all():
+            return False
+        self._idle_by = min(self._idle_by, now + IDLE_PATIENCE)
+        return self.idle or now >= self._idle_by
 
     @property
     def _obstacle(self) -> str | None:
