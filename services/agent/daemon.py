@@ -202,6 +202,7 @@ class _Agent:
         self._turn()
         while not self._core.may_leave(_now()):
             self._turn()
+        self._turn()  # To report the release that has just been stored.
 
     def _server_changed(self) -> None:
         self._server_changes += 1

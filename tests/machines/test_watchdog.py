@@ -66,6 +66,7 @@ def test_stopping_the_agent_and_disarming_reset_nothing(pool):
     clock.note("the agent has stopped")
     assert watchdog_of(m1) == "inactive"
     outlast_the_watchdog(pool)
+    assert pool.client.status().hosts["m1"].watchdog == "released"
     m1.run("systemctl start reberth-agent")
     pool.await_guarded()
     wait(lambda: watchdog_of(m1) == "active", "it to be armed again")

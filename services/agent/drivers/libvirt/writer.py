@@ -16,6 +16,7 @@ from reberth.services.domains.description import describe, parse
 from reberth.services.domains.identity import uuid_in, with_uuid
 from reberth.services.domains.persistence import for_transient
 
+_PATIENCE = 60.0  # The first `define` after a boot or an upgrade makes libvirt probe QEMU.
 _new_password = partial(secrets.token_urlsafe, 6)  # VNC takes eight characters.
 
 
@@ -127,6 +128,6 @@ class Writer:
         self._do(["undefine", entry.uuid, *flags, *["--keep-tpm"] * has_tpm])
 
     def _do(self, command: list[str], stdin: str = "") -> None:
-        if not (ran := self._virsh.run(command, stdin=stdin)).ok:
+        if not (ran := self._virsh.run(command, stdin=stdin, timeout=_PATIENCE)).ok:
             self._virsh.listing()  # Raises if libvirt itself is the trouble.
             raise Rejected(complaint(ran))
