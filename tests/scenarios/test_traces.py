@@ -20,6 +20,8 @@ def read(tmp_path):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace(",", ";").encode(),
+        CLEAN.replace(",", "\t").encode(),
         CLEAN.replace("\n", "\r\n").encode(),
         b'60, "b", 2,\n\n# Earlier.\n0 ,a,1.5',
         b"CPUs,Note,Time,Resource\n1.5,x,0,a\n2,,60,b\n,,,\n",

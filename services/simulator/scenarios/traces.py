@@ -25,7 +25,9 @@ class Row(NamedTuple):
 
 def read_trace(path: Path, resources: Collection[str]) -> list[Row]:
     """In order of time. A heading is optional, and may name the columns in any order."""
-    lines = csv.reader(io.StringIO(read_text(path, _MOST_MIB), newline=None), skipinitialspace=True)
+    text = read_text(path, _MOST_MIB)
+    delimiter = max(",;\t", key=text.count)
+    lines = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     rows, order, width = [], [0, 1, 2], len(_COLUMNS)
     try:
         for cells in ([cell.strip() for cell in line] for line in lines):
@@ -34,8 +36,8 @@ def read_trace(path: Path, resources: Collection[str]) -> list[Row]:
                 continue
             if {*_COLUMNS} <= {*heading}:
                 order, width = [heading.index(column) for column in _COLUMNS], len(heading)
-            elif len(cells) <= max(order) or any(cells[width:]):
-                raise BadInput("bad-trace", "expected time,resource,cpus, parted by commas")
+            elif len(cells) <= max(order) or any(cells[width:]) or not cells[order[1]]:
+                raise BadInput("bad-trace", "expected three cells: time,resource,cpus")
             else:
                 rows.append(_row(*(cells[column] for column in order), resources=resources))
     except (BadInput, csv.Error) as error:
