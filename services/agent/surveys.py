@@ -12,7 +12,7 @@ SURVEY_PATIENCE = 5.0  # And how long it may hold up what the others found.
 PROCESS_PATIENCE = SURVEY_PATIENCE + PATIENCE  # For the look at QEMU's processes.
 
 
-@dataclass
+@dataclass(eq=False)
 class _Round:
     survey: Survey | None  # None: for the first inventory.
     since: int
@@ -38,7 +38,19 @@ class Surveys:
         ended = []
         while self._rounds and self._is_over(self._rounds[0], now, unrecorded):
             ended.append(self._rounds.pop(0).survey)
+        if self._rounds and self._rounds[0].survey:
+            ended += self._take_overdue_inventories(now)
         return ended
+
+    def _take_overdue_inventories(self, now: float) -> list[Survey | None]:
+        """No search rests on these. What holds them up may last until the host is let in."""
+        overdue = [
+            each
+            for each in self._rounds
+            if each.survey and not each.survey.nonce and now >= each.began + PROCESS_PATIENCE
+        ]
+        self._rounds = [each for each in self._rounds if each not in overdue]
+        return [each.survey for each in overdue]
 
     def wake(self, now: float) -> float:
         """When a round next runs out of patience."""

@@ -193,6 +193,16 @@ def test_a_hung_driver_holds_up_a_survey_for_five_seconds(running):
     assert (list(inventory.machine.unseen), heartbeat.surveyed) == (["libvirt"], "n")
 
 
+def test_a_survey_that_cannot_end_does_not_hold_up_the_inventory_for_ever(rig):
+    rig.hold = works("probe")
+    rig.send(Survey(nonce="n", probe={"ip": SERVICE}))
+    before = len(rig.told(Inventory))
+    rig.send(Survey(full=True))
+    rig.wait(10)
+    assert len(rig.told(Inventory)) == before + 1
+    assert rig.told(Heartbeat)[-1].surveyed is None
+
+
 def test_without_libvirt_a_survey_waits_for_a_fresh_look_at_the_processes(running):
     running.order("stop", 2)
     running.blind, running.processes = True, {}
