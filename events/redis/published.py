@@ -88,7 +88,7 @@ class PublishedState:
     def load(self, hosts: Sequence[str] = ()) -> dict[str, HostLoad]:
         """The fresh figures of these hosts, or of all."""
         key, (vitals, age) = self._keys.load, self._vitals()
-        names = hosts or sorted(map(bytes.decode, self._link.call("HKEYS", self._keys.hosts)))
+        names = hosts or list(self.hosts())
         if not (names and vitals and age <= STALE_AFTER):
             return {}
         stored = (_one(HostLoad, each) for each in self._link.call("HMGET", key, *names))

@@ -12,7 +12,7 @@ from reberth.events.commands import Command
 from reberth.events.redis import streams
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.log import Log, appending
-from reberth.events.redis.published import publishing
+from reberth.events.redis.published import publishing, updating
 from reberth.events.reports import Machine
 from reberth.events.spec import HostSpec, ResourceSpec
 from reberth.events.views import Vitals
@@ -126,3 +126,8 @@ class Story:
         self.link.call(
             "SET", self.link.keys.vitals, b"%f %s" % (self.link.now() + seconds, published)
         )
+
+    def measure(self, age=0, **loads):
+        """Each host's load, as the leader heard it this long before its vitals."""
+        heard = {host: replace(load, at=EPOCH - age) for host, load in loads.items()}
+        self.link.run(list(updating(self.link.keys.load, heard)))

@@ -120,7 +120,7 @@ def test_the_operators_redis_user_is_enough_to_serve(redis_server, story, admin)
     redis_server.call("ACL", "SETUSER", *user.line("secret").split()[1:])
     with serving(Server(redis_server.url.replace("://", f"://{user.name}:secret@"))) as http:
         assert http.post("/v1/events", json=BEAT, headers=admin).status_code == 202
-        for path in ("status", "plans", "log", "replay?at=2", "previews/drain?host=h1"):
+        for path in ("status", "load", "plans", "log", "replay?at=2", "previews/drain?host=h1"):
             assert http.get(f"/v1/{path}").status_code == 200, path
         assert "reberth_redis_up 1.0" in http.get("/metrics").text
 

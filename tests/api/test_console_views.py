@@ -9,11 +9,13 @@ from playwright.sync_api import expect
 from reberth.events import facts
 from reberth.events.alerts import Alert
 from reberth.events.devices import key_of
+from reberth.events.load import AdviceView
 from reberth.events.spec import Device, FenceLevel, HostSpec, LeaseSpec, ResourceSpec, RuleSpec
 from reberth.events.steps import Step
 from reberth.services.audit.filters import TYPES, types_named
 from tests.api.browser import views_of
 from tests.api.support import Story, serving, waiting
+from tests.planner.balance.loads import measured
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(900)]
 
@@ -62,6 +64,19 @@ def test_finding_and_addresses(http, troubled, console):
     console.page.go_back()
     expect(console.main.locator("[aria-sort=ascending]")).to_have_text("Name")
     assert all(url.startswith(console.url) for url in requested)
+
+
+def test_load_and_advised_moves(http, story, console):
+    story.lead(advice=(AdviceView(("web1",), "h1", "h2", "h1 is busy"),))
+    story.measure(h1=measured(4, db1=6, web1=2), h2=measured(4, db2=1))
+    console.open(http)
+    expect(console.card("Advised moves")).to_contain_text("web1 from h1 to h2")
+    console.go("hosts")
+    expect(console.column("CPU demand")).to_have_text(["200%", "25%"])
+    console.go("hosts/h1")
+    expect(console.main).to_contain_text("4 of 4 CPUs used, and 4 waited for")
+    console.go("vms/db1")
+    expect(console.main).to_contain_text("3 CPUs used, 3 waited for")
 
 
 def test_looking_back(http, troubled, link, console):

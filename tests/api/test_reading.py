@@ -6,6 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from reberth.events import chain, facts
+from reberth.events.load import STALE_AFTER
 from reberth.events.redis.log import Log
 from reberth.events.spec import ResourceSpec
 from reberth.events.steps import Step, Tolerance
@@ -15,6 +16,7 @@ from reberth.services.api.replay_cache import ReplayCache
 from reberth.services.audit.moments import Moment
 from reberth.services.projector import fold, snapshot
 from tests.api.support import EPOCH, Story, bearer, error_of
+from tests.planner.balance.loads import measured
 from tests.waiting import until
 
 LOST = facts.HostLost(host="h1", silent_for=5.0)
@@ -205,12 +207,33 @@ def test_streams_are_limited_and_a_closed_one_frees_its_place(http, story, monke
     until(lambda: status() == 200, "a free place")
 
 
-def test_metrics(http, story):
-    def scrape():
-        families = text_string_to_metric_families(http.get("/metrics").text)
-        samples = (sample for family in families for sample in family.samples)
-        return {(each.name, *sorted(each.labels.values())): each.value for each in samples}
+def scrape(http):
+    families = text_string_to_metric_families(http.get("/metrics").text)
+    samples = (sample for family in families for sample in family.samples)
+    return {(each.name, *sorted(each.labels.values())): each.value for each in samples}
 
+
+def test_load_is_shown_only_while_it_is_fresh_and_its_host_is_declared(http, story):
+    story.measure(h1=measured(4, db1=6, web1=2), removed=measured(4))
+    story.measure(age=STALE_AFTER + 1, h2=measured(4, db2=1))
+    (host,) = http.get("/v1/load").json()["hosts"].items()
+    assert (host[0], host[1]["demand"], host[1]["guests"]) == ("h1", 8, {})
+    named = http.get("/v1/load?host=h1&host=h2").json()["hosts"]
+    assert {name: list(each["guests"]) for name, each in named.items()} == {"h1": ["db1", "web1"]}
+    assert list(http.get("/v1/status").json()["vitals"]["load"]) == ["h1"]
+    waits = {key: value for key, value in scrape(http).items() if key[0].endswith("cpu_wait")}
+    assert waits == {
+        ("reberth_host_cpu_wait", "h1"): 4,
+        ("reberth_resource_cpu_wait", "db1"): 3,
+        ("reberth_resource_cpu_wait", "web1"): 1,
+    }
+
+    story.lead(seconds=-60)
+    assert http.get("/v1/load").json()["hosts"] == {}
+    assert ("reberth_host_cpu_wait", "h1") not in scrape(http)
+
+
+def test_metrics(http, story):
     story.lead(tolerance=Tolerance(0, 1, None))
     failed = {"message": "", "count": 2, "action": "ignore", "rung": ""}
     story.record(LOST, facts.OpFailed(resource="db2", host="h2", op="monitor", **failed))
@@ -224,10 +247,10 @@ def test_metrics(http, story):
         ("reberth_resource_failures", "db2", "h2", "monitor"): 2,
         ("reberth_workers", "fencing"): 0,
     }
-    assert wanted.items() <= scrape().items()
+    assert wanted.items() <= scrape(http).items()
     story.lead(seconds=-60, tolerance=Tolerance(0, 1, None))
-    assert scrape()["reberth_leader_up",] == 0
-    assert ("reberth_tolerance", "at_most") not in scrape()
+    assert scrape(http)["reberth_leader_up",] == 0
+    assert ("reberth_tolerance", "at_most") not in scrape(http)
 
 
 def test_the_openapi_document_is_whole(http):
