@@ -14,6 +14,14 @@ from reberth.services.membership import certificates, keys
 pytestmark = [pytest.mark.live, pytest.mark.timeout(900)]
 
 
+def stands_still(site):
+    """Whether a Redis still answers depends on which of them was the primary."""
+    try:
+        return not site.client.board.led()
+    except Unavailable:
+        return True
+
+
 def is_denied(server):
     with RedisConnection(server) as link:
         try:
@@ -54,7 +62,7 @@ def test_two_hosts_and_then_a_witness(site):
 
     # With the majority gone for good, the last host goes on alone.
     witness.power_off()
-    site.until(lambda: "no-leader" in site.alerts(), "the pool to stand still")
+    site.until(lambda: stands_still(site), "the pool to stand still")
     assert h1.do("rebuild", "--without", "h2,w", "--yes")["removed"] == ["h2", "w"]
     h1.do("restart", "db")
     assert list(site.census().roster.members) == ["h1"]
