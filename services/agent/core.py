@@ -370,9 +370,7 @@ class Core:
             if self._leaving:
                 self._emptying = self._emptying and not self._has_emptied(now)
                 if not self._emptying:
-                    going_down = bool(self._handover)
-                    gate_open = not going_down and any(e.permitted for e in table.managed())
-                    feeding.leave(now, self.empty and not gate_open, going_down)
+                    feeding.leave(now, self.empty, going_down=bool(self._handover))
             feeding.advance(now)
             if any(map(needs_lease, orders_in.offered.values())):
                 feeding.lease.await_first(now)
@@ -403,13 +401,14 @@ class Core:
         return reports, tasks
 
     def _has_emptied(self, now: float) -> bool:
-        """An order that is still open would have its slot disclaim the watchdog, for good."""
+        """Nothing proves it off afterwards, so no order and no start gate may be left open."""
         if self._table.quarantined:
             return True
         if not self._table.stop_all():
             return False
         self._idle_by = min(self._idle_by, now + IDLE_PATIENCE)
-        return self.idle or now >= self._idle_by
+        gate_open = any(each.permitted for each in self._table.managed())
+        return (self.idle and not gate_open) or now >= self._idle_by
 
     @property
     def _obstacle(self) -> str | None:

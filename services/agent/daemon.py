@@ -136,7 +136,6 @@ class _Agent:
         )
         self._watchdog = Watchdog(options.watchdog) if options.watchdog else None
         self._media, self._quarantiner = Media(), Quarantiner(options)
-        self._stopping = False
         self._blind: dict[str, str] = {}
         self._logged: dict[str, int] = {}
         self._saving = threading.Lock()
@@ -196,13 +195,12 @@ class _Agent:
 
     def _await_release(self) -> None:
         self._core.prepare_to_leave(_now())
-        self._stopping = True
         if self._watchdog:
             log.info("waiting until the watchdog can be disarmed")
-        self._turn()
-        while not self._core.may_leave(_now()):
-            self._turn()
-        self._turn()  # To report the release that has just been stored.
+        self._act()
+        while not self._core.may_leave(_now()):  # Asked after acting, so that all is reported.
+            self._listen()
+            self._act()
 
     def _server_changed(self) -> None:
         self._server_changes += 1
@@ -216,6 +214,11 @@ class _Agent:
         return lambda *arguments: self._calls.put(partial(function, *arguments))
 
     def _turn(self) -> None:
+        self._act()
+        if not self._core.handed_over:
+            self._listen()
+
+    def _act(self) -> None:
         reports, tasks = self._core.advance(_now())
         for task in tasks:
             if isinstance(task, Feed) and self._watchdog:  # At once: the lease is fresh now.
@@ -231,8 +234,8 @@ class _Agent:
             self._connection.send(reports, self._server_changes)
         for report in reports:
             self._log(report)
-        if self._core.may_leave(_now()) if self._stopping else self._core.handed_over:
-            return
+
+    def _listen(self) -> None:
         try:
             self._calls.get(timeout=min(max(0, self._core.wake - _now()), 60))()
         except queue.Empty:

@@ -169,7 +169,8 @@ class ResourceTable:
 
     def probe(self, entry: ManagedResource) -> None:
         if entry.spec.driver in self.drivers:
-            entry.wanted = entry.wanted or "probe"
+            if not entry.wanted or self._is_postponed(entry):
+                entry.wanted = "probe"
             self.dirty[entry.name] = entry
 
     def awaits(self, entry: ManagedResource, since: int) -> bool:
@@ -207,12 +208,14 @@ class ResourceTable:
             return
         if entry.waiting:
             self.dirty[entry.name] = entry
-        postponed = self.quarantined and entry.wanted == "monitor"
-        if entry.wanted and entry.spec.driver not in self.blind and not postponed:
+        if entry.wanted and entry.spec.driver not in self.blind and not self._is_postponed(entry):
             self.serial += 1
             entry.busy = Work(self.serial, entry.wanted, entry.name, entry.spec, entry.ran)
             entry.wanted = None
             self.tasks.append(entry.busy)
+
+    def _is_postponed(self, entry: ManagedResource) -> bool:
+        return self.quarantined and entry.wanted == "monitor"
 
     def _carry_out(self, entry: ManagedResource, order: Order, now: float) -> None:
         entry.waiting = entry.wanted = None

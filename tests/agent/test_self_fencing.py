@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from reberth.events.orders import Remember, Reset, SlotDuties
+from reberth.events.orders import Remember, Renewal, Reset, SlotDuties
 from reberth.events.reports import Heartbeat, Inventory
 from reberth.events.slots import Assignment, SlotFault, Watch, WatchdogTerms
 from reberth.events.spec import StorageSpec
@@ -268,3 +268,19 @@ def test_a_release_closes_a_device_that_an_earlier_agent_may_have_left_open():
     rig = Rig(watchdog="stand-in")
     renew(rig, terms=WatchdogTerms(9, released=True))
     assert [type(task) for task in rig.begun if isinstance(task, Feed | Disarm)] == [Feed, Disarm]
+
+
+def test_a_stopping_agent_that_arms_again_to_thaw_does_not_leave():
+    host = Host()
+    host.core.prepare_to_leave(host.now)
+    host.hold = lambda task: (
+        type(task) is Save and task.ledger.quarantined and not task.ledger.armed
+    )
+    host.wait(8)
+    host.core.finish(host.now, host.pending[0], None)
+    assert host.core.may_leave(host.now)
+    beat = host.told(Heartbeat)[-1]
+    stamp = {"boot": beat.boot, "incarnation": beat.incarnation, "seq": beat.seq}
+    host.core.receive(host.now, Renewal(**stamp, seconds=5, device="stand-in", resume=True))
+    assert any(map(are(Feed), host.core.advance(host.now)[1]))
+    assert not host.core.may_leave(host.now)

@@ -38,6 +38,7 @@ class Feeding:
         self._timeout = ledger.timeout or Settings().watchdog_timeout
         self._problem: str | None = None
         self._feed_at = -inf
+        self._feeding = False  # A feed is under way, which arms the device.
         self._leaving_since: float | None = None
         self._empty = False  # While it is leaving.
         self._cannot_quarantine = False  # As it found when it was to leave.
@@ -130,6 +131,7 @@ class Feeding:
         self.doomed = True
 
     def fed(self, outcome: Armed | str) -> None:
+        self._feeding = False
         if isinstance(outcome, str):
             self._problem = outcome
         else:
@@ -199,6 +201,7 @@ class Feeding:
         if now >= self._feed_at:
             timeout = self._device.timeout if self._device else self._timeout
             self._feed_at = now + min(1.0, timeout / _FEEDS_PER_TIMEOUT)
+            self._feeding = True
             self._table.tasks.append(Feed(self._timeout))
         self.wake = min(self.wake, self._feed_at)
 
@@ -216,14 +219,14 @@ class Feeding:
         self.armed = armed
 
     def leave(self, now: float, empty: bool, going_down: bool) -> None:
-        """The agent is to stop. With nothing here, no proof rests on the watchdog."""
+        """The agent is to stop. On an empty host that goes down, no proof needs the watchdog."""
         if going_down and self.quarantine.relied_on:  # A shutdown would wake the frozen guests.
             self.doom()
         if self._leaving_since is None:
             self._leaving_since = now
             self._slots.hurry()
         self._empty = empty and going_down  # A host that runs on may be given a guest by hand.
-        if empty and not (self.doomed or self.quarantine.on):
+        if self._empty and not (self.doomed or self.quarantine.on):
             self._disarm(now)
 
     def may_leave(self, now: float) -> bool:
@@ -231,4 +234,4 @@ class Feeding:
         stuck_armed = bool(self._device and self._device.nowayout) and self._stands_down(now)
         if self.doomed:
             return not self.quarantine.on
-        return not self.armed or stuck_armed
+        return not (self.armed or self._feeding) or stuck_armed

@@ -45,7 +45,8 @@ def _look_first(state: State, name: str, why: str) -> None:
 @folds.on
 def _wanted(state: State, event: facts.ResourceWanted) -> None:
     resource = state.resource(event.resource)
-    resource.displaced = event.state == "started" and (event.displaced or resource.is_owed_recovery)
+    still_owed = resource.is_owed_recovery and resource.wanted == "started"
+    resource.displaced = event.state == "started" and (event.displaced or still_owed)
     resource.wanted, resource.wanted_why, resource.cause = event.state, event.why, event.position
     resource.wanted_by, resource.pending, resource.orphaned = event.actor, None, False
     resource.as_is, resource.shut_down_at = event.as_is, event.at if event.from_inside else 0.0
