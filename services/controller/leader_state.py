@@ -296,6 +296,7 @@ class Inspections:
         self.number = 0
         self.asked = Timer(clock)
         self.patience = Timer(clock)
+        self.listing = Timer(clock)  # For the hosts to list their domains.
 
 
 class StartGate:

@@ -41,6 +41,8 @@ class _Intake:
 
 
 def protect(ctx: Context, command: commands.Protect) -> Task[Decision] | Decision | None:
+    if inspections.awaits_listings(ctx, command, command.host):
+        return None
     intake = _chosen(ctx, command)
     if (described := _describe(ctx, intake)) is None:
         return None
@@ -74,7 +76,7 @@ def _chosen(ctx: Context, command: commands.Protect) -> _Intake:
                 intake.leave_out(domain, error)
         elif domain not in state.resources and domain not in ctx.index.by_domain:
             raise unknown("domain", domain, found)
-    unheard = [name for name, host in state.hosts.items() if host.state == "unknown"]
+    unheard = inspections.unlisted_hosts(ctx)
     if command.all and not command.host and (unheard or not state.hosts):
         who = f"{listing(unheard)} has not reported" if unheard else "the pool has no hosts"
         if not found:

@@ -14,6 +14,23 @@ from reberth.services.controller.timers import POOL
 
 ASK_AGAIN = 8.0
 PATIENCE = 20.0  # For all of one command's questions, since other commands wait behind it.
+_TO_LIST = 15.0
+
+
+def unlisted_hosts(ctx: Context) -> list[str]:
+    """Those that may have domains of which this leader has not been told."""
+    return [
+        name
+        for name, host in ctx.state.hosts.items()
+        if host.state == "unknown" or (host.alive and ctx.liveness.by_host[name].revision is None)
+    ]
+
+
+def awaits_listings(ctx: Context, command: Command, only: str | None) -> bool:
+    """A new leader knows no domain yet, and nobody knows those of a host just declared."""
+    hosts, timer = ctx.state.hosts, ctx.leader.inspections.listing
+    coming = (n for n in unlisted_hosts(ctx) if hosts[n].state != "lost" and only in (None, n))
+    return any(coming) and not timer.elapsed(POOL, _TO_LIST, command.id, background=True)
 
 
 def hosts_that_answer(ctx: Context) -> tuple[str, ...]:
