@@ -12,7 +12,9 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from tests import needs
@@ -192,16 +194,23 @@ class Machine:
         for tag, (folder, access) in lab.exports.items():
             settings = f"security_model=none,multidevs=remap,readonly={access}"
             options += [f"-virtfs local,path={folder},mount_tag={tag},{settings}"]
-        return ["qemu-system-x86_64", *shlex.split(" ".join(options))]
+        qemu = ["qemu-system-x86_64", *shlex.split(" ".join(options))]
+        if lab.slowdown == 1:
+            return qemu
+        now = datetime.fromtimestamp(lab.began + (time.time() - lab.began) / lab.slowdown, UTC)
+        slowed = [needs.program("faketime"), "-m", "-f", f"+0 x{1 / lab.slowdown}"]
+        return [*slowed, *qemu, "-rtc", f"base={now:%Y-%m-%dT%H:%M:%S}"]
 
 
 class Machines:
     """`with Machines("m1", "m2") as lab` boots them. The Nth is 10.78.0.N and 10.78.1.N.
 
     `packages` go into an image of their own, as the machines reach no archive.
+    Emulated machines are too slow for the timeouts of a control plane. Their clocks can run
+    `slowdown` times slower than ours, which to them is a faster processor.
     """
 
-    def __init__(self, *names, memory=1024, packages=()):
+    def __init__(self, *names, memory=1024, packages=(), slowdown=1):
         needs.root()
         for program in ("qemu-system-x86_64", "qemu-img", "ip"):
             needs.program(program)
@@ -212,6 +221,7 @@ class Machines:
         native = {"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split())
         usable = native and os.access("/dev/kvm", os.W_OK)
         self.accelerator = "kvm -cpu host" if usable else "tcg"
+        self.slowdown, self.began = 1 if usable else slowdown, time.time()
         self.directory = Path(tempfile.mkdtemp(prefix="machines-"))
         self.shared = self.directory / "shared"
         self.exports = {

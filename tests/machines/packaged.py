@@ -26,7 +26,7 @@ def await_status(machine, condition, what, command="reberth"):
     """Asking costs an emulated machine seconds of its processor, so it is asked seldom."""
 
     def met():
-        ran = machine.run(f"sleep 10; {command} status --json", check=False)
+        ran = machine.run(f"sleep 3; {command} status --json", check=False)
         with suppress(KeyError, ValueError):
             status = json.loads(ran.stdout)
             return condition(status) and status

@@ -17,8 +17,8 @@ pytestmark = [pytest.mark.machines, pytest.mark.timeout(2 * 3600)]
 
 COMPOSE = "cd /lab && DOCKER_HOST=unix:///run/podman/podman.sock ./docker-compose"
 ON_SENTINEL = f"{COMPOSE} --env-file deploy/compose/sentinel.env"
-# Emulated, a health check takes longer than the time between two.
-PATIENT = "interval: 5m\n  timeout: 10m\n  retries: 3\n  start_period: 30m"
+# Emulated, the health checks would take all of the processor.
+RARER = {"interval: 10s": "interval: 40s", "interval: 2s": "interval: 30s"}
 
 
 def all_running(status):
@@ -37,21 +37,27 @@ def lose_a_host(machine, compose):
     assert after["resources"]["db1"]["host"] != host
 
 
-@pytest.mark.parametrize("compose", [COMPOSE, ON_SENTINEL], ids=["plain", "sentinel"])
-def test_the_trial_pool_recovers(compose):
+@pytest.fixture(scope="module")
+def machine():
     image = os.environ.get("REBERTH_TEST_IMAGE") or needs.lacking("REBERTH_TEST_IMAGE")
-    with Machines("m1", memory=3072, packages=PACKAGES) as lab:
-        machine = lab["m1"]
+    with Machines("m1", memory=3072, packages=PACKAGES, slowdown=4) as lab:
         shutil.copy(needs.program("docker-compose"), lab.shared)
         shutil.copy(image, lab.shared / "image.tar")
         shutil.copytree(PROJECT / "deploy", lab.shared / "deploy")
         text = (PROJECT / "compose.yaml").read_text()
-        hasty = text[text.index("interval: 10s") : text.index("\n\n", text.index("interval: 10s"))]
-        (lab.shared / "compose.yaml").write_text(text.replace(hasty, PATIENT))
-        machine.run("podman load -i /lab/image.tar && systemctl start podman.socket", timeout=1800)
-        machine.run(f"{compose} up --no-build --detach", timeout=1800)
-        if compose == ON_SENTINEL:
-            await_status(machine, all_running, "four resources", f"{compose} exec -T api reberth")
-            machine.run(f"{compose} kill redis controller")
-        lose_a_host(machine, compose)
-        machine.run(f"{compose} down --volumes", timeout=1800)
+        for often, rarely in RARER.items():
+            text = text.replace(often, rarely)
+        (lab.shared / "compose.yaml").write_text(text)
+        loading = "podman load -i /lab/image.tar && systemctl start podman.socket"
+        lab["m1"].run(loading, timeout=1800)
+        yield lab["m1"]
+
+
+@pytest.mark.parametrize("compose", [COMPOSE, ON_SENTINEL], ids=["plain", "sentinel"])
+def test_the_trial_pool_recovers(machine, compose):
+    machine.run(f"{compose} up --no-build --detach", timeout=1800)
+    if compose == ON_SENTINEL:
+        await_status(machine, all_running, "four resources", f"{compose} exec -T api reberth")
+        machine.run(f"{compose} kill redis controller")
+    lose_a_host(machine, compose)
+    machine.run(f"{compose} down --volumes", timeout=1800)

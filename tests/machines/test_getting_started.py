@@ -124,7 +124,8 @@ def purge(lab):
 
 
 def test_from_the_package_to_a_guest_that_outlives_every_power_cut_and_back():
-    with Machines(*HOSTS, memory=2048, packages=PACKAGES) as lab, bmc.controllers(lab) as fenced:
+    machines = Machines(*HOSTS, memory=2048, packages=PACKAGES, slowdown=4)
+    with machines as lab, bmc.controllers(lab) as fenced:
         build_package(lab.shared)
         guest = Guest(lab)
         lab["kvm1"].run("virsh define /lab/vm.xml && virsh start vm && virsh autostart vm")
