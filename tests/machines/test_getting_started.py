@@ -140,6 +140,8 @@ def test_from_the_package_to_a_guest_that_outlives_every_power_cut_and_back():
         home = purge(lab)
         guest.await_counting(boots)
         assert "vm" in home.run("virsh list --name --autostart --persistent").stdout
-        home.run("systemctl restart libvirtd && virsh destroy vm && virsh start vm")
+        # `destroy` alone would not wait for libvirtd to take the guest back.
+        home.run("systemctl restart libvirtd && virsh suspend vm && virsh resume vm")
+        home.run("virsh destroy vm && virsh start vm")
         guest.await_counting(boots + 1)
         assert fenced == []
