@@ -57,7 +57,9 @@ def recover(task: Task, recovering: Collection[str], effort: Effort) -> Proposal
             stops |= dict.fromkeys(more, started[0])
             best = fill(Draft(_without(task, stops), draft.moves.items()), task.goals)
     found = proposal(improve_preferences(best), proven)
-    return replace(found, steps=_with_stops(task, found.steps, stops)) if stops else found
+    if not stops:
+        return found
+    return replace(found, steps=_with_stops(task, found.steps, stops, recovering))
 
 
 def _up_to(rank: Rank, task: Task, among: Collection[str]) -> Task:
@@ -76,7 +78,9 @@ def _without(task: Task, stops: Iterable[str]) -> Task:
     return replace(task, layout=layout, persistent=False)
 
 
-def _with_stops(task: Task, steps: Sequence[Step], stops: Mapping[str, str]) -> tuple[Step, ...]:
+def _with_stops(
+    task: Task, steps: Sequence[Step], stops: Mapping[str, str], recovering: Collection[str]
+) -> tuple[Step, ...]:
     """A stop that no step turns out to wait for is left out."""
     layout = task.layout
     moves = [(step.resource, layout.model.index[step.to]) for step in steps if step.to]
@@ -86,7 +90,7 @@ def _with_stops(task: Task, steps: Sequence[Step], stops: Mapping[str, str]) -> 
         for stop in (planned[earlier] for earlier in step.after):
             if stop.room_for:
                 outranks = task.rank(step.resource) < layout.model.preemptible[stop.resource]
-                own = step.op == "start" and outranks
+                own = step.op == "start" and outranks and step.resource in recovering
                 needed[stop.resource] = step.resource if own else stop.room_for
     return steps_of(layout, moves, dict(sorted(needed.items())))
 

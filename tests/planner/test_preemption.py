@@ -107,6 +107,13 @@ def test_among_many_candidates_it_stops_only_as_many_as_it_needs():
     assert steps[-1].after == (0, 1, 2, 3)
 
 
+def test_a_plain_start_may_use_what_is_left_but_is_not_the_reason():
+    resources = {"spare": vm(30, "h1", ha="none", preemptible=True), "db": vm(7)}
+    before = pool(1, {**resources, "new": vm(4, priority=1)})
+    stop, *starts = place(before, ["db", "new"], FULL, recovering={"db"}).steps
+    assert (stop.room_for, len(starts)) == ("db", 2)
+
+
 def test_nothing_is_stopped_for_a_plain_start():
     assert place(crowded(), ["db"], FULL).steps == ()
 
