@@ -147,7 +147,7 @@ class Checker:
         unheard = [
             name
             for name in serving
-            if heard_at.get(name, math.inf) <= heard_at[host] + _MARGIN
+            if heard_at.get(name, math.inf) <= heard_at.get(host, -math.inf) + _MARGIN
             and site.hosts[name].powered
             and not self._world.agents[name].heard
             and site.hosts[name].boot_id == known[name].boot_id

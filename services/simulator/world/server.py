@@ -16,7 +16,7 @@ from reberth.events.commands import Command, Outcome
 from reberth.events.jobs import Job, Note
 from reberth.events.load import HostLoad
 from reberth.events.orders import Order, ToAgent
-from reberth.events.reports import Report
+from reberth.events.reports import Heartbeat, Report
 from reberth.events.views import Message, Publication, Target, Vitals
 from reberth.services.controller.runtime.store import Batch
 from reberth.services.simulator.world.clock import Clock, FaultTiming
@@ -144,7 +144,9 @@ class Server:
 
     def report(self, host: str, report: Report) -> None:
         if self.up:
-            self.data.last_reports[host], self.heard_at[host] = report, self._clock.now
+            self.data.last_reports[host] = report
+            if type(report) is Heartbeat:  # Any other may be a late copy.
+                self.heard_at[host] = self._clock.now
             for reader in self.readers:
                 reader.hear(host, report)
 
