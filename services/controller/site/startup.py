@@ -58,7 +58,10 @@ def review_host(ctx: Context, name: str, host: Host) -> None:
     if late and ctx.liveness.hears(name):
         _welcome(ctx, name, host)
     dark = late and host.ready_for_off and host.state == "lost" and host.service != "maintenance"
-    message = f"{name} has not come back since the site was shut down. It is not fenced"
+    message = (
+        f"{name} has not come back since the site was shut down, and is not fenced. "
+        "Power it on, or use `reberth confirm-off` if it is off"
+    )
     ctx.alert(Alert.HOST_DARK, name, message if dark else None)
 
 

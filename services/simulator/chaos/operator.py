@@ -108,6 +108,8 @@ def _asks_to_confirm_off(alert: AlertView, state: State, name: str) -> bool:
             return alert.subject == name
         case "host-held":  # If it is fenced, that proof is too old for a migration to it.
             return alert.subject == name and (host.state == "fenced" or not can_fence(state, name))
+        case "host-dark":  # Another host's return waits for it.
+            return alert.subject == name and any(each.returned for each in state.hosts.values())
         case "mass-failure":
             return host.state == "lost" and not host.drained
         case "history-doubted" | "awaiting-hosts" if host.state == "up":
