@@ -22,19 +22,24 @@ RARER = {"interval: 10s": "interval: 40s", "interval: 2s": "interval: 30s"}
 
 
 def all_running(status):
-    states = [each["state"] for each in status["resources"].values()]
-    return states == ["running"] * 4 and not status["alerts"]
+    return [each["state"] for each in status["resources"].values()] == ["running"] * 4
+
+
+def all_well(status):
+    return all_running(status) and not status["alerts"]
 
 
 def lose_a_host(machine, compose):
     reberth = f"{compose} exec -T api reberth"
-    before = await_status(machine, all_running, "four resources", reberth)
+    before = await_status(machine, all_well, "four resources", reberth)
     host = before["resources"]["db1"]["host"]
     machine.run(f"{compose} kill {host}")
     await_status(machine, lambda s: s["hosts"][host]["state"] == "lost", "the loss", reberth)
     machine.run(f"{reberth} confirm-off {host} --yes")
     after = await_status(machine, all_running, "the recovery", reberth)
     assert after["resources"]["db1"]["host"] != host
+    machine.run(f"{compose} start {host}")
+    await_status(machine, all_well, "its return", reberth)
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +62,7 @@ def machine():
 def test_the_trial_pool_recovers(machine, compose):
     machine.run(f"{compose} up --no-build --detach", timeout=1800)
     if compose == ON_SENTINEL:
-        await_status(machine, all_running, "four resources", f"{compose} exec -T api reberth")
+        await_status(machine, all_well, "four resources", f"{compose} exec -T api reberth")
         machine.run(f"{compose} kill redis controller")
     lose_a_host(machine, compose)
     machine.run(f"{compose} down --volumes", timeout=1800)
