@@ -21,7 +21,7 @@ check: .venv/ready
 bench: .venv/ready redis
 	$(BIN)/python -m benchmarks
 
-# Needs root, mmdebstrap and QEMU. The first run builds an image, which takes minutes.
+# Needs root, mmdebstrap, faketime and QEMU. The first run builds an image, which takes minutes.
 machines: .venv/ready redis
 	$(BIN)/pytest -q -rs -m machines
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from reberth.events.load import SAMPLE_EVERY, GuestLoad, HostLoad
 from reberth.events.orders import Order, Survey, ToAgent
 from reberth.events.redis import inboxes, streams
 from reberth.events.redis.connection import RedisConnection
@@ -17,6 +18,7 @@ SLICES = 20  # Heartbeats are spread over the second.
 class Agent:
     name: str
     resources: dict[str, Seen]
+    beats: int
     seq: int = 0
     revision: int = 0
     surveyed: str | None = None
@@ -29,7 +31,17 @@ class Agent:
         self.outbox.append(kind(identity=self.name, **stamp, **fields))
 
     def beat(self):
-        self.say(Heartbeat, surveyed=self.surveyed)
+        self.beats += 1
+        self.say(Heartbeat, surveyed=self.surveyed, load=self.load())
+
+    def load(self):
+        if self.beats % SAMPLE_EVERY:
+            return None
+        guests = dict.fromkeys(self.resources, GuestLoad(0.42, 0.01, 3900, 0.43))
+        latest = {"cpu": 21.0, "wait": 0.5, "cpu_pressure": 0.01, "memory_pressure": 0.0}
+        lasting = {"demand": 21.5, "peak": 24.0, "shortage": 0.0, "lasting_memory_pressure": 0.0}
+        size = {"cpus": 128, "memory": 400_000, "memory_free": 120_000}
+        return HostLoad(**size, **latest, **lasting, full_window=True, guests=guests)
 
     def list_all(self):
         machine = Machine(drivers=("libvirt",))
@@ -55,8 +67,8 @@ def run(server, holdings, deaths):
     decode = msgspec.json.Decoder(ToAgent).decode
     link = RedisConnection(server, timeout=60)
     agents = {
-        link.keys.orders(host): Agent(host, dict.fromkeys(names, Seen("running")))
-        for host, names in holdings.items()
+        link.keys.orders(host): Agent(host, dict.fromkeys(names, Seen("running")), beats=number)
+        for number, (host, names) in enumerate(holdings.items())
     }
     cursors = dict.fromkeys(agents, streams.START)
     for agent in agents.values():

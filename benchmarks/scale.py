@@ -42,6 +42,10 @@ class Figures(NamedTuple):
     recovery: float
     restart: float
     takeover: float
+    first_apply: float
+    one_change: float
+    redis_megabytes: float
+    longest_call: float
 
 
 def measure():
@@ -64,16 +68,17 @@ def measure():
     yield Row("Growth from a tenth of that pool", shown, "12x", max(ratios.values()) <= 12)
 
 
-def run(hosts, resources, lost, quiet):
+def run(hosts, resources, lost, quiet, xml=XML.format):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         server = Server(stack.enter_context(redis_server.private(folder / "redis")))
         cluster = stack.enter_context(Cluster(server, folder, talkative=False))
         controller, log = cluster.add_controller(), Log(cluster.client.link)
         cluster.add_worker()
-        spec = _equipped(_pools.pool(hosts, resources, fence_check=0, tolerate=1), folder)
+        cluster.client.link.call("CONFIG", "SET", "slowlog-max-len", 100_000)
+        spec = _equipped(_pools.pool(hosts, resources, fence_check=0, tolerate=1), folder, xml)
         deaths = _start_agents(stack, server, spec)
-        cluster.do(Apply(pool=spec))
+        first_apply = _timed(lambda: cluster.do(Apply(pool=spec)))
         _await_rest(cluster)
 
         before, worked, began = log.head(), _cpu_seconds(controller.pid), time.monotonic()
@@ -84,6 +89,7 @@ def run(hosts, resources, lost, quiet):
         status = sorted(
             _timed(lambda: cluster.cli("status", "--json").check_returncode()) for _ in range(3)
         )[1]
+        one_change = _timed(lambda: cluster.do(_one_change(spec)))
         starts, recovery = _lose(cluster, spec, list(spec.hosts)[-lost:], deaths)
         _await_rest(cluster)
         megabytes = peak_megabytes(controller.pid)
@@ -93,9 +99,20 @@ def run(hosts, resources, lost, quiet):
         standby = cluster.add_controller()
         cluster.until(lambda: standby.said("standing by"), "the standby")
         takeover = until_led(cluster, controller.kill)
-    return Figures(
-        cores, megabytes, growth, false_verdicts, status, starts, recovery, restart, takeover
-    )
+        redis = _redis_peaks(cluster.client.link)
+    rest, times = (cores, megabytes, growth, false_verdicts), (recovery, restart, takeover)
+    return Figures(*rest, status, starts, *times, first_apply, one_change, *redis)
+
+
+def _one_change(spec):
+    name, resource = next(iter(spec.resources.items()))
+    return Apply(pool=PoolSpec(resources={name: replace(resource, priority=1)}))
+
+
+def _redis_peaks(link):
+    """Its memory in MB, and its longest call in seconds, of those that took over 10 ms."""
+    longest = max((entry[2] for entry in link.call("SLOWLOG", "GET", -1)), default=0)
+    return int(link.info("memory")["used_memory_peak"]) / 1e6, longest / 1e6
 
 
 def until_led(cluster, cause):
@@ -104,7 +121,7 @@ def until_led(cluster, cause):
     return _timed(lambda: (cause(), cluster.until(lambda: board.position() > before, "a leader")))
 
 
-def _equipped(spec, folder):
+def _equipped(spec, folder, xml):
     hosts = {}
     for name, host in spec.hosts.items():
         (folder / name).mkdir()
@@ -112,7 +129,7 @@ def _equipped(spec, folder):
         device = Device(SCRIPT, {"directory": str(folder / name)})
         hosts[name] = replace(host, fence=(FenceLevel((device,)),))
     resources = {
-        name: replace(each, xml=XML.format(name, each.memory, each.cpus))
+        name: replace(each, xml=xml(name, each.memory, each.cpus))
         for name, each in spec.resources.items()
     }
     return PoolSpec(spec.settings, hosts, resources, spec.rules)
