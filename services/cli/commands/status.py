@@ -194,9 +194,8 @@ def _hosts(pool: Status, everything: bool) -> list[str]:
     listed, loads = list(pool.hosts), pool.vitals.load if pool.vitals else {}
     if not everything and len(listed) > MOST_ROWS:
         contended = {name for name, load in loads.items() if load.contended}
-        listed = [n for n, host in pool.hosts.items() if _odd_host(host) or n in contended][
-            :MOST_ROWS
-        ]
+        odd = [name for name, host in pool.hosts.items() if _odd_host(host) or name in contended]
+        listed = odd[:MOST_ROWS]
     gaps = pool.vitals.worst_gaps if pool.vitals and pool.mode == "observe" else {}
     table = tables.hosts({name: pool.hosts[name] for name in _by_number(listed)}, gaps, loads)
     return table + _more(len(pool.hosts) - len(listed), "host")

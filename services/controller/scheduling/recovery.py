@@ -1,5 +1,6 @@
 """Decides where to start the resources that should run and that no host may hold."""
 
+from collections.abc import Callable
 from functools import partial
 
 from reberth.events import facts
@@ -112,10 +113,18 @@ def _search(
     urgent: bool,
 ) -> None:
     queue.searching, queue.urgent, queue.tried_at = True, urgent, ctx.revision
-    queue.deepening, prefer = effort != FULL, _preferences(ctx, names)
-    work = partial(place, situation, names, effort, prefer, preempting.entitled(ctx, names))
+    queue.deepening = effort != FULL
+    work = _placing(ctx, situation, names, effort)
     ended = partial(_search_ended, ctx, queue, queue.batch)
     submit(ctx, planned(ctx, situation, work), ended, ended, urgent=not queue.deepening)
+
+
+def _placing(
+    ctx: Context, situation: PlannerInput, names: list[str], effort: Effort
+) -> Callable[[], Proposal]:
+    """It no longer reads `ctx`, so another thread may call it."""
+    prefer, entitled = _preferences(ctx, names), preempting.entitled(ctx, names)
+    return partial(place, situation, names, effort, prefer, entitled)
 
 
 def _preferences(ctx: Context, names: list[str]) -> dict[str, str]:
@@ -148,9 +157,7 @@ def _place_quickly(ctx: Context, situation: PlannerInput, names: list[str]) -> P
     if not names:
         return Proposal()
     if not ctx.state.doubt:
-        return place(
-            situation, names, QUICK, _preferences(ctx, names), preempting.entitled(ctx, names)
-        )
+        return _placing(ctx, situation, names, QUICK)()
     steps: list[Step] = []
     unplaced = []
     for name in names:
