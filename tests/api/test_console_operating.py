@@ -128,6 +128,7 @@ def test_drains_and_a_failover_on_a_phone(cluster, tokens, http, phone):
     phone.go("")
     alert = phone.card("Alerts").locator("li", has_text="fence-failed")
     alert.get_by_role("button", name="Confirm off…").tap()
+    expect(phone.dialog.locator("form")).to_be_visible()
     phone.fill(Type=other)
     expect(phone.dialog).to_contain_text("If you go on")
     expect(phone.dialog.locator("[type=submit]")).to_be_disabled()

@@ -63,7 +63,7 @@ def upgrade_steps():
 
 
 def test_the_units_take_over_from_those_of_the_first_release(package):
-    with Machines("m1", packages=PACKAGES) as lab:
+    with Machines("m1", packages=PACKAGES, slowdown=2) as lab:
         machine = lab["m1"]
         (lab.shared / package.name).write_bytes(package.read_bytes())
         released.unpack(lab.shared / "old")

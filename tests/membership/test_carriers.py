@@ -70,10 +70,11 @@ def test_two_hosts_and_then_a_witness(site):
 
 def test_members_are_serviced_replaced_and_revoked(site):
     names = ["h1", "h2", "h3", "h4"]
-    h1, h2, h3, h4 = map(site.add, names)
+    h1, h2, h3 = map(site.add, names[:3])
+    site.await_servers("h1", "h2", "h3")  # A vacancy goes to whichever member is heard first.
+    h4 = site.add("h4")
     site.apply(names, {"db": "h1"})
     site.await_running("db", starts=1)
-    site.await_servers("h1", "h2", "h3")
     assert [each["role"] for each in h4.do("members")["members"].values()][2:] == [
         "carrier",
         "host",
