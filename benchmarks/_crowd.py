@@ -1,15 +1,20 @@
 """Many light agents in one process. They speak the real protocol, and run nothing."""
 
+import gc
+import re
 import time
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 
+from reberth.events.definitions import Summary, digest
 from reberth.events.load import SAMPLE_EVERY, GuestLoad, HostLoad
-from reberth.events.orders import Order, Survey, ToAgent
+from reberth.events.orders import Define, Order, Survey, ToAgent, unpacked
 from reberth.events.redis import inboxes, streams
 from reberth.events.redis.connection import RedisConnection
-from reberth.events.reports import Heartbeat, Inventory, Machine, Seen, Update
+from reberth.events.reports import Domain, Heartbeat, Inventory, Machine, Redefined, Seen, Update
+from reberth.services.domains.identity import uuid_in
 
 SLICES = 20  # Heartbeats are spread over the second.
 
@@ -17,11 +22,14 @@ SLICES = 20  # Heartbeats are spread over the second.
 @dataclass
 class Agent:
     name: str
-    resources: dict[str, Seen]
+    unmanaged: dict[str, str]  # Domains, each with its UUID.
+    definitions: dict[str, Summary]
     beats: int
+    resources: dict[str, Seen] = field(default_factory=dict)
     seq: int = 0
     revision: int = 0
     surveyed: str | None = None
+    reshaped: bool = True
     outbox: list = field(default_factory=list)
 
     def say(self, kind, **fields):
@@ -44,10 +52,21 @@ class Agent:
         return HostLoad(**size, **latest, **lasting, full_window=True, guests=guests)
 
     def list_all(self):
-        machine = Machine(drivers=("libvirt",))
+        found = ((name, uuid, self.definitions[uuid]) for name, uuid in self.unmanaged.items())
+        self.reshaped = False
         self.say(
-            Inventory, boot_id="1", position=0, machine=machine, resources=dict(self.resources)
+            Inventory,
+            boot_id="1",
+            position=0,
+            machine=Machine(drivers=("libvirt",), unpacks=True),
+            resources=dict(self.resources),
+            others={n: Domain(s.memory, s.cpus, uuid=uuid, disk=s.disk) for n, uuid, s in found},
+            definitions=dict(self.definitions),
         )
+
+    def define(self, uuid, summary, xml):
+        self.definitions[uuid] = replace(summary, basis=digest(xml))
+        self.say(Redefined, uuid=uuid, summary=self.definitions[uuid])
 
     def obey(self, order):
         if isinstance(order, Survey):
@@ -55,24 +74,37 @@ class Agent:
                 self.list_all()
             self.surveyed = order.nonce or self.surveyed
             self.beat()
+        elif isinstance(order, Define):
+            self.define(order.uuid, self.definitions[order.uuid], order.xml)
         elif isinstance(order, Order):
-            before = self.resources.get(order.resource, Seen("stopped")).state
+            name, spec = order.resource, order.spec
+            if self.unmanaged.pop(name, None):
+                self.resources[name], self.reshaped = Seen("running"), True
+            before = self.resources.get(name, Seen("stopped")).state
             state = {"start": "running", "stop": "stopped"}.get(order.op, before)
-            seen = self.resources[order.resource] = Seen(state, order.generation, order.op, "ok")
-            self.say(Update, resource=order.resource, seen=seen)
+            seen = self.resources[name] = Seen(state, order.generation, order.op, "ok")
+            self.say(Update, resource=name, seen=seen)
+            if order.op == "start":
+                self.define(uuid_in(spec.xml), summary_of(name, spec), spec.xml)
+
+
+def summary_of(name, spec):
+    disk = re.search("<source file='(.*?)'", spec.xml)[1]
+    return Summary(name, digest(spec.xml), "", "", spec.memory, spec.cpus, disk, active=True)
 
 
 def run(server, holdings, deaths):
-    """`holdings` maps hosts to what they run. Hosts named on the pipe `deaths` fall silent."""
+    """`holdings` has each host's summaries. Hosts named on the pipe `deaths` fall silent."""
     decode = msgspec.json.Decoder(ToAgent).decode
     link = RedisConnection(server, timeout=60)
     agents = {
-        link.keys.orders(host): Agent(host, dict.fromkeys(names, Seen("running")), beats=number)
-        for number, (host, names) in enumerate(holdings.items())
+        link.keys.orders(host): Agent(host, {has[uuid].name: uuid for uuid in has}, has, number)
+        for number, (host, has) in enumerate(holdings.items())
     }
     cursors = dict.fromkeys(agents, streams.START)
     for agent in agents.values():
         agent.list_all()
+    gc.freeze()
     tick = int(time.monotonic() * SLICES)
     while True:
         if deaths.poll():
@@ -81,7 +113,9 @@ def run(server, holdings, deaths):
         for key, entries in streams.pages(link.call(*streams.read(cursors, 500))).items():
             cursors[key] = entries[-1][0]
             for _, fields in entries:
-                agents[key].obey(decode(fields[1]))
+                agents[key].obey(unpacked(decode(fields[1])))
+            if agents[key].reshaped:
+                agents[key].list_all()
         while tick <= time.monotonic() * SLICES:
             for agent in list(agents.values())[tick % SLICES :: SLICES]:
                 agent.beat()

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from benchmarks import Row, _crowd, _pools
+from benchmarks import Row, _crowd, _domains, _pools
 from reberth.events import chain
 from reberth.events.commands import Apply
 from reberth.events.facts import HostFenced, HostLost, Ordered
@@ -23,13 +23,13 @@ from reberth.events.redis.log import Log
 from reberth.events.redis.server import Server
 from reberth.events.spec import Device, FenceLevel, PoolSpec
 from reberth.events.support.text import duration
+from reberth.services.domains.identity import uuid_in
 from reberth.services.supervisor import redis_server
 from reberth.workers.queues import backlog
 from tests.cluster import SCRIPT, Cluster
 from tests.waiting import until
 
 QUIET = float(os.environ.get("REBERTH_BENCH_QUIET", "600"))
-XML = "<domain type='kvm'><name>{}</name><memory unit='MiB'>{}</memory><vcpu>{}</vcpu></domain>"
 
 
 class Figures(NamedTuple):
@@ -68,7 +68,7 @@ def measure():
     yield Row("Growth from a tenth of that pool", shown, "12x", max(ratios.values()) <= 12)
 
 
-def run(hosts, resources, lost, quiet, xml=XML.format):
+def run(hosts, resources, lost, quiet):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         server = Server(stack.enter_context(redis_server.private(folder / "redis")))
@@ -76,7 +76,7 @@ def run(hosts, resources, lost, quiet, xml=XML.format):
         controller, log = cluster.add_controller(), Log(cluster.client.link)
         cluster.add_worker()
         cluster.client.link.call("CONFIG", "SET", "slowlog-max-len", 100_000)
-        spec = _equipped(_pools.pool(hosts, resources, fence_check=0, tolerate=1), folder, xml)
+        spec = _equipped(_pools.pool(hosts, resources, fence_check=0, tolerate=1), folder)
         deaths = _start_agents(stack, server, spec)
         first_apply = _timed(lambda: cluster.do(Apply(pool=spec)))
         _await_rest(cluster)
@@ -121,7 +121,7 @@ def until_led(cluster, cause):
     return _timed(lambda: (cause(), cluster.until(lambda: board.position() > before, "a leader")))
 
 
-def _equipped(spec, folder, xml):
+def _equipped(spec, folder):
     hosts = {}
     for name, host in spec.hosts.items():
         (folder / name).mkdir()
@@ -129,16 +129,16 @@ def _equipped(spec, folder, xml):
         device = Device(SCRIPT, {"directory": str(folder / name)})
         hosts[name] = replace(host, fence=(FenceLevel((device,)),))
     resources = {
-        name: replace(each, xml=xml(name, each.memory, each.cpus))
+        name: replace(each, xml=_domains.xml(name, each.memory, each.cpus))
         for name, each in spec.resources.items()
     }
     return PoolSpec(spec.settings, hosts, resources, spec.rules)
 
 
 def _start_agents(stack, server, spec):
-    holdings = defaultdict(list)
+    holdings = defaultdict(dict)
     for name, resource in spec.resources.items():
-        holdings[resource.host].append(name)
+        holdings[resource.host][uuid_in(resource.xml)] = _crowd.summary_of(name, resource)
     theirs, ours = multiprocessing.Pipe(duplex=False)
     spawn = multiprocessing.get_context("spawn")
     crowd = spawn.Process(target=_crowd.run, args=(server, holdings, theirs), daemon=True)

@@ -5,7 +5,7 @@
 The body is the entry without its `hash` member, and hashes are in hex.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple, get_args
 
@@ -36,6 +36,7 @@ class Head(NamedTuple):
 class Snapshot(NamedTuple):
     head: Head
     data: bytes
+    definitions: Mapping[str, bytes] = {}  # The packed XML that `data` lists and leaves out.
 
 
 class _Envelope(msgspec.Struct):

@@ -17,8 +17,9 @@ from reberth.events import posting
 from reberth.events.chain import Head
 from reberth.events.commands import Command, ConfirmOff, Fence, Outcome, ReleaseClaims
 from reberth.events.errors import BadInput, TimedOut
-from reberth.events.redis import streams
+from reberth.events.redis import large_commands, streams
 from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.large_commands import MOST_PARTS, PART
 from reberth.events.redis.memory import POSTS_UNTIL, Memory
 from reberth.events.redis.published import PublishedState
 from reberth.events.redis.server import Server, Unavailable, locate
@@ -26,7 +27,7 @@ from reberth.events.views import Status
 
 REMEMBERED = 25 * 3600  # Seconds for which an id and its outcome are kept.
 MAX_WAITING = 500_000
-MAX_STORED_BYTES = 400 * 2**20  # Of a batch: an `apply` carries every domain's XML.
+MAX_STORED_BYTES = MOST_PARTS * PART  # Of a batch: an `apply` carries every domain's XML.
 _AT_ONCE = 1000
 _FOR_RECOVERY = (Fence, ConfirmOff, ReleaseClaims)
 
@@ -36,6 +37,9 @@ _POST = """
 local commands, posts = unpack(KEYS)
 local outcomes, remembered, room = ARGV[1], ARGV[2], tonumber(ARGV[3])
 if redis.call('XLEN', commands) > room then return -1 end
+for i = 3, #KEYS do
+  if redis.call('MGET', KEYS[i])[1] ~= '0' then return -2 end
+end
 redis.call('INCR', posts)
 local stored = 0
 for i = 4, #ARGV, 2 do
@@ -77,8 +81,8 @@ class Client:
             command if command.id else msgspec.structs.replace(command, id=secrets.token_hex(12))
             for command in posting.checked(batch)
         ]
-        pairs = [part for each in commands for part in (each.id.encode(), streams.encode(each))]
-        if (size := sum(map(len, pairs))) > MAX_STORED_BYTES:
+        entries = [streams.encode(large_commands.with_xml_packed(each)) for each in commands]
+        if (size := sum(map(len, entries))) > MAX_STORED_BYTES:
             raise BadInput("too-large", f"a batch may be at most {MAX_STORED_BYTES // 2**20} MiB")
         recovers = len(commands) == 1 and isinstance(commands[0], _FOR_RECOVERY)
         if not (recovers or Memory.of(self.link).takes_post(size)):
@@ -88,8 +92,17 @@ class Client:
                 "for a recovery, so nothing was stored; raise maxmemory",
             )
         keys = self.link.keys
+        named, pairs = [keys.commands, keys.posts], list[str | bytes]()
+        for command, entry in zip(commands, entries, strict=True):
+            if len(entry) > PART:
+                parts = large_commands.upload(self.link, entry, REMEMBERED)
+                named.append(parts.tally(keys))
+                entry = streams.encode(parts)
+            pairs += command.id, entry
         limits = (keys.outcome(""), REMEMBERED, MAX_WAITING - len(commands))
-        stored = self.link.confirmed(("EVAL", _POST, 2, keys.commands, keys.posts, *limits, *pairs))
+        stored = self.link.confirmed(("EVAL", _POST, len(named), *named, *limits, *pairs))
+        if stored == -2:
+            raise Unavailable("redis-error", "Redis lost part of a command; nothing was stored")
         if stored < 0:
             message = f"at most {MAX_WAITING:,} events may wait for the controller"
             raise Unavailable("backlog", f"{message}; nothing was stored")

@@ -34,6 +34,7 @@ class Apply(_Command, frozen=True, kw_only=True, tag="apply"):
     prune: bool = False
     # Settings to put back to their defaults, since `Settings` cannot tell a default from a gap.
     reset: tuple[str, ...] = ()
+    packed_xml: dict[str, bytes] = {}  # By resource, in place of its `xml`. The client packs.
 
     def __post_init__(self) -> None:
         for key in self.reset:

@@ -27,6 +27,7 @@ from reberth.events.spec import (
     Wanted,
 )
 from reberth.events.steps import BrokenWish, Step, StepOp, Unplaced
+from reberth.events.stored_xml import StoredXml
 
 FORMAT_VERSION = 2
 
@@ -545,6 +546,14 @@ class FailureExcused(Fact, kw_only=True, tag="failure.excused"):
 # Definitions
 
 
+class DefinitionStored(Fact, kw_only=True, tag="definition.stored"):
+    """Domain XML that a later event names by its digest."""
+
+    resource: str
+    digest: str
+    packed: bytes
+
+
 class DefinitionLearned(Fact, kw_only=True, tag="definition.learned"):
     """This host has the guest's definition. None: that part is as the pool had it."""
 
@@ -552,7 +561,7 @@ class DefinitionLearned(Fact, kw_only=True, tag="definition.learned"):
     host: str
     domain: str
     uuid: str
-    xml: str | None = None
+    xml: StoredXml | str | None = None
     live_disks: str | None = None
     snapshots: tuple[GuestSnapshot, ...] | None = None
     size: tuple[int, int] | None = None  # MiB and CPUs: the larger of now and its next boot.
@@ -768,6 +777,7 @@ Event = (
     | StorageLearned
     | GuestHung
     | FailureExcused
+    | DefinitionStored
     | DefinitionLearned
     | DefinitionOrdered
     | ShutOffListed

@@ -5,11 +5,13 @@ from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reberth.events.definitions import GuestSnapshot, Launch
 from reberth.events.health import HealthDuties
 from reberth.events.slots import Assignment, Watch, WatchdogTerms
 from reberth.events.spec import ResourceSpec
+from reberth.events.stored_xml import unpack
 
 OrderOp = Literal["start", "stop", "migrate", "watch", "forget"]
 
@@ -34,6 +36,7 @@ class Order(_ToAgent, frozen=True, kw_only=True, tag="order"):
     generation: int
     position: int  # Of the event that recorded the intent.
     spec: ResourceSpec
+    packed_xml: bytes = b""  # In place of `spec.xml`.
     peer: str | None = None  # For `migrate` the destination; for a `watch` there, the source.
     uri: str | None = None  # The destination's libvirt.
     unsafe: bool = False
@@ -194,6 +197,7 @@ class Define(_AboutDomain, frozen=True, kw_only=True, tag="define"):
     """This host has the guest's definition: make it persistent, and give it its snapshots."""
 
     xml: str | None
+    packed_xml: bytes = b""  # In place of `xml`.
     confirmed: bool = False  # `xml` has been the persistent definition on some host.
     replaces: str = ""  # A definition with this digest gives way to `xml`.
     snapshots: tuple[GuestSnapshot, ...] = ()
@@ -232,3 +236,12 @@ Notice = (
     | CutShort
 )
 ToAgent = Order | Notice
+
+
+def unpacked(message: ToAgent) -> ToAgent:
+    if isinstance(message, Order) and message.packed_xml:
+        spec = replace(message.spec, xml=unpack(message.packed_xml))
+        return replace(message, spec=spec, packed_xml=b"")
+    if isinstance(message, Define) and message.packed_xml:
+        return replace(message, xml=unpack(message.packed_xml), packed_xml=b"")
+    return message

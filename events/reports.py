@@ -71,6 +71,7 @@ class Machine(Struct, frozen=True, omit_defaults=True):
     terms: tuple[WatchdogTerms, ...] = ()  # All that it may act under: more than one until stored.
     quarantined: bool = False
     leaving: bool = False  # The agent is to stop, and waits for its watchdog to be released.
+    unpacks: bool = False  # The agent reads `packed_xml`.
 
     @property
     def unseen(self) -> list[str]:

@@ -221,6 +221,8 @@ def _wording(e: facts.Event) -> str:
         case facts.FailureExcused():
             return _because(f"The failed {e.op} of {e.resource} is not counted", e.why)
 
+        case facts.DefinitionStored():
+            return f"XML for {e.resource} was stored as {e.digest}"
         case facts.DefinitionLearned():
             return _because(f"{e.host} has the definition of {e.resource}", listing(_learned(e)))
         case facts.DefinitionOrdered():

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from reberth.events.drivers import DRIVERS, Driver
+from reberth.events.stored_xml import StoredXml
 
 Mode = Literal["armed", "observe"]
 Wanted = Literal["started", "stopped", "ignored"]
@@ -138,6 +139,7 @@ _DEFAULT_OP = OpSpec()
 class ResourceSpec(Spec, frozen=True):
     driver: Driver = "libvirt"
     xml: str | None = None  # The domain's XML itself, not a path.
+    stored_xml: StoredXml | None = None  # In the log and the state, in place of `xml`.
     domain: str | None = None  # Its libvirt name, where that is not the resource's name.
     command: tuple[str, ...] = ()
     agent: str | None = None

@@ -39,6 +39,12 @@ class Keys:
     def board(self, part: str) -> str:
         return f"{self.prefix}:board:{part}"
 
+    def definitions(self, first_digit: str) -> str:
+        return f"{self.prefix}:log:definitions:{first_digit}"
+
+    def command_part(self, upload: str, part: int | str) -> str:
+        return f"{self.commands}:parts:{upload}:{part}"
+
     def plan_orders(self, plan: int | str) -> str:
         return self.board(f"orders:{plan}")
 

@@ -2,18 +2,17 @@
 
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from reberth.events import chain
 from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.errors import ReberthError, Refused
 from reberth.events.facts import Event
-from reberth.events.redis import lost_log, streams
+from reberth.events.redis import lost_log, snapshots, streams
 from reberth.events.redis.connection import RedisConnection, Request
 from reberth.events.redis.server import Unavailable
 
 PAGE = 2000
-_HEAD_BYTES = 100
 _ABANDONED_AFTER = 3600
 
 _RESTORE = """
@@ -30,16 +29,20 @@ if ARGV[2] ~= '' then redis.call('MSET', base, ARGV[2], snapshot, ARGV[2]) end
 return 1
 """
 
-# Trimming comes first so that it works on a full server, which lets a begun script finish.
+# A full server stages nothing. There trimming comes first, since a begun script may finish.
 _ARCHIVE = """
-local log, base, snapshot = unpack(KEYS)
+local log, base, snapshot, staged = unpack(KEYS)
 local position, hash, stored = unpack(ARGV)
 local last = redis.call('XRANGE', log, position, position)[1]
 if not last or string.sub(last[2][2], -66, -3) ~= hash then return 0 end
+if staged then
+  redis.call('RENAME', staged, base)
+  redis.call('PERSIST', base)
+end
 redis.call('XTRIM', log, 'MINID', position .. '-1')
-redis.call('SET', base, stored)
+if not staged then redis.call('SET', base, stored) end
 local saved = string.match(redis.call('GETRANGE', snapshot, 0, 20), '^%d+') or 0
-if tonumber(saved) < tonumber(position) then redis.call('SET', snapshot, stored) end
+if tonumber(saved) < tonumber(position) then redis.call('UNLINK', snapshot) end
 return 1
 """
 
@@ -47,17 +50,6 @@ return 1
 def appending(key: str, after: int, entries: Iterable[bytes]) -> list[Request]:
     numbered = enumerate(entries, after + 1)
     return [("XADD", key, b"%d-0" % at, streams.FIELD, entry) for at, entry in numbered]
-
-
-def packed(snapshot: Snapshot) -> bytes:
-    return b"%s\n%s" % (bytes(snapshot.head), snapshot.data)
-
-
-def _unpacked(stored: bytes | None) -> Snapshot | None:
-    if not stored:
-        return None
-    head, _, data = stored.partition(b"\n")
-    return Snapshot(Head.parse(head), data)
 
 
 class Log:
@@ -70,8 +62,7 @@ class Log:
 
     def base(self) -> Head:
         """The last event that was archived."""
-        start = self._connection.call("GETRANGE", self._keys.base, 0, _HEAD_BYTES)
-        return Head.parse(start.partition(b"\n")[0])
+        return snapshots.head_of(self._connection, self._keys.base)
 
     def size(self) -> int:
         """The bytes that it takes in the server."""
@@ -122,18 +113,28 @@ class Log:
         )
 
     def snapshot(self) -> Snapshot | None:
-        return _unpacked(self._connection.call("GET", self._keys.snapshot))
+        return snapshots.latest(self._connection)
 
     def base_snapshot(self) -> Snapshot | None:
-        return _unpacked(self._connection.call("GET", self._keys.base))
+        return snapshots.read(self._connection, self._keys.base)
 
     def save_snapshot(self, snapshot: Snapshot) -> None:
-        self._connection.call("SET", self._keys.snapshot, packed(snapshot))
+        for writes in snapshots.saving(self._connection, snapshot):
+            self._connection.run(writes)
 
     def archive(self, base: Snapshot) -> None:
         """Drop the entries up to `base`, and keep `base` to replay the rest from."""
         keys = (self._keys.log, self._keys.base, self._keys.snapshot)
-        if not self._connection.call("EVAL", _ARCHIVE, len(keys), *keys, *base.head, packed(base)):
+        with ExitStack() as stack:
+            try:
+                given = (4, *keys, stack.enter_context(snapshots.staged(self._connection, base)))
+                request: Request = ("EVAL", _ARCHIVE, *given, *base.head)
+            except Unavailable as error:
+                if error.code != "redis-full":
+                    raise
+                request = ("EVAL", _ARCHIVE, 3, *keys, *base.head, snapshots.packed(base))
+            archived = self._connection.call(*request)
+        if not archived:
             message = f"the log no longer holds the archived event {base.head.position}"
             raise Refused("history-differs", f"{message}; nothing was dropped")
 
@@ -151,7 +152,12 @@ class Log:
             board = (keys.published, keys.pool, keys.vitals)
             named = (keys.log, keys.head, keys.base, keys.snapshot, loaded, *leadership, *board)
             replaced = self.require_blank()
-            values = (bytes(head), packed(base) if base else b"", bytes(GENESIS), bytes(replaced))
+            values = (
+                bytes(head),
+                snapshots.packed(base) if base else b"",
+                bytes(GENESIS),
+                bytes(replaced),
+            )
             if not self._connection.confirmed(("EVAL", _RESTORE, len(named), *named, *values)):
                 raise self._not_empty()
         finally:

@@ -192,13 +192,18 @@ def last_led(link: RedisConnection) -> float | None:
         return None
 
 
+def bulk_of(keys: Keys, change: Publication) -> dict[str, Mapping[str, object]]:
+    """The changes to those tables that have an entry for each resource."""
+    orders = {keys.plan_orders(plan): orders for plan, orders in change.orders.items()}
+    return {keys.resources: change.resources, **orders}
+
+
 def publishing(keys: Keys, change: Publication, head: Head) -> Iterator[Request]:
-    """The writes that put a publication on the board."""
+    """The other writes that put a publication on the board."""
     yield "MSET", keys.published, bytes(head), keys.pool, streams.encode(change.pool)
     if change.rules is not None:
         yield "SET", keys.rules, streams.encode(change.rules)
     yield from updating(keys.hosts, change.hosts)
-    yield from updating(keys.resources, change.resources)
     yield from updating(keys.targets, change.targets)
     yield from updating(keys.outbox, change.outbox)
     for key, is_open in ((keys.open_plans, True), (keys.ended_plans, False)):
@@ -207,8 +212,6 @@ def publishing(keys: Keys, change: Publication, head: Head) -> Iterator[Request]
             for id, plan in change.plans.items()
         }
         yield from updating(key, plans)
-    for plan_id, orders in change.orders.items():
-        yield from updating(keys.plan_orders(plan_id), orders)
 
 
 def updating(key: str, changes: Mapping[Any, object]) -> Iterator[Request]:

@@ -11,6 +11,7 @@ from typing import Any, cast
 from msgspec.structs import asdict, replace
 
 from reberth.events.definitions import Protection
+from reberth.events.errors import BadInput
 from reberth.events.load import HostLoad
 from reberth.events.orders import (
     CheckHealth,
@@ -30,6 +31,7 @@ from reberth.events.orders import (
     ToAgent,
     Undefine,
     Witness,
+    unpacked,
 )
 from reberth.events.reports import (
     Described,
@@ -95,7 +97,7 @@ class Core:
         """`ledger` comes from `begin`, and its boot and incarnation are already on disk."""
         self.wake = now
         self._host = host
-        self._machine = self._told = machine
+        self._machine = self._told = replace(machine, unpacks=True)
         self._interval = heartbeat
         self._table = ResourceTable(machine.drivers, ledger.records, ledger.protection)
         self._orders_in = OrderQueue(ledger, self._table)
@@ -143,6 +145,10 @@ class Core:
     def receive(self, now: float, message: ToAgent) -> str | None:
         """Take a message from the order stream. Returns why, if it is refused."""
         self._eventful = True
+        try:
+            message = unpacked(message)
+        except BadInput as error:
+            return error.message
         match message:
             case Order():
                 if message.host != self._host:

@@ -101,7 +101,7 @@ def of_resource(state: State, name: str) -> tuple[AboutResource, Leads]:
     latest = resource.failures.get(home_of(resource) or "", {}).get("monitor")
     about = AboutResource(
         status=views.resource_view(state, name),
-        spec=replace(spec, xml=None, params={}),
+        spec=replace(spec, stored_xml=None, params={}),
         failures=[_fail_count(spec, each) for each in failures],
         next_failure=_next_rung(spec, "monitor", latest),
         ruled_out=dict(index_of(state).barred.get(name, {})),

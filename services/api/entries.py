@@ -32,7 +32,7 @@ class Page(msgspec.Struct):
 
 
 def entry_of(line: bytes, event: Event, brief: bool) -> Entry:
-    """One event can hold a whole pool with its XML, which a timeline does not want."""
+    """One event can hold a whole pool, which a timeline does not want."""
     shown: object = msgspec.Raw(line)
     if brief and len(line) > _LARGEST_EVENT:
         common = {key: getattr(event, key) for key in ("v", "position", "at", "cause", "actor")}

@@ -35,7 +35,7 @@ class ReplayCache:
         stride = max(self._least_stride, head // _MOST_CHECKPOINTS)
         for mark in range((start.head.position if start else 0) + stride, position, stride):
             state = replay.state_at(Stored(self._log, mark, start))
-            start = Snapshot(head_at(self._log, mark), snapshot.encode(state))
+            start = snapshot.take(head_at(self._log, mark), state)
             self._keep(start)
         return replay.state_at(Stored(self._log, position, start), moment)
 

@@ -53,7 +53,7 @@ def shortcut(log: "Log", moment: Moment | None) -> Stored:
     """The server's log from its latest snapshot, where that is not past the moment."""
     if saved := log.snapshot():
         with suppress(ReberthError):  # A snapshot that is refused: the log has it all.
-            at = snapshot.decode(saved.data).at
+            at = snapshot.decode(saved.data, saved.definitions).at
             if not (moment and moment.is_before(saved.head.position, at)):
                 return Stored(log, start=saved)
     return Stored(log)
@@ -62,7 +62,7 @@ def shortcut(log: "Log", moment: Moment | None) -> Stored:
 def resumed(state: State, base: Snapshot) -> State:
     """The state to go on from, when a snapshot comes up in a history."""
     if state.position == 0:
-        return snapshot.decode(base.data)
+        return snapshot.decode(base.data, base.definitions)
     if state.position != base.head.position:
         raise _gap(state, base.head.position + 1)
     return state

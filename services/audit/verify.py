@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -12,6 +13,7 @@ from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.errors import BadInput, ReberthError
 from reberth.events.facts import Event
 from reberth.events.redis.server import HALTS
+from reberth.events.stored_xml import unpack
 from reberth.events.support.text import listing, printable
 from reberth.events.support.units import shown
 from reberth.events.views import Status
@@ -93,9 +95,14 @@ class Audit:
 
     def compare(self, saved: Snapshot, what: str) -> None:
         try:
-            state = snapshot.decode(saved.data)
+            state = snapshot.decode(saved.data, saved.definitions)
         except ReberthError as error:
             return self.fault("snapshot-differs", error.message)
+        for digest, packed in state.definitions.items():
+            ours = self.state.definitions.get(digest, packed)
+            with suppress(BadInput):  # Another zlib may pack the same text differently.
+                if ours != packed and unpack(ours) == unpack(packed):
+                    state.definitions[digest] = ours
         if parts := _differing(state, self.state):
             message = f"{what} at event {saved.head.position} differs from a replay in {parts}"
             self.fault("snapshot-differs", message)
@@ -199,7 +206,8 @@ def _at_rest(published: "PublishedState") -> Status | None:
     """The status is read in several parts, so it counts only if no event came between."""
     for _ in range(_READINGS):
         status = published.status()
-        if published.position() == status.position:
+        pool = published.pool()
+        if published.position() == status.position == (pool.position if pool else 0):
             return status
     return None
 

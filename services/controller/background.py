@@ -52,7 +52,7 @@ def submit(
     *,
     urgent: bool = True,
 ) -> None:
-    """A task records nothing, so whatever it raises can go to `failed`. Only `done` acts."""
+    """A task changes nothing, so whatever it raises can go to `failed`. Only `done` acts."""
 
     def resume(result: BackgroundResult) -> None:
         try:

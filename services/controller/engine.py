@@ -36,6 +36,7 @@ from reberth.services.controller.wall_clock import WallClock, has_jumped
 from reberth.services.projector.state import State
 
 MOST_PASSES = 40  # What is left waits for the next turn, so that heartbeats are read meanwhile.
+MOST_EVENTS = 1000  # Further reports wait for the next turn, so that no write holds up Redis.
 UNDECLARED_FOR = 30.0
 
 
@@ -53,14 +54,17 @@ class Engine:
         ctx = self._ctx
         before, ctx.now, ctx.turn = ctx.now, self._wall_clock.steady(now), Turn()
         ctx.dirty |= has_jumped(before, ctx.now)
-        ctx.dirty |= caught_up and not ctx.liveness.caught_up
-        ctx.liveness.caught_up = caught_up
         self._wake()
-        for each in inputs:
-            if type(each) is Heard:
+        unread = iter(inputs)
+        for each in unread:
+            if type(each) is not Heard:
+                self._take(each)
+            elif len(ctx.turn.events) < MOST_EVENTS:
                 agent_reports.hear(ctx, each.host, each.report)
             else:
-                self._take(each)
+                ctx.turn.unread, caught_up = [each, *unread], False
+        ctx.dirty |= caught_up and not ctx.liveness.caught_up
+        ctx.liveness.caught_up = caught_up
         if caught_up:
             heartbeats.notice(ctx)
         if ctx.dirty:

@@ -200,6 +200,14 @@ class Escalation:
 # Resources
 
 
+class Pacing:
+    def __init__(self, clock: Clock) -> None:
+        self.watches = 0  # Asked for in the spell that ends at `counted_until`.
+        self.counted_until = float("-inf")
+        self.waiting: dict[str, None] = {}  # Resources whose decisions were put off.
+        self.pause = Timer(clock)
+
+
 class Failures:
     def __init__(self, clock: Clock) -> None:
         self.back_off = Timer(clock, "resource")
@@ -491,6 +499,7 @@ class LeaderState:
         self.watchdog = Watchdog(clock)
         self.watchdog_terms = WatchdogTerms(clock)
         self.escalation = Escalation(clock)
+        self.pacing = Pacing(clock)
         self.failures = Failures(clock)
         self.retries = Retries(clock)
         self.renaming = Renaming(clock)

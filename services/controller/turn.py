@@ -76,3 +76,4 @@ class Turn:
     jobs: list[Job] = field(default_factory=list)
     notices: list[tuple[str, ToAgent]] = field(default_factory=list)
     background: list[BackgroundWork] = field(default_factory=list)
+    unread: list[Input] = field(default_factory=list)  # For another turn, at once.

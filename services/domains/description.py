@@ -2,12 +2,16 @@
 
 import math
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, canonicalize
+from xml.etree.ElementTree import Element, canonicalize, fromstring
+from xml.parsers import expat
 
 from reberth.events.errors import BadInput
 from reberth.events.support.units import MOST_MIB, shown
+
+CACHED = 2**9  # A cache keeps its keys alive, and each is a whole domain.
 
 # Unlike sizes in a pool file, libvirt's KB and MB are decimal.
 _BYTES = {"b": 1, "byte": 1, "bytes": 1} | {
@@ -16,6 +20,7 @@ _BYTES = {"b": 1, "byte": 1, "bytes": 1} | {
     for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
 }
 _DEVICES = {"pci": "PCI", "usb": "USB", "scsi": "SCSI", "scsi_host": "SCSI", "mdev": "mediated"}
+_DEVICES_TAG = re.compile("</?devices>")
 _PLAINLY_QEMU = re.compile(r"""<domain(>| type=['"](kvm|qemu)['"])""")
 
 
@@ -29,8 +34,10 @@ class Description(NamedTuple):
 def parse(xml: str) -> Element:
     from defusedxml import DefusedXmlException, ElementTree
 
+    # The standard parser is three times as fast. A NUL could hide a DOCTYPE from us, as UTF-16.
+    plain = "<!DOCTYPE" not in xml and "\0" not in xml
     try:
-        root: Element = ElementTree.fromstring(xml, forbid_dtd=True)
+        root: Element = fromstring(xml) if plain else ElementTree.fromstring(xml, forbid_dtd=True)
     except DefusedXmlException:
         raise BadInput("bad-xml", "domain XML may not have a DOCTYPE or entities") from None
     except (ElementTree.ParseError, ValueError) as error:
@@ -38,9 +45,19 @@ def parse(xml: str) -> Element:
     return root
 
 
-@lru_cache(maxsize=2**17)
+def _parse_outline(xml: str) -> Element:
+    """Without the devices, where that is safe: their tree takes most of the time."""
+    parts = _DEVICES_TAG.split(xml)
+    if len(parts) == 3 and not any(mark in xml for mark in ("<!", "<?", "\0", "<numa")):
+        with suppress(expat.ExpatError, ValueError, BadInput):
+            expat.ParserCreate(namespace_separator="}").Parse(xml, True)
+            return parse(parts[0] + parts[2])
+    return parse(xml)
+
+
+@lru_cache(maxsize=CACHED)
 def describe(xml: str) -> Description:
-    root = parse(xml)
+    root = _parse_outline(xml)
     if root.tag != "domain":
         message = f"the XML is {shown(root.tag)}, not a domain; save it with `virsh dumpxml`"
         raise BadInput("bad-xml", message)
@@ -78,7 +95,7 @@ def passed_through(xml: str | None) -> str | None:
     return _passed_through(xml) if xml and "hostdev" in xml else None
 
 
-@lru_cache(maxsize=2**12)
+@lru_cache(maxsize=CACHED)
 def _passed_through(xml: str) -> str | None:
     root = parse(xml)
     for device in root.findall("devices/hostdev") + root.findall("devices/*[@type='hostdev']"):

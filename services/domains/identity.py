@@ -7,9 +7,12 @@ from functools import lru_cache
 from typing import NamedTuple
 from uuid import UUID
 
+from reberth.events.definitions import digest
 from reberth.events.errors import BadInput
 from reberth.events.spec import ResourceSpec
+from reberth.events.stored_xml import StoredXml
 from reberth.services.domains import disks
+from reberth.services.domains.description import CACHED, passed_through
 
 _NOT_THE_DOMAINS = re.compile(r"<!--.*?-->|<metadata\b.*?</metadata>", re.S)
 _UUID = re.compile(r"<uuid\s*>([^<]*)</uuid")
@@ -20,13 +23,25 @@ class Identity(NamedTuple):
     disk: str = ""  # The first writable one.
 
 
-@lru_cache(maxsize=2**17)
+@lru_cache(maxsize=CACHED)
 def uuid_in(xml: str | None) -> str:
-    """As libvirt prints it, or "". A new leader reads every guest's, so nothing is parsed."""
+    """As libvirt prints it, or "". An agent asks often, so nothing is parsed."""
     if xml and (found := _UUID.search(_NOT_THE_DOMAINS.sub("", xml))):
         with suppress(ValueError):
             return str(UUID(found[1].strip()))
     return ""
+
+
+def uuid_of(spec: ResourceSpec) -> str:
+    return spec.stored_xml.uuid if spec.stored_xml else uuid_in(spec.xml)
+
+
+def digest_of(spec: ResourceSpec) -> str:
+    return spec.stored_xml.digest if spec.stored_xml else digest(spec.xml or "")
+
+
+def stored_form(xml: str) -> StoredXml:
+    return StoredXml(digest(xml), uuid_in(xml), passed_through(xml))
 
 
 def with_uuid(xml: str, uuid: str) -> str:

@@ -11,6 +11,8 @@ _COOKIES = re.compile(r"\s*<cookies\b.*?</cookies>", re.S)  # Of a disk that is 
 
 def hidden(xml: str) -> str:
     """That there is a password stays visible."""
+    if "passwd" not in xml and "<cookies" not in xml:  # Far quicker than the patterns.
+        return xml
     return _COOKIES.sub("", _CONSOLE.sub(rf"\1'{HIDDEN}'", xml))
 
 

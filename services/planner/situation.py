@@ -59,5 +59,7 @@ class PlannerInput(Struct, frozen=True):
 
 def why_not_live(spec: ResourceSpec) -> str | None:
     """What its XML says against a live migration. A written `migrate` overrules that."""
-    kind = None if spec.migrate else passed_through(spec.xml)
+    if spec.migrate:
+        return None
+    kind = spec.stored_xml.passed_through if spec.stored_xml else passed_through(spec.xml)
     return kind and f"it has a passed-through {kind} device"

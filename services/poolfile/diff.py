@@ -1,11 +1,11 @@
 """What changes between two pools, in the words of the pool file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from reberth.events.spec import PoolSpec
+from reberth.events.spec import PoolSpec, ResourceSpec
 from reberth.services.domains import differences
 from reberth.services.poolfile import keys
 from reberth.services.poolfile.shapes import Record, dashed
@@ -25,25 +25,36 @@ class Change(Struct, frozen=True):
         return f"{subject}: {'; '.join(self.details)}" if self.details else subject
 
 
-def diff(old: PoolSpec, new: PoolSpec) -> list[Change]:
+def _as_it_is(member: Any) -> Any:
+    return member
+
+
+def diff(
+    old: PoolSpec, new: PoolSpec, with_xml: Callable[[ResourceSpec], ResourceSpec] = _as_it_is
+) -> list[Change]:
+    """`with_xml` is asked only of the resources that differ."""
     return [
         *_changes("pool", keys.SETTINGS, {"": old.settings}, {"": new.settings}),
         *_changes("storage", keys.STORAGE, old.storage, new.storage),
         *_changes("host", keys.HOST, old.hosts, new.hosts),
-        *_changes("resource", keys.RESOURCE, old.resources, new.resources),
+        *_changes("resource", keys.RESOURCE, old.resources, new.resources, with_xml),
         *_changes("rule", keys.RULE, old.rules, new.rules),
         *_changes("lease", keys.LEASE, old.leases, new.leases),
     ]
 
 
 def _changes(
-    kind: str, record: Record, old: Mapping[str, Any], new: Mapping[str, Any]
+    kind: str,
+    record: Record,
+    old: Mapping[str, Any],
+    new: Mapping[str, Any],
+    whole: Callable[[Any], Any] = _as_it_is,
 ) -> Iterator[Change]:
     for name, member in new.items():
         if name not in old:
             yield Change("add", kind, name)
         elif member != old[name]:
-            before, after = _flat(record.write(old[name])), _flat(record.write(member))
+            before, after = (_flat(record.write(whole(each))) for each in (old[name], member))
             yield Change("change", kind, name, tuple(_details(record, before, after)))
     yield from (Change("remove", kind, name) for name in old if name not in new)
 

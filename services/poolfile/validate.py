@@ -181,7 +181,9 @@ def _domains(resources: Mapping[str, ResourceSpec], found: Findings) -> None:
         if resource.driver != "libvirt":
             continue
         identities = [("name", resource.domain or name)]
-        if resource.xml is not None and (uuid := _described(name, resource, found)):
+        if resource.stored_xml and resource.stored_xml.uuid:
+            identities.append(("UUID", resource.stored_xml.uuid.replace("-", "")))
+        elif resource.xml is not None and (uuid := _described(name, resource, found)):
             identities.append(("UUID", uuid))
         for identity in identities:
             if (owner := owners.setdefault(identity, name)) != name:

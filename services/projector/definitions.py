@@ -1,13 +1,21 @@
 """A guest as the pool knows it now: what was applied, with what its holder has changed since."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from reberth.events.definitions import Launch
 from reberth.events.spec import ResourceSpec
+from reberth.events.stored_xml import unpack
 from reberth.services.projector.state import Resource, State
 
 
 def current_spec(state: State, name: str) -> ResourceSpec:
+    """With its XML as text."""
+    return with_xml(state.definitions, stored_spec(state, name))
+
+
+def stored_spec(state: State, name: str) -> ResourceSpec:
     return with_learned(name, state.spec.resources[name], state.resources[name])
 
 
@@ -15,7 +23,22 @@ def with_learned(name: str, applied: ResourceSpec, resource: Resource) -> Resour
     stored = resource.definition
     if stored is None or stored.xml is None:
         return applied
-    return replace(applied, xml=stored.xml, domain=None if stored.domain == name else stored.domain)
+    domain = None if stored.domain == name else stored.domain
+    return replace(applied, stored_xml=stored.xml, domain=domain)
+
+
+def with_xml(definitions: Mapping[str, bytes], spec: ResourceSpec) -> ResourceSpec:
+    if spec.stored_xml is None:
+        return spec
+    return replace(spec, xml=unpack(definitions[spec.stored_xml.digest]), stored_xml=None)
+
+
+def for_agent(state: State, name: str, host: str) -> tuple[ResourceSpec, bytes]:
+    """The spec, and its XML apart and packed if the host's agent can read that."""
+    spec = stored_spec(state, name)
+    if spec.stored_xml and state.hosts[host].machine.unpacks:
+        return replace(spec, stored_xml=None), state.definitions[spec.stored_xml.digest]
+    return with_xml(state.definitions, spec), b""
 
 
 def defined_on(resource: Resource) -> str | None:

@@ -4,11 +4,11 @@ from typing import TypeVar
 
 from reberth.events.facts import Ordered, Until
 from reberth.events.spec import PoolSpec
-from reberth.services.domains.identity import Identity, is_namesake_the_guest, uuid_in
+from reberth.services.domains.identity import Identity, is_namesake_the_guest, uuid_of
 from reberth.services.planner.situation import why_not_live
 from reberth.services.poolfile import power
 from reberth.services.projector.changes import Changes
-from reberth.services.projector.definitions import current_spec
+from reberth.services.projector.definitions import current_spec, stored_spec
 from reberth.services.projector.state import Resource, State
 
 K = TypeVar("K")
@@ -77,17 +77,15 @@ class Index:
         """The resource that a host's domain belongs to."""
         if name := self.by_uuid.get(identity.uuid):
             return name
-        name = self.by_domain.get(domain)
-        return (
-            name
-            if name and is_namesake_the_guest(current_spec(self._state, name).xml, identity)
-            else None
-        )
+        if (name := self.by_domain.get(domain)) is None or not identity.uuid:
+            return name
+        xml = current_spec(self._state, name).xml
+        return name if is_namesake_the_guest(xml, identity) else None
 
     def _read_identity(self, state: State, name: str) -> None:
-        spec = current_spec(state, name) if name in state.resources else None
+        spec = stored_spec(state, name) if name in state.resources else None
         _put(self.tied, name, why_not_live(spec) if spec else None)
-        new = (spec.domain or name, uuid_in(spec.xml)) if spec and spec.is_guest else None
+        new = (spec.domain or name, uuid_of(spec)) if spec and spec.is_guest else None
         if (old := self.identities.get(name)) != new:
             for table, key in zip((self.by_domain, self.by_uuid), old or (), strict=False):
                 if table.get(key) == name:

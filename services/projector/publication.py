@@ -7,7 +7,7 @@ from reberth.events.orders import Order
 from reberth.events.views import Message, PlanView, Publication, RuleView, Target
 from reberth.services.projector import devices, views
 from reberth.services.projector.changes import Changes
-from reberth.services.projector.definitions import current_spec, launch
+from reberth.services.projector.definitions import for_agent, launch
 from reberth.services.projector.index import Index, index_of
 from reberth.services.projector.state import State
 
@@ -68,6 +68,7 @@ def _plan(state: State, number: int) -> PlanView | None:
 
 def _order(state: State, ordered: Ordered) -> Order:
     peer = state.spec.hosts.get(ordered.peer or "") if ordered.op == "migrate" else None
+    spec, packed_xml = for_agent(state, ordered.resource, ordered.host)
     return Order(
         op=ordered.op,
         resource=ordered.resource,
@@ -77,7 +78,8 @@ def _order(state: State, ordered: Ordered) -> Order:
         incarnation=ordered.incarnation,
         generation=ordered.generation,
         position=ordered.position,
-        spec=current_spec(state, ordered.resource),
+        spec=spec,
+        packed_xml=packed_xml,
         peer=ordered.peer,
         uri=peer.uri if peer else None,
         address=peer.migration_address if peer else None,

@@ -33,6 +33,7 @@ from reberth.events.reports import Domain, Machine, MigrationFault, Presence
 from reberth.events.slots import WatchdogTerms
 from reberth.events.spec import Mode, Op, PoolSpec, Wanted
 from reberth.events.steps import BrokenWish, Refusal, Step, StepOp, Unplaced
+from reberth.events.stored_xml import StoredXml
 from reberth.services.projector.changes import Changes
 
 
@@ -83,7 +84,7 @@ class StoredDefinition(Stored, gc=False):
     host: str  # The last one that it was learned from.
     uuid: str = ""
     domain: str = ""
-    xml: str | None = None  # None: as applied.
+    xml: StoredXml | None = None  # None: as applied.
     live_disks: str = ""
     snapshots: tuple[GuestSnapshot, ...] = ()
     size: tuple[int, int] = (0, 0)
@@ -334,6 +335,8 @@ class State(Struct, dict=True, forbid_unknown_fields=True):
     slots_pool: str = ""  # As in the header of each storage.
     last_slot: int = 0
     site: Site | None = None
+    # Packed domain XML, by digest. Entries are added in place, and dropped only from a copy.
+    definitions: dict[str, bytes] = {}
 
     @cached_property
     def touched(self) -> Changes:

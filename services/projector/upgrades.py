@@ -1,9 +1,13 @@
-"""Recovers from format 1 the facts that it kept only in an alert or a sentence."""
+"""Reads what older logs and snapshots kept in another form."""
 
+from typing import Any
+
+import msgspec
 from msgspec.structs import replace
 
 from reberth.events.alerts import Alert
 from reberth.events.facts import AlertCleared, AlertRaised
+from reberth.services.projector.fold.definitions import kept
 from reberth.services.projector.state import State
 
 
@@ -21,3 +25,19 @@ def upgrade_snapshot(state: State, version: int) -> None:
         search = resource.search
         if search and search.reach == "everywhere" and search.why != "it is new to the pool":
             resource.search = replace(search, moved=True)
+
+
+def with_xml_apart(stored: msgspec.Raw) -> bytes:
+    """A snapshot's state, from before XML was kept by digest."""
+    state: dict[str, Any] = msgspec.json.decode(stored)
+    table = state["definitions"] = {}
+    try:
+        for spec in state.get("spec", {}).get("resources", {}).values():
+            if xml := spec.pop("xml", None):
+                spec["stored_xml"] = kept(table, xml)
+        for resource in state.get("resources", {}).values():
+            if xml := resource.get("definition", {}).get("xml"):
+                resource["definition"]["xml"] = kept(table, xml)
+    except (AttributeError, TypeError):
+        return bytes(stored)  # It is malformed, and decoding names the place.
+    return msgspec.json.encode(state)

@@ -1,5 +1,6 @@
 import pytest
 
+from reberth.events.errors import BadInput
 from reberth.events.spec import ResourceSpec
 from reberth.services.domains import disks, firmware, passwords
 from reberth.services.domains.description import describe, parse, passed_through, say_the_same
@@ -22,6 +23,34 @@ def test_memory_in_numa_cells_and_dimms_is_counted():
     cells = "<cpu><numa><cell memory='1' unit='GiB'/><cell memory='524288'/></numa></cpu>"
     dimm = "<memory model='dimm'><target><size unit='MiB'>128</size></target></memory>"
     assert describe(domain(dimm, body=cells)).memory == 1024 + 512 + 128
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        "<domain><name>a</name><devices><disk/></devices><memory>2048</memory></domain>",
+        "<domain><name>a</name><!--<devices>--><memory>2048</memory><!--</devices>--></domain>",
+        "<domain><name>a</name><?x <devices>?><memory>2048</memory><?x </devices>?></domain>",
+    ],
+)
+def test_the_size_is_read_wherever_the_devices_stand(xml):
+    assert describe(xml).memory == 2
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        domain("<disk>"),
+        domain("<q:disk/>"),
+        domain("&undefined;"),
+        "<!DOCTYPE d [<!ENTITY e 'x'>]>" + domain(),
+        ("<!DOCTYPE d [<!ENTITY e 'x'>]>" + domain()).encode("utf-16-le").decode(),
+    ],
+    ids=["unclosed", "unbound prefix", "unknown entity", "DOCTYPE", "DOCTYPE as UTF-16"],
+)
+def test_a_fault_anywhere_in_the_xml_is_found(xml):
+    with pytest.raises(BadInput):
+        describe(xml)
 
 
 def test_the_uuid_is_the_domains_own_however_it_is_spelt():

@@ -8,6 +8,7 @@ from reberth.events.sentences import sentence
 from reberth.services.audit import filters, replay, sources
 from reberth.services.audit.verify import Audit
 from reberth.services.projector import snapshot
+from reberth.services.projector.definitions import current_spec
 from tests.formats.samples import EVERY_EVENT, MID_FLIGHT, lost
 
 each_sample = pytest.mark.parametrize("sample", [EVERY_EVENT, MID_FLIGHT], ids=lambda p: p.name)
@@ -107,4 +108,4 @@ def test_what_was_under_way_still_is():
     assert state.resources["crm"].search.reach == "everywhere"
     assert state.resources["web"].failures["kvm3"].keys() == {"monitor"}
     assert state.active_leases() == {"acme": ("kvm5",)}
-    assert "/srv/shared/wiki.snap1.qcow2" in state.spec.resources["wiki"].xml
+    assert "/srv/shared/wiki.snap1.qcow2" in current_spec(state, "wiki").xml

@@ -2,6 +2,7 @@
 
 import json
 import time
+from base64 import b64decode
 from contextlib import contextmanager, suppress
 
 from reberth.events.client import Client
@@ -9,6 +10,7 @@ from reberth.events.facts import HostInventoried
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.log import Log
 from reberth.events.redis.server import Server, Unavailable
+from reberth.events.stored_xml import unpack
 from reberth.services.supervisor.children import reberth
 from tests import needs
 from tests.lab.lab import PATIENCE, Lab
@@ -216,9 +218,17 @@ class Pool:
 
         def logged():
             lines = self.do("log", "export").stdout.splitlines()
-            return any('"definition.learned"' in line and str(image) in line for line in lines)
+            events = map(json.loads, lines)
+            texts = (
+                unpack(b64decode(each["packed"]))
+                if "packed" in each
+                else each.get("live_disks", "")
+                for each in events
+                if each["type"] in ("definition.stored", "definition.learned")
+            )
+            return any(str(image) in text for text in texts)
 
-        self.until(logged, f"{image.name} in a definition.learned event")
+        self.until(logged, f"{image.name} in the log")
 
     def await_defined(self, guest, on):
         def only_there():

@@ -3,21 +3,30 @@
 import json
 import subprocess
 from contextlib import ExitStack
+from random import Random
 
 import pytest
 from msgspec.structs import replace
 
 from reberth.events.client import Client
-from reberth.events.commands import Arm
+from reberth.events.commands import Apply, Arm
 from reberth.events.facts import HostJoined, HostLost
 from reberth.events.redis import streams
 from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.log import Log
 from reberth.events.redis.server import Server, Unavailable
+from reberth.events.spec import PoolSpec
+from reberth.services.audit import transfer
+from reberth.services.audit.sources import Files
+from reberth.services.controller.runtime import replica
+from reberth.services.controller.runtime.redis_store import RedisStore
+from reberth.services.projector.definitions import current_spec
 from reberth.services.supervisor.children import reberth
 from tests import needs
 from tests.cluster import Cluster
+from tests.domains.samples import guest
 from tests.events.samples import beat
-from tests.servers import listening
+from tests.servers import RedisServer, listening
 
 pytestmark = pytest.mark.live
 
@@ -122,6 +131,37 @@ def test_a_pool_runs_under_those_users_while_an_agent_ruins_its_own_inbox(users,
             assert "error" not in json.loads(ran.stdout)
         for daemon in (*cluster.controllers, *cluster.workers, cluster.hosts["h2"].agent):
             assert not daemon.said(DENIED)
+
+
+def test_large_xml_outlives_a_snapshot_an_archive_and_a_restore(users, tmp_path):
+    notes = (Random(n).randbytes(200_000).hex() for n in range(8))
+    guests = {
+        f"vm{n}": guest(f"vm{n}", notes=each, state="stopped") for n, each in enumerate(notes)
+    }
+    written = {name: each.xml for name, each in guests.items()}
+
+    def printed(*command):
+        ran = cluster.cli(*command)
+        assert ran.returncode == 0, ran
+        return ran.stdout
+
+    with Cluster(users["operator"], tmp_path / "cluster", users) as cluster:
+        cluster.boot(["h1"])
+        cluster.do(Apply(pool=PoolSpec(resources=guests)))
+        log = Log(cluster.client.link)
+        assert len(cluster.until(log.snapshot, "a snapshot").definitions) == len(guests)
+        assert "snapshot" in json.loads(printed("verify", "--json"))["checked"]
+        exported = json.loads(printed("export", "--json"))["resources"]
+        assert {name: exported[name]["xml"] for name in guests} == written
+        cluster.set(fence_attempts=2)
+        with RedisConnection(users["admin"], 30) as link:
+            transfer.archive(Log(link), log.head().position - 1, tmp_path / "archive")
+        (tmp_path / "backup").write_text(printed("log", "export"))
+        printed("verify", str(tmp_path / "archive"), str(tmp_path / "backup"))
+    with RedisServer() as empty, RedisConnection(Server(empty.url), 30) as link:
+        transfer.restore(Log(link), Files([tmp_path / "backup"]), "ann")
+        state = replica.load(RedisStore(link)).state
+    assert {name: current_spec(state, name).xml for name in guests} == written
 
 
 def test_tls_needs_no_password(tls):

@@ -10,11 +10,12 @@ from reberth.events import commands, facts
 from reberth.events.errors import BadInput, Refused
 from reberth.events.spec import LeaseSpec, ResourceSpec, RuleSpec, Wanted
 from reberth.services.controller.background import Task
-from reberth.services.controller.commands import guest_xml
+from reberth.services.controller.commands import guest_xml, written_xml
 from reberth.services.controller.commands.arming import require_fit_to_arm
 from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.pool_change import PoolChange, amend
 from reberth.services.controller.commands.preconditions import known
+from reberth.services.controller.commands.written_xml import Written
 from reberth.services.controller.context import Context
 from reberth.services.planner.rules import registry
 from reberth.services.projector.fold.pool import changed
@@ -24,17 +25,18 @@ T = TypeVar("T")
 
 
 def apply(ctx: Context, command: commands.Apply) -> Task[Decision]:
-    return amend(ctx, command, lambda: _applied(ctx, command))
+    resources, packed = command.pool.resources, command.packed_xml
+    given = yield from written_xml.read_all(ctx, resources, packed, command.dry_run)
+    return (yield from amend(ctx, command, lambda: _applied(ctx, command, given)))
 
 
-def _applied(ctx: Context, command: commands.Apply) -> PoolChange:
+def _applied(ctx: Context, command: commands.Apply, given: Mapping[str, Written]) -> PoolChange:
     state, old, pool, prune = ctx.state, ctx.state.spec, command.pool, command.prune
     settings = command.settings_over(old.settings)
     settings = replace(settings, guest_state=settings.guest_state or None)  # "" as in a file.
     hosts = pool.hosts if prune else old.hosts | pool.hosts
     guests = {
-        name: guest_xml.applied(state, name, new, command.force)
-        for name, new in pool.resources.items()
+        name: guest_xml.applied(state, name, new, command.force) for name, new in given.items()
     }
     resources = {name: _as_stored(state, name, each.spec, hosts) for name, each in guests.items()}
     redefined = {name: resources[name] for name, each in guests.items() if each.redefined}
@@ -67,7 +69,12 @@ def _applied(ctx: Context, command: commands.Apply) -> PoolChange:
     written = [name for name, rule in change.rules.items() if rule]
     warnings = tuple(warning for each in guests.values() for warning in each.warnings)
     return PoolChange(
-        change, wanted, None if mode == state.mode else mode, written, warnings=warnings
+        change,
+        wanted,
+        None if mode == state.mode else mode,
+        written,
+        warnings=warnings,
+        packed_xml=written_xml.packed_by_digest(given),
     )
 
 

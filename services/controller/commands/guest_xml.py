@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from reberth.events.errors import BadInput, Refused
 from reberth.events.spec import ResourceSpec
+from reberth.events.stored_xml import unpack
 from reberth.events.support.text import printable, size
+from reberth.services.controller.commands.written_xml import Written
 from reberth.services.domains import disks
-from reberth.services.domains.description import describe, parse, say_the_same
-from reberth.services.domains.identity import uuid_in
+from reberth.services.domains.description import parse, say_the_same
+from reberth.services.domains.identity import uuid_of
 from reberth.services.domains.passwords import hidden
-from reberth.services.projector.definitions import current_spec
+from reberth.services.projector.definitions import stored_spec, with_xml
 from reberth.services.projector.fold.definitions import larger
 from reberth.services.projector.fold.pool import is_same_guest
 from reberth.services.projector.index import index_of
@@ -29,28 +31,27 @@ class Applied(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def applied(state: State, name: str, written: ResourceSpec, force: bool) -> Applied:
-    if written.xml is None or not written.is_guest:
-        return _without_xml(state, name, written)
-    try:
-        in_xml = describe(written.xml)[2:]
-    except BadInput:
+def applied(state: State, name: str, given: Written, force: bool) -> Applied:
+    spec = written = given.spec
+    if written.xml is not None:
         return Applied(written)  # Validation names the place.
-    spec, warnings = replace(written, xml=hidden(written.xml)), []
-    if spec.xml != written.xml:
+    if written.stored_xml is None:
+        return _without_xml(state, name, written)
+    in_xml, warnings = given.size, []
+    if given.had_password:
         warnings.append(
             f"{name}: the pool stores no password. A domain keeps the one that it has on its "
             "host, and otherwise gets a random one; set it with `virsh edit`"
         )
     old, resource = state.spec.resources.get(name), state.resources.get(name)
     stored = resource and resource.definition
-    unchanged = old and old.xml and say_the_same(hidden(old.xml), spec.xml)
+    unchanged = old and _says_the_same(state, old, given)
     redefined, guest = not unchanged or bool(stored and stored.overruled), in_xml
     if old and not redefined:
-        spec = replace(spec, xml=old.xml)
+        spec = replace(spec, stored_xml=old.stored_xml)
         guest = stored.size if stored else in_xml
-    elif old and resource and is_same_guest(name, old, current_spec(state, name), spec):
-        spec = _in_place_of_current(state, name, spec, force)
+    elif old and resource and is_same_guest(name, old, stored_spec(state, name), spec):
+        spec = _in_place_of_current(state, name, given, force)
         guest = larger(in_xml, stored.size) if stored and resource.holds else in_xml
     asked = written.memory or in_xml[0], written.cpus or in_xml[1]
     extra = asked[0] * (asked[0] > in_xml[0]), asked[1] * (asked[1] > in_xml[1])
@@ -63,25 +64,34 @@ def applied(state: State, name: str, written: ResourceSpec, force: bool) -> Appl
     return Applied(replace(spec, memory=memory, cpus=cpus), redefined, tuple(warnings))
 
 
+def _says_the_same(state: State, spec: ResourceSpec, given: Written) -> bool:
+    if spec.stored_xml == given.spec.stored_xml:
+        return True
+    ours = with_xml(state.definitions, spec).xml
+    return ours is not None and say_the_same(hidden(ours), unpack(given.packed))
+
+
 def _without_xml(state: State, name: str, spec: ResourceSpec) -> Applied:
     """Stored XML stays, with what came from it."""
     old = state.spec.resources.get(name)
-    if old is None or spec.driver != old.driver or not (now := current_spec(state, name)).xml:
+    if old is None or spec.driver != old.driver or not (now := stored_spec(state, name)).stored_xml:
         return Applied(spec)
     if spec.domain not in (None, old.domain or name, now.domain or name):
         return Applied(spec)
     stored = state.resources[name].definition
     asked = spec.memory or old.memory, spec.cpus or old.cpus
     memory, cpus = larger(asked, stored.size) if stored else asked
-    return Applied(replace(spec, xml=old.xml, domain=old.domain, memory=memory, cpus=cpus))
+    kept = replace(spec, stored_xml=old.stored_xml, domain=old.domain)
+    return Applied(replace(kept, memory=memory, cpus=cpus))
 
 
-def _in_place_of_current(state: State, name: str, spec: ResourceSpec, force: bool) -> ResourceSpec:
-    resource, ours, theirs = state.resources[name], current_spec(state, name).xml, spec.xml or ""
+def _in_place_of_current(state: State, name: str, given: Written, force: bool) -> ResourceSpec:
+    resource, current, spec = state.resources[name], stored_spec(state, name), given.spec
+    if _says_the_same(state, current, given):
+        return replace(spec, stored_xml=current.stored_xml)
+    ours, theirs = with_xml(state.definitions, current).xml, unpack(given.packed)
     if ours is None:
         return spec
-    if say_the_same(hidden(ours), theirs):
-        return replace(spec, xml=ours)
     edited = resource.definition and resource.definition.edited
     # A log of format 1 does not say whether its XML came from a file or from the holder.
     unsure = not resource.as_applied and disks.layout(parse(ours)) != disks.layout(parse(theirs))
@@ -107,7 +117,7 @@ def require_own_domains(state: State, changes: Mapping[str, ResourceSpec | None]
     for name, spec in changes.items():
         if spec is None or not spec.is_guest:
             continue
-        uuid = uuid_in(spec.xml)
+        uuid = uuid_of(spec)
         owner = index.by_uuid.get(uuid) if uuid else index.by_domain.get(spec.domain or name)
         learned = owner and state.resources[owner].definition
         if learned and owner != name and changes.get(owner or "", spec) is not None:

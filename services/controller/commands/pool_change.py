@@ -1,5 +1,6 @@
 """The one way in which a command changes the declared pool."""
 
+from collections import ChainMap
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +15,7 @@ from reberth.events.spec import Mode, PoolSpec, ResourceSpec, Wanted
 from reberth.events.steps import Proposal
 from reberth.events.support.text import counted, listing
 from reberth.services.controller.background import Task, settling
+from reberth.services.controller.commands import written_xml
 from reberth.services.controller.commands.as_typed import shortened
 from reberth.services.controller.commands.assessment import Assessment, Case, assess
 from reberth.services.controller.commands.dispatcher import Decision
@@ -26,7 +28,7 @@ from reberth.services.planner.reserve.guard import applies
 from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.verify import verify
 from reberth.services.poolfile.diff import diff
-from reberth.services.projector.definitions import current_spec
+from reberth.services.projector.definitions import stored_spec, with_xml
 from reberth.services.projector.fold.pool import changed, is_same_guest, is_same_thing
 from reberth.services.projector.state import State
 
@@ -44,6 +46,7 @@ class PoolChange:
     warnings: tuple[str, ...] = ()
     # The guests that `protect` takes in, each with what other hosts lack for it.
     protected: dict[str, dict[str, str]] = field(default_factory=dict)
+    packed_xml: dict[str, bytes] = field(default_factory=dict)  # What it brings, by digest.
 
 
 def amend(ctx: Context, command: Command, draft: Callable[[], PoolChange]) -> Task[Decision]:
@@ -52,7 +55,8 @@ def amend(ctx: Context, command: Command, draft: Callable[[], PoolChange]) -> Ta
     def prepare(before: PlannerInput) -> Callable[[], tuple[Assessment, list[str]]]:
         wanted_change = draft()
         case = _case(ctx, command, wanted_change, before)
-        return lambda: (assess(case), list(map(str, diff(before.spec, case.after.spec))))
+        whole = partial(with_xml, ChainMap(wanted_change.packed_xml, ctx.state.definitions))
+        return lambda: (assess(case), list(map(str, diff(before.spec, case.after.spec, whole))))
 
     found, changes = yield from plan_command(ctx, prepare, lambda *_: True)
     wanted_change, shown = draft(), found.rehearsal or found.proposal
@@ -188,7 +192,7 @@ def _can_change_in_place(
 ) -> bool:
     if name not in change.redefined:
         return is_same_thing(name, state.spec.resources[name], new)
-    current = current_spec(state, name)
+    current = stored_spec(state, name)
     return is_same_thing(name, current, new) and is_same_guest(name, current, current, new)
 
 
@@ -230,6 +234,9 @@ def _enact(
         if state.leases[name].state == "active":
             leasing.end(ctx, name, "it was taken out of the pool")
         leasing.clear_alerts(ctx, name)
+    for name, spec in change.resources.items():
+        if spec:
+            written_xml.store(ctx, name, spec, wanted_change.packed_xml)
     if change != facts.PoolChanged():
         ctx.record(change)
     if wanted_change.mode:

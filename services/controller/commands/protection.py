@@ -13,7 +13,7 @@ from reberth.events.spec import ResourceSpec, Wanted
 from reberth.events.steps import Refusal
 from reberth.events.support.text import listing, unknown
 from reberth.services.controller.background import Task
-from reberth.services.controller.commands import guest_xml
+from reberth.services.controller.commands import guest_xml, written_xml
 from reberth.services.controller.commands.dispatcher import Decision
 from reberth.services.controller.commands.pool_change import PoolChange, amend
 from reberth.services.controller.commands.preconditions import known, nothing_to_do
@@ -164,12 +164,15 @@ def _take_in(
         spec = candidates.resource(name, copy.host, xml[domain])
         spec = replace(spec, memory=copy.summary.memory, cpus=copy.summary.cpus)
         copies[name], specs[name] = copy, replace(spec, ha=command.ha, tenant=command.tenant)
+    given = yield from written_xml.read_all(ctx, specs, dry_run=command.dry_run)
+    specs = {name: each.spec for name, each in given.items()}
     guest_xml.require_own_domains(ctx.state, specs)
     wanted: dict[str, Wanted] = {n: "stopped" for n in copies if not copies[n].summary.active}
     change = PoolChange(
         facts.PoolChanged(resources=dict(specs), redefined=tuple(specs)),
         wanted,
         warnings=tuple(intake.warnings),
+        packed_xml=written_xml.packed_by_digest(given),
         protected={
             name: {host: what for host, what in lacks[copy.summary.name].items() if what}
             for name, copy in copies.items()

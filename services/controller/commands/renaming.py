@@ -10,7 +10,7 @@ from reberth.services.controller.commands.preconditions import known, nothing_to
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
 from reberth.services.controller.timers import POOL
-from reberth.services.projector.definitions import current_spec
+from reberth.services.projector.definitions import stored_spec
 from reberth.services.projector.resource_status import status_of
 from reberth.services.projector.state import State
 
@@ -37,7 +37,7 @@ def rename(ctx: Context, command: commands.Rename) -> Decision | None:
         for host in resource.holds:
             orders.forget(ctx, old, host)
 
-    spec = current_spec(state, old)
+    spec = stored_spec(state, old)
     domain = spec.domain or old
     kept = f"; its domain is still {domain}" if spec.is_guest and domain != new else ""
     outcome = Outcome(

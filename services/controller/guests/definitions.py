@@ -8,6 +8,7 @@ from reberth.events.definitions import Definition, Summary
 from reberth.events.orders import Define, Describe, EnableAutostart, Undefine
 from reberth.events.reports import Described
 from reberth.events.spec import PoolSpec
+from reberth.events.stored_xml import StoredXml, pack
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
@@ -16,9 +17,15 @@ from reberth.services.controller.guests.learning import Copy, News
 from reberth.services.controller.health import disk_needs
 from reberth.services.controller.resources import failures
 from reberth.services.domains.description import describe
-from reberth.services.domains.identity import Identity
+from reberth.services.domains.identity import Identity, digest_of
 from reberth.services.poolfile.diff import diff
-from reberth.services.projector.definitions import current_spec, defined_on
+from reberth.services.projector.definitions import (
+    current_spec,
+    defined_on,
+    for_agent,
+    stored_spec,
+    with_xml,
+)
 from reberth.services.projector.state import Host, Resource
 
 SEND_AGAIN = 1.0
@@ -159,9 +166,7 @@ def _answers(ctx: Context, name: str, host: str) -> bool:
 
 def _news(ctx: Context, name: str, copy: Copy) -> News:
     resource = ctx.state.resources[name]
-    return learning.news_in(
-        copy, resource, current_spec(ctx.state, name), _may_touch(ctx, resource)
-    )
+    return learning.news_in(copy, resource, stored_spec(ctx.state, name), _may_touch(ctx, resource))
 
 
 def _may_touch(ctx: Context, resource: Resource) -> bool:
@@ -199,9 +204,17 @@ def _learn(ctx: Context, name: str, copy: Copy, body: Definition) -> None:
     if not (news.to_fetch or news.details):
         return
     event = learning.learned(name, copy, body, news, resource, current_spec(state, name))
-    was = resource.definition.size if resource.definition else _size_in(applied.xml)
+    was = (
+        resource.definition.size
+        if resource.definition
+        else _size_in(with_xml(state.definitions, applied).xml)
+    )
     ctx.leader.definitions.first_found_on.pop(name, None)
     with ctx.because(None, f"agent:{copy.host}"):
+        if isinstance(xml := event.xml, StoredXml) and xml.digest not in state.definitions:
+            ctx.record(
+                facts.DefinitionStored(resource=name, digest=xml.digest, packed=pack(body.xml))
+            )
         position = ctx.record(event)
         declared = applied.memory, applied.cpus
         if event.size and (room := learning.room_for(declared, was, event.size)) != declared:
@@ -217,18 +230,20 @@ def _size_in(xml: str | None) -> tuple[int, int]:
 
 def _define(ctx: Context, name: str, copy: Copy, news: News) -> None:
     state, summary = ctx.state, copy.summary
-    stored, xml = state.resources[name].definition, current_spec(state, name).xml
+    stored = state.resources[name].definition
     settled = summary.xml and summary.basis and not (news.replaces or summary.problem)
     if settled or stored is None or not _is_due(ctx, name, copy, "define"):
         return
     if news.replaces or not summary.xml:
         _log(ctx, name, copy, "replace" if summary.xml else "make-persistent")
+    spec, packed_xml = for_agent(state, name, copy.host)
     chore = Define(
         resource=name,
         uuid=copy.uuid,
         boot=state.hosts[copy.host].boot,
         generation=state.generation,
-        xml=xml,
+        xml=spec.xml,
+        packed_xml=packed_xml,
         confirmed=stored.confirmed,
         replaces=news.replaces,
         snapshots=stored.snapshots,
@@ -270,7 +285,7 @@ def _retry_blocked(ctx: Context, name: str, resource: Resource, original: Copy |
     """Once for each new definition, and for each boot of the host that has the guest's own."""
     stored, tried = resource.definition, ctx.leader.definitions.blocked_on
     boot = original and _answers(ctx, name, original.host) and ctx.state.hosts[original.host].boot
-    now = current_spec(ctx.state, name).xml, stored and stored.live_disks, boot or 0
+    now = digest_of(stored_spec(ctx.state, name)), stored and stored.live_disks, boot or 0
     before, tried[name] = tried.get(name), now
     if before != now and (boot or before) and resource.halted:
         failures.clear(ctx, resource.halted, "its definition may be known better now")

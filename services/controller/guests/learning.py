@@ -7,6 +7,7 @@ from reberth.events.definitions import Definition, Summary, digest, digest_of_sn
 from reberth.events.spec import ResourceSpec
 from reberth.services.domains import differences
 from reberth.services.domains.description import parse, say_the_same
+from reberth.services.domains.identity import digest_of, stored_form
 from reberth.services.domains.passwords import hidden
 from reberth.services.domains.persistence import outline
 from reberth.services.projector.state import Resource, StoredDefinition
@@ -33,7 +34,7 @@ class News(NamedTuple):
 
 
 def news_in(copy: Copy, resource: Resource, spec: ResourceSpec, armed: bool) -> News:
-    summary, ours = copy.summary, digest(spec.xml or "")
+    summary, ours = copy.summary, digest_of(spec)
     stored = resource.definition or StoredDefinition("")
     differs = summary.xml not in ("", ours)
     if resource.definition:
@@ -64,7 +65,7 @@ def news_in(copy: Copy, resource: Resource, spec: ResourceSpec, armed: bool) -> 
 
 def _is_format_1_leftover(summary: Summary, resource: Resource, spec: ResourceSpec) -> bool:
     """Guests in a log of format 1 were started over whatever definition their host had."""
-    if resource.as_applied or summary.basis or not spec.xml:
+    if resource.as_applied or summary.basis or not digest_of(spec):
         return False
     return not summary.active or summary.drifted
 
@@ -83,7 +84,7 @@ def learned(
         host=copy.host,
         domain=summary.name,
         uuid=copy.uuid,
-        xml=body.xml if news.xml else None,
+        xml=stored_form(body.xml) if news.xml else None,
         live_disks=live_disks,
         snapshots=body.snapshots if news.snapshots else None,
         size=None if news.replaces and stored else (summary.memory, summary.cpus),

@@ -32,6 +32,10 @@ def note(ctx: Context, name: str) -> None:
         searches.unasked.pop(name, None)
 
 
+def has_begun(ctx: Context, name: str) -> bool:
+    return name in ctx.leader.locate.reasons
+
+
 def answered(ctx: Context, signs: HostLiveness, nonce: str | None) -> None:
     token, _, number = (nonce or "").rpartition("/")
     if token == ctx.token and number.isdecimal():

@@ -11,7 +11,14 @@ from reberth.services.controller.execution import orders, plans
 from reberth.services.controller.guests import definitions, start_gate
 from reberth.services.controller.health import guards
 from reberth.services.controller.hosts import inventory, shutdown
-from reberth.services.controller.resources import dependents, failures, locate, migrations, retries
+from reberth.services.controller.resources import (
+    dependents,
+    failures,
+    locate,
+    migrations,
+    pacing,
+    retries,
+)
 from reberth.services.controller.scheduling import recovery
 from reberth.services.projector.state import Hold, Resource, State
 
@@ -36,6 +43,7 @@ def _simply_runs(resource: Resource) -> bool:
 
 def decide(ctx: Context) -> None:
     names, resources = ctx.undecided.take_resources(), ctx.state.resources
+    pacing.regulate(ctx, names)
     if new := [name for name in names if name in resources and resources[name].is_new]:
         inventory.adopt_strays(ctx, new)
     stops: _Stops = defaultdict(list)
@@ -116,7 +124,9 @@ def _tend(ctx: Context, name: str, host: str, hold: Hold, stops: _Stops) -> None
         if not resource.withheld:
             plans.withhold(ctx, name, step)
     unsure = hold.state in ("unknown", "incoming") or not hold.watched
-    if unsure and hold.verdict not in ("block", "fence"):
+    if not unsure or hold.verdict in ("block", "fence"):
+        return
+    if hold.state != "running" or pacing.may_watch(ctx, name):
         orders.watch(ctx, name, host)
 
 

@@ -252,7 +252,9 @@ class Controller:
             raise Deposed
         if term.blank:
             self._hear_of_loss(term, mail)
-        self._take_turn(term, now, mail)
+        inputs = self._inputs(term, mail)
+        while inputs := self._take_turn(term, now, mail, inputs):
+            pass
         if now.monotonic >= term.announce_at:
             self._store.announce(term.token, term.engine.vitals(now), term.engine.take_new_loads())
             term.announce_at = now.monotonic + _ANNOUNCE_EVERY
@@ -291,13 +293,13 @@ class Controller:
         term.pending.receive(mail.commands, stale_after=self._settings().host_timeout)
         return [*inputs, *term.pending.hand_over()]
 
-    def _take_turn(self, term: _Term, now: Now, mail: Mail) -> None:
-        inputs = self._inputs(term, mail)
+    def _take_turn(self, term: _Term, now: Now, mail: Mail, inputs: list[Input]) -> list[Input]:
+        """Returns the inputs that the engine has left, if any. Those include all the notes."""
         try:
             turn = Turn()
             if inputs or now.monotonic >= term.engine.next_wake():
                 turn = self._decide(term, now, inputs, mail.caught_up)
-            self._record(term, turn, [ref for ref, _ in mail.notes])
+            self._record(term, turn, [] if turn.unread else [ref for ref, _ in mail.notes])
         except BaseException:
             # The engine has folded events that the log may lack, and its verdicts grow stale.
             self._step_down("a turn could not be recorded")
@@ -312,6 +314,7 @@ class Controller:
             self._store.enqueue(turn.jobs)
         if turn.notices:
             self._store.send(turn.notices)
+        return turn.unread
 
     def _decide(self, term: _Term, now: Now, inputs: list[Input], caught_up: bool) -> Turn:
         try:

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib.metadata import version
+from itertools import chain, starmap
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from reberth.events.commands import Command
 from reberth.events.jobs import Job, Note
 from reberth.events.load import HostLoad
 from reberth.events.orders import ToAgent
-from reberth.events.redis import lost_log, published, streams
+from reberth.events.redis import lost_log, published, snapshots, streams
 from reberth.events.redis.connection import (
     ASK_RUN_ID,
     RedisConnection,
@@ -24,7 +25,8 @@ from reberth.events.redis.connection import (
     seconds_in,
 )
 from reberth.events.redis.inboxes import MAX_BYTES
-from reberth.events.redis.log import Log, appending, packed
+from reberth.events.redis.large_commands import InParts, download
+from reberth.events.redis.log import Log, appending
 from reberth.events.redis.memory import Memory
 from reberth.events.redis.server import Unavailable
 from reberth.events.views import Publication, Vitals
@@ -44,6 +46,7 @@ from reberth.workers import queues
 _RELEASE = version("reberth")
 _LEASE_MS = int(LEASE * 1000)
 _AT_ONCE = 1000  # Lua passes only so many arguments.
+_MOST_ARGUMENTS = 4000  # Of one script, which then takes about 10 ms.
 _LONGEST_BEHIND = 5.0  # A steady flood of commands must not put off failover for ever.
 _GATHER_PER_INBOX = 0.00005
 _REFUSALS = ("errorstat_OOM", "errorstat_NOREPLICAS", "errorstat_MISCONF")
@@ -75,6 +78,7 @@ end
 return 1
 """
 
+_decode_entry = msgspec.json.Decoder(Command | InParts).decode
 _decode_command = msgspec.json.Decoder(Command).decode
 _decode_note = msgspec.json.Decoder(Note).decode
 
@@ -87,6 +91,7 @@ class RedisStore:
         self._inboxes = InboxReader(link)
         self._checks = QueuedChecks(self._checks_waiting)
         self._cursors: dict[str, bytes] = {}
+        self._parts: dict[str, list[str]] = {}  # The keys of each large command, by its ref.
         self._refusals: list[str | None] | None = None
         self._behind_since: float | None = None
 
@@ -189,7 +194,7 @@ class RedisStore:
     def _sort_commands(self, entries: list[streams.Entry], now: float, mail: Mail) -> None:
         readable = {}
         for id, fields in entries:
-            if command := streams.parse(_decode_command, fields, MAX_STORED_BYTES):
+            if command := self._command_in(id.decode(), fields):
                 unnamed = not command.id
                 readable[id] = replace(command, id=id.decode()) if unnamed else command
             else:
@@ -201,6 +206,14 @@ class RedisStore:
             for (id, command), answered in zip(readable.items(), outcomes, strict=True):
                 age = now - streams.time_of(id)
                 mail.commands.append(Posted(id.decode(), None if answered else command, age))
+
+    def _command_in(self, ref: str, fields: Sequence[bytes]) -> Command | None:
+        found: Command | InParts | None = streams.parse(_decode_entry, fields, MAX_STORED_BYTES)
+        if not isinstance(found, InParts):
+            return found
+        self._parts[ref] = [*found.parts(self._keys), found.tally(self._keys)]
+        data = download(self._link, found)
+        return streams.parse(_decode_command, (streams.FIELD, data), MAX_STORED_BYTES)
 
     def _caught_up(self, drained: bool) -> bool:
         """Inboxes do not count: a host with unread reports has just been heard."""
@@ -222,13 +235,33 @@ class RedisStore:
         for outcome in batch.outcomes:
             yield "SET", keys.outcome(outcome.id), streams.encode(outcome), "EX", REMEMBERED
         yield from _in_parts(("XDEL", keys.commands), batch.commands)
+        for ref in batch.commands:
+            yield from _in_parts(("UNLINK",), self._parts.pop(ref, ()))
         yield from _in_parts(("XDEL", keys.notes), batch.notes)
 
     def publish(self, token: str, publication: Publication, head: Head) -> None:
-        keys = self._keys
-        stale = set(self._link.scan(keys.board("*"))) - {keys.vitals} if publication.whole else ()
-        writes = (("SET", keys.release, _RELEASE), *published.publishing(keys, publication, head))
-        self._guarded(token, [*_in_parts(("UNLINK",), list(stale)), *writes])
+        """A large one takes several calls. The last has what fencing reads, and the position."""
+        keys, bulk = self._keys, published.bulk_of(self._keys, publication)
+        stale: set[str] = set()
+        if publication.whole:
+            stale = set(self._link.scan(keys.board("*"))) - {keys.vitals, *bulk}
+            bulk = {key: self._in_place_of_all(key, table) for key, table in bulk.items()}
+        writes: list[Request] = []
+        for write in chain.from_iterable(starmap(published.updating, bulk.items())):
+            if sum(map(len, writes)) > _MOST_ARGUMENTS:
+                # A reader can tell by the pool's view that the board is between two positions.
+                self._guarded(
+                    token, [("SET", keys.pool, streams.encode(publication.pool)), *writes]
+                )
+                writes = []
+            writes.append(write)
+        writes += _in_parts(("UNLINK",), list(stale))
+        writes += ("SET", keys.release, _RELEASE), *published.publishing(keys, publication, head)
+        self._guarded(token, writes)
+
+    def _in_place_of_all(self, key: str, table: Mapping[str, object]) -> Mapping[str, object]:
+        present = self._link.call("HKEYS", key)
+        return {**dict.fromkeys(map(bytes.decode, present)), **table}
 
     def announce(self, token: str, vitals: Vitals, loads: Mapping[str, HostLoad]) -> None:
         stamped = b"%.3f %s" % (self._link.now(), streams.encode(vitals))
@@ -239,7 +272,9 @@ class RedisStore:
         return published.last_led(self._link)
 
     def save(self, token: str, snapshot: Snapshot) -> None:
-        self._guarded(token, [("SET", self._keys.snapshot, packed(snapshot))])
+        with closing(snapshots.saving(self._link, snapshot)) as groups:
+            for writes in groups:
+                self._guarded(token, writes)
 
     def enqueue(self, jobs: Sequence[Job]) -> None:
         with self._link.explained():

@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 class Replica:
     def __init__(self, saved: Snapshot | None = None) -> None:
-        self.state = snapshot.decode(saved.data) if saved else State()
+        self.state = snapshot.decode(saved.data, saved.definitions) if saved else State()
         self.head = saved.head if saved else GENESIS
         self._saved_bytes = len(saved.data) if saved else 0
         self._unsaved_bytes = 0
@@ -53,9 +53,9 @@ class Replica:
         enough = max(SNAPSHOT_AFTER_BYTES, self._saved_bytes // 4)
         if now < self._save_at and self._unsaved_bytes < enough:
             return None
-        data = snapshot.encode(self.state)
-        self._saved_bytes, self._unsaved_bytes, self._save_at = len(data), 0, None
-        return Snapshot(self.head, data)
+        saved = snapshot.take(self.head, self.state)
+        self._saved_bytes, self._unsaved_bytes, self._save_at = len(saved.data), 0, None
+        return saved
 
 
 def load(store: Store) -> Replica:

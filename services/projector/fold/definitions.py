@@ -1,26 +1,65 @@
 """Events about guests' definitions."""
 
+from msgspec.structs import replace
+
 from reberth.events import facts
 from reberth.events.spec import ResourceSpec
+from reberth.events.stored_xml import StoredXml, pack
 from reberth.services.domains.description import describe
-from reberth.services.domains.identity import uuid_in, with_uuid
-from reberth.services.projector.definitions import current_spec
+from reberth.services.domains.identity import digest_of, stored_form, uuid_of, with_uuid
+from reberth.services.projector.definitions import stored_spec, with_xml
 from reberth.services.projector.fold.table import Folds
-from reberth.services.projector.state import Resource, State, StoredDefinition
+from reberth.services.projector.state import State, StoredDefinition
 
 folds = Folds()
+
+
+_UNUSED_PER_RESOURCE = 0.25
+
+
+@folds.on
+def _stored(state: State, event: facts.DefinitionStored) -> None:
+    state.definitions[event.digest] = event.packed
+
+
+def kept(definitions: dict[str, bytes], xml: StoredXml | str) -> StoredXml:
+    """Older events carry the text itself."""
+    if isinstance(xml, str):
+        stored = stored_form(xml)
+        definitions.setdefault(stored.digest, pack(xml))
+        return stored
+    if xml.digest not in definitions:
+        raise KeyError(f"no XML was stored as {xml.digest}")
+    return xml
+
+
+def with_xml_kept(definitions: dict[str, bytes], spec: ResourceSpec) -> ResourceSpec:
+    xml = spec.stored_xml or spec.xml
+    stored = kept(definitions, xml) if xml else None
+    return spec if spec.xml is None else replace(spec, xml=None, stored_xml=stored)
+
+
+def drop_unused(state: State) -> None:
+    """Once enough must be unused to pay for the search. A resource uses two at most."""
+    if len(state.definitions) <= (2 + _UNUSED_PER_RESOURCE) * len(state.resources):
+        return
+    applied = (spec.stored_xml for spec in state.spec.resources.values())
+    learned = (each.definition.xml for each in state.resources.values() if each.definition)
+    used = {xml.digest for xml in (*applied, *learned) if xml}
+    state.definitions = {key: xml for key, xml in state.definitions.items() if key in used}
 
 
 @folds.on
 def _learned(state: State, event: facts.DefinitionLearned) -> None:
     resource = state.resource(event.resource)
     stored = resource.definition = resource.definition or StoredDefinition(event.host)
-    if event.xml and uuid_in(current_spec(state, event.resource).xml) != event.uuid:
+    if event.xml and uuid_of(stored_spec(state, event.resource)) != event.uuid:
         for hold in resource.holds.values():
             hold.watched = False  # Its agent is to know the domain by its UUID.
     stored.host = resource.last_host = event.host
     if event.xml is not None:
-        stored.xml = event.xml
+        stored.xml = kept(state.definitions, event.xml)
+        drop_unused(state)
     if event.xml is not None or stored.xml is None:
         stored.domain = event.domain
     if event.live_disks is not None:
@@ -46,17 +85,18 @@ def _autostart_restored(state: State, event: facts.AutostartRestored) -> None:
     del state.host(event.host).owed_autostart[event.uuid]
 
 
-def take_applied(resource: Resource, before: str | None, new: ResourceSpec, replaces: str) -> None:
-    """The file's XML is the pool's copy again. `replaces` is the digest of the copy `before`."""
-    if (stored := resource.definition) is None or new.xml is None:
+def take_applied(state: State, name: str, before: str, new: ResourceSpec) -> None:
+    """The file's XML is the pool's copy again. `before` is the digest of the copy until now."""
+    resource = state.resources[name]
+    if (stored := resource.definition) is None or not (xml := with_xml(state.definitions, new).xml):
         return
-    described = describe(new.xml)
-    if new.xml != before:
-        stored.replaces = stored.replaces or replaces
+    described = describe(xml)
+    if digest_of(new) != before:
+        stored.replaces = stored.replaces or before
         size = described.memory, described.cpus
         stored.size = larger(stored.size, size) if resource.holds else size
         stored.live_disks = stored.live_disks if resource.holds else ""
-    stored.xml = None if uuid_in(new.xml) else with_uuid(new.xml, stored.uuid)
+    stored.xml = None if uuid_of(new) else kept(state.definitions, with_uuid(xml, stored.uuid))
     stored.domain, stored.edited, stored.overruled = described.name, False, False
     resource.as_applied = True
 

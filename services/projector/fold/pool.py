@@ -6,14 +6,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from reberth.events import facts, watchdog_timing
-from reberth.events.definitions import digest
 from reberth.events.devices import key_of
 from reberth.events.reports import Domain
 from reberth.events.spec import LeaseSpec, PoolSpec, ResourceSpec, Settings, StorageSpec
-from reberth.services.domains.identity import uuid_in
+from reberth.services.domains.identity import digest_of, uuid_of
 from reberth.services.projector import upgrades
 from reberth.services.projector.definitions import with_learned
-from reberth.services.projector.fold.definitions import take_applied
+from reberth.services.projector.fold.definitions import drop_unused, take_applied, with_xml_kept
 from reberth.services.projector.fold.health import begin_anew
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Host, Lease, Resource, Search, State, Unsent
@@ -43,9 +42,11 @@ def changed(spec: PoolSpec, event: facts.PoolChanged) -> PoolSpec:
 
 @folds.on
 def _pool_changed(state: State, event: facts.PoolChanged) -> None:
-    before, state.spec = state.spec, changed(state.spec, event)
+    table = state.definitions
+    resources = {name: new and with_xml_kept(table, new) for name, new in event.resources.items()}
+    before, state.spec = state.spec, changed(state.spec, replace(event, resources=resources))
     redefined = set(event.redefined)
-    for name, new in event.resources.items():
+    for name, new in resources.items():
         old = before.resources.get(name)
         if new is None:
             _remove_resource(state, name, before.resources[name])
@@ -54,10 +55,9 @@ def _pool_changed(state: State, event: facts.PoolChanged) -> None:
                 search=NEW, cause=event.position, as_applied=name in redefined
             )
         else:
-            _change_resource(
-                state.resources[name], name, old, new, name in redefined, event.position
-            )
+            _change_resource(state, name, old, new, name in redefined)
         state.touched.resources[name] = None
+    drop_unused(state)
     for name, declared in event.hosts.items():
         state.touched.hosts[name] = None
         if declared is None:
@@ -111,7 +111,7 @@ def _remove_resource(state: State, name: str, applied: ResourceSpec) -> None:
         domain = Domain(spec.memory, spec.cpus, uuid=stored.uuid if stored else "")
         for host in removed.seen_on:
             state.hosts[host].others = state.hosts[host].others | {spec.domain or name: domain}
-    if state.spec.settings.protect_new and (uuid := stored.uuid if stored else uuid_in(spec.xml)):
+    if state.spec.settings.protect_new and (uuid := stored.uuid if stored else uuid_of(spec)):
         state.let_go[uuid] = None
     if stored and stored.autostart and stored.host in state.hosts:
         state.host(stored.host).owed_autostart[stored.uuid] = stored.domain
@@ -120,22 +120,18 @@ def _remove_resource(state: State, name: str, applied: ResourceSpec) -> None:
 
 
 def _change_resource(
-    resource: Resource,
-    name: str,
-    old: ResourceSpec,
-    new: ResourceSpec,
-    redefined: bool,
-    position: int,
+    state: State, name: str, old: ResourceSpec, new: ResourceSpec, redefined: bool
 ) -> None:
+    resource = state.resources[name]
     current = with_learned(name, old, resource)
     if not (is_same_guest(name, old, current, new) if redefined else is_same_thing(name, old, new)):
-        resource.search, resource.cause = NEW, position
+        resource.search, resource.cause = NEW, state.position
         if redefined or resource.definition:
             resource.definition, resource.last_host, resource.as_applied = None, None, redefined
         return
     if redefined:
-        take_applied(resource, current.xml, new, digest(current.xml or ""))
-    if replace(old, xml=new.xml, memory=new.memory, cpus=new.cpus) != new:
+        take_applied(state, name, digest_of(current), new)
+    if replace(old, stored_xml=new.stored_xml, memory=new.memory, cpus=new.cpus) != new:
         for hold in resource.holds.values():
             hold.watched = False
 
@@ -150,7 +146,7 @@ def is_same_guest(
     name: str, applied: ResourceSpec, current: ResourceSpec, new: ResourceSpec
 ) -> bool:
     """By UUID where both have one, and else by the name that it was applied under or has now."""
-    was, now = uuid_in(current.xml), uuid_in(new.xml)
+    was, now = uuid_of(current), uuid_of(new)
     if was and now:
         return was == now
     return is_same_thing(name, applied, new) or is_same_thing(name, current, new)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from reberth.events import facts
 from reberth.events.commands import Apply, ConfirmOff, Migrate, Remove
 from reberth.events.spec import Device, FenceLevel, Op, PoolSpec
+from reberth.services.projector.definitions import with_xml
 from reberth.services.simulator.chaos import load, operator
 from reberth.services.simulator.chaos.storm import Storm
 from reberth.services.simulator.scenarios import (
@@ -420,9 +421,11 @@ class Faults:
     def remove_and_apply(self, host: Host) -> None:
         """The resource runs on unmanaged, and must be found again rather than started."""
         world, name = self._world, self._resource_on(host)
-        if spec := world.recorder.state.spec.resources.get(name):
+        state = world.recorder.state
+        if name in state.resources:
+            spec = with_xml(state.definitions, state.spec.resources[name])
             world.post(Remove(resources=(name,), force=True))
-            again = Apply(pool=PoolSpec(world.recorder.state.spec.settings, resources={name: spec}))
+            again = Apply(pool=PoolSpec(state.spec.settings, resources={name: spec}))
             self._until_cured(f"{name} is removed", lambda: world.post(again))
 
     def command(self, host: Host) -> None:

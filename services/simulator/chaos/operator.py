@@ -7,7 +7,7 @@ from reberth.events import commands
 from reberth.events.commands import Command
 from reberth.events.spec import LeaseSpec
 from reberth.events.views import AlertView
-from reberth.services.domains.identity import uuid_in
+from reberth.services.domains.identity import uuid_of
 from reberth.services.projector.devices import can_fence
 from reberth.services.projector.state import Resource, State
 from reberth.services.simulator.chaos.pools import TENANT, random_rule
@@ -76,7 +76,7 @@ def may_change_by_hand(world: World, name: str) -> bool:
 def may_start_by_hand(world: World, name: str, host: Host) -> bool:
     """Only the gate's own guests, so that a second copy is the pool's fault."""
     spec = world.recorder.state.spec.resources.get(name)
-    return bool(spec and host.libvirt_up and uuid_in(spec.xml) in host.ledger.protection.uuids)
+    return bool(spec and host.libvirt_up and uuid_of(spec) in host.ledger.protection.uuids)
 
 
 def remedies(world: World) -> Iterator[Command]:

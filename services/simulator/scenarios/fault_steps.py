@@ -9,6 +9,7 @@ from reberth.events.reports import Cause
 from reberth.events.spec import Op
 from reberth.services.controller.fencing.device_checks import LAST_RETRY
 from reberth.services.domains.identity import uuid_in
+from reberth.services.projector.definitions import with_xml
 from reberth.services.simulator.scenarios.grammar import Form, Grammar
 from reberth.services.simulator.world.definitions import Domain, identified
 from reberth.services.simulator.world.hosts import Guest, Host, Trouble
@@ -211,6 +212,7 @@ def start_by_hand(world: World, resource: str, host: str) -> None:
     machine, spec = world.site.hosts.get(host), world.recorder.state.spec.resources.get(resource)
     if not (spec and machine and machine.powered) or resource in machine.guests:
         return
+    spec = with_xml(world.recorder.state.definitions, spec)
     xml = identified(spec)
     if machine.gate_refuses(uuid := uuid_in(xml)):
         world.recorder.saw(f"the start gate of {host} refuses {resource}")

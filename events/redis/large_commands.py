@@ -1,0 +1,66 @@
+"""A large command is stored in parts, since Redis serves nobody while it copies one value."""
+
+import io
+from hashlib import sha256
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from reberth.events.commands import Apply, Command
+from reberth.events.redis.connection import RedisConnection
+from reberth.events.redis.keys import Keys
+from reberth.events.stored_xml import pack
+
+PART = 2**20
+MOST_PARTS = 400
+
+
+class InParts(Struct, frozen=True, tag_field="type", tag="in-parts"):
+    """Stands for the command in the stream."""
+
+    upload: Annotated[str, Meta(max_length=64)]
+    count: Annotated[int, Meta(ge=1, le=MOST_PARTS)]
+
+    def parts(self, keys: Keys) -> list[str]:
+        return [keys.command_part(self.upload, number) for number in range(self.count)]
+
+    def tally(self, keys: Keys) -> str:
+        """The key that is 0 if no failover has lost a part."""
+        return keys.command_part(self.upload, "tally")
+
+
+def with_xml_packed(command: Command) -> Command:
+    if not isinstance(command, Apply):
+        return command
+    resources = command.pool.resources
+    texts = {name: spec.xml for name, spec in resources.items() if spec.xml}
+    if sum(map(len, texts.values())) <= PART:
+        return command
+    bare = {name: replace(resources[name], xml=None) for name in texts}
+    return replace(
+        command,
+        pool=replace(command.pool, resources=resources | bare),
+        packed_xml=command.packed_xml | {name: pack(xml) for name, xml in texts.items()},
+    )
+
+
+def upload(link: RedisConnection, data: bytes, kept_for: int) -> InParts:
+    """A repeat takes the place of the first attempt."""
+    starts = range(0, len(data), PART)
+    entry = InParts(sha256(data).hexdigest(), len(starts))
+    tally = entry.tally(link.keys)
+    link.call("SET", tally, -entry.count, "EX", kept_for)
+    for key, start in zip(entry.parts(link.keys), starts, strict=True):
+        link.run([("SET", key, data[start : start + PART], "EX", kept_for), ("INCR", tally)])
+    return entry
+
+
+def download(link: RedisConnection, entry: InParts) -> bytes:
+    """Empty if a part has expired."""
+    data = io.BytesIO()  # Which gives up its bytes without a copy.
+    for key in entry.parts(link.keys):
+        if (part := link.call("MGET", key)[0]) is None or len(part) > PART:
+            return b""
+        data.write(part)
+    return data.getvalue()

@@ -1,0 +1,46 @@
+"""Spreads the routine work for a great many resources over turns, as when a pool is first applied.
+
+One turn for all of them would hold up Redis, and every heartbeat, for seconds.
+"""
+
+from itertools import islice
+
+from reberth.services.controller.context import Context
+from reberth.services.controller.resources import locate
+from reberth.services.controller.timers import POOL
+
+AT_ONCE, PAUSE = 1000, 0.2
+
+
+def regulate(ctx: Context, names: dict[str, None]) -> None:
+    """Takes new resources out of the undecided `names`, and puts in some that have waited.
+
+    Nothing can start a new one meanwhile, as its search has not begun.
+    """
+    own = ctx.leader.pacing
+    if len(names) > AT_ONCE:
+        for name in [name for name in names if _is_untouched(ctx, name)][AT_ONCE:]:
+            own.waiting[name] = names.pop(name)
+    if own.waiting and own.pause.elapsed(POOL, PAUSE):
+        for name in list(islice(own.waiting, AT_ONCE)):
+            names[name] = own.waiting.pop(name)
+        own.pause.cancel(POOL)
+        ctx.dirty = True  # For the next pause to begin.
+
+
+def may_watch(ctx: Context, name: str) -> bool:
+    """For a resource that is known to run. If not, it comes up again later."""
+    own, now = ctx.leader.pacing, ctx.now.monotonic
+    if now >= own.counted_until:
+        own.watches, own.counted_until = 0, now + PAUSE
+    own.watches += 1
+    if own.watches > AT_ONCE:
+        own.waiting[name], ctx.dirty = None, True
+    return own.watches <= AT_ONCE
+
+
+def _is_untouched(ctx: Context, name: str) -> bool:
+    resource = ctx.state.resources.get(name)
+    return bool(
+        resource and resource.is_new and not (resource.holds or locate.has_begun(ctx, name))
+    )

@@ -1,0 +1,186 @@
+"""Each definition is logged once, compressed, and everything else names it by its digest."""
+
+import json
+import zlib
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from reberth.events import chain, facts
+from reberth.events.chain import GENESIS
+from reberth.events.commands import Apply, Remove
+from reberth.events.errors import BadInput, ReberthError
+from reberth.events.orders import unpacked
+from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
+from reberth.events.stored_xml import MOST_BYTES, pack, unpack
+from reberth.services.controller import engine
+from reberth.services.controller.commands import written_xml
+from reberth.services.controller.resources import pacing
+from reberth.services.projector import snapshot
+from reberth.services.projector.definitions import current_spec
+from reberth.services.projector.fold import replay
+from reberth.services.projector.publication import publication
+from reberth.services.simulator.world.simulation import World
+from reberth.services.simulator.world.store import MemoryStore
+from tests.domains.samples import guest
+
+MARK = b"<source file"
+
+
+@pytest.fixture
+def world():
+    world = World()
+    guests = {f"vm{n}": guest(f"vm{n}", host=f"h{n}") for n in range(2)}
+    hosts = dict.fromkeys(("h0", "h1"), HostSpec(memory=10**6, cpus=1000))
+    world.boot(PoolSpec(hosts=hosts, resources=guests))
+    assert world.settle()
+    return world
+
+
+def answer(world, command):
+    id = world.post(command)
+    assert world.settle()
+    return world.outcome(id)
+
+
+def apply(world, flags=None, **resources):
+    return answer(world, Apply(pool=PoolSpec(resources=resources), **flags or {}))
+
+
+def logged(world, kind=facts.DefinitionStored):
+    return [each for each in chain.decode_all(world.server.data.log) if isinstance(each, kind)]
+
+
+def test_the_text_is_in_no_event_or_snapshot_and_comes_back_whole(world):
+    state = world.recorder.state
+    saved = snapshot.take(GENESIS, state)
+    assert MARK not in b"".join([*world.server.data.log, saved.data, snapshot.encode(state)])
+    assert snapshot.decode(saved.data, saved.definitions) == state
+    assert snapshot.decode(snapshot.encode(state)) == state
+    (domain,) = world.site.hosts["h0"].domains.values()
+    assert current_spec(state, "vm0").xml == domain.persistent
+
+
+def test_a_snapshot_whose_definitions_are_gone_is_refused(world):
+    saved = snapshot.take(GENESIS, world.recorder.state)
+    with pytest.raises(ReberthError, match="XML is missing"):
+        snapshot.decode(saved.data, dict(list(saved.definitions.items())[1:]))
+
+
+def test_a_change_beside_the_xml_stores_nothing_again(world):
+    before = logged(world)
+    assert apply(world, vm0=guest("vm0", priority=3)).changes == (
+        "~ resource vm0: priority 0 -> 3",
+    )
+    assert logged(world) == before
+
+
+def test_a_dry_run_and_a_refusal_store_nothing(world):
+    before = logged(world)
+    (change,) = apply(world, {"dry_run": True}, vm0=guest("vm0", disk="other")).changes
+    assert "xml changed (" in change
+    assert apply(world, new=guest("new", host="nowhere")).refused
+    assert logged(world) == before
+
+
+def test_two_guests_with_one_uuid_are_refused(world):
+    twin = guest("vm0").xml.replace("<name>vm0", "<name>twin")
+    assert "vm0" in apply(world, twin=ResourceSpec(xml=twin)).refused.message
+
+
+@pytest.mark.parametrize(
+    "packed", [b"junk", pack("<domain/>")[:-2], pack("<domain/>") + b"x", zlib.compress(b"\xff")]
+)
+def test_packed_xml_that_is_damaged_is_refused(world, packed):
+    outcome = apply(world, {"packed_xml": {"new": packed}}, new=ResourceSpec())
+    assert (outcome.refused.code, outcome.bad_input) == ("bad-xml", True)
+
+
+def test_nothing_unpacks_beyond_the_limit():
+    assert len(unpack(pack(" " * MOST_BYTES))) == MOST_BYTES
+    with pytest.raises(BadInput, match="16 MiB"):
+        unpack(pack(" " * (MOST_BYTES + 1)))
+
+
+def test_a_password_in_packed_xml_stays_out_of_the_log(world):
+    xml = guest("new").xml.replace("</devices>", "<graphics passwd='hunter2'/></devices>")
+    assert apply(world, {"packed_xml": {"new": pack(xml)}}, new=ResourceSpec()).warnings
+    texts = [unpack(each.packed) for each in logged(world) if each.resource == "new"]
+    assert texts
+    assert not any("hunter2" in text for text in texts)
+
+
+def test_a_command_cannot_name_xml_by_its_digest(world):
+    assert apply(world, vm0=world.recorder.state.spec.resources["vm1"]).refused.code == "bad-xml"
+
+
+def test_definitions_that_nothing_uses_are_dropped_alike_by_every_reader(world):
+    for number in range(10):
+        assert not apply(world, vm0=guest("vm0", disk=f"disk{number}")).refused
+    state = world.engine.state
+    assert len(state.definitions) <= 4 < len(logged(world))
+    assert "disk9" in current_spec(state, "vm0").xml
+    assert not apply(world, vm0=guest("vm0", disk="disk0")).refused
+    assert "disk0" in current_spec(state, "vm0").xml
+    assert replay(logged(world, object)) == state
+    answer(world, Remove(resources=("vm0", "vm1")))
+    assert state.definitions == {}
+
+
+@pytest.mark.parametrize("unpacks", [True, False])
+def test_an_order_brings_the_xml_in_a_form_that_its_agent_reads(world, unpacks):
+    events = logged(world, object)
+    first = next(each for each in events if isinstance(each, facts.Ordered))
+    state = replay(events[: first.position])
+    host = state.hosts[first.host]
+    host.machine = replace(host.machine, unpacks=unpacks)
+    (order,) = publication(state, whole=True).orders[0].values()
+    assert (bool(order.packed_xml), bool(order.spec.xml)) == (unpacks, not unpacks)
+    assert unpacked(order).spec == current_spec(state, first.resource)
+    assert MARK.decode() in unpacked(order).spec.xml
+
+
+def test_a_snapshot_that_holds_the_text_itself_opens(world):
+    state = world.recorder.state
+    stored = json.loads(snapshot.encode(state))
+    del stored["state"]["definitions"]
+    for name, spec in stored["state"]["spec"]["resources"].items():
+        learned = stored["state"]["resources"][name]["definition"]
+        spec["xml"] = unpack(state.definitions[spec.pop("stored_xml")["digest"]])
+        learned["xml"] = spec["xml"].replace(".qcow2", ".overlay")
+    opened = snapshot.decode(json.dumps(stored).encode())
+    assert opened.spec == state.spec
+    assert "vm1.overlay" in current_spec(opened, "vm1").xml
+
+
+@pytest.mark.parametrize("hosts_first", [False, True])
+def test_a_large_pool_is_taken_in_over_several_turns(monkeypatch, hosts_first):
+    monkeypatch.setattr(written_xml, "AT_ONCE", 4)
+    monkeypatch.setattr(pacing, "AT_ONCE", 4)
+    monkeypatch.setattr(engine, "MOST_EVENTS", 4)
+    seen_at_once, commit = [], MemoryStore.commit
+
+    def counting(store, token, batch):
+        seen_at_once.append(sum(b'"resource.seen"' in entry for entry in batch.entries))
+        commit(store, token, batch)
+
+    monkeypatch.setattr(MemoryStore, "commit", counting)
+    world = World()
+    hosts = {f"h{n}": HostSpec(memory=4096, cpus=64) for n in range(5)}
+    running = {f"vm{n}": guest(f"vm{n}", host=f"h{n % 5}") for n in range(20)}
+    guests = running | {f"new{n}": guest(f"new{n}") for n in range(8)}
+    with monkeypatch.context() as patch:
+        patch.setattr(world, "post", lambda _: None)
+        world.boot(PoolSpec(hosts=hosts, resources=guests))
+    world.clock.run(3)
+    if hosts_first:
+        answer(world, Apply(pool=PoolSpec(hosts=hosts), force=True))
+    answer(world, Apply(pool=PoolSpec(hosts=hosts, resources=guests), force=True))
+
+    declared, orders = logged(world, facts.PoolChanged)[-1], logged(world, facts.Ordered)
+    assert len({each.at for each in logged(world) if each.position < declared.position}) == 7
+    assert max(Counter(each.at for each in orders if each.op == "watch").values()) == 4
+    assert 0 < max(seen_at_once) <= 8
+    assert {each.resource for each in orders if each.op == "start"} == {*guests} - {*running}
+    assert {each.state for each in world.status().resources.values()} == {"running"}
