@@ -19,7 +19,7 @@ from reberth.events.commands import Command, ConfirmOff, Fence, Outcome, Release
 from reberth.events.errors import BadInput, TimedOut
 from reberth.events.redis import large_commands, streams
 from reberth.events.redis.connection import RedisConnection
-from reberth.events.redis.large_commands import MOST_PARTS, PART
+from reberth.events.redis.large_commands import MOST_PARTS, PART, InParts
 from reberth.events.redis.memory import POSTS_UNTIL, Memory
 from reberth.events.redis.published import PublishedState
 from reberth.events.redis.server import Server, Unavailable, locate
@@ -37,8 +37,9 @@ _POST = """
 local commands, posts = unpack(KEYS)
 local outcomes, remembered, room = ARGV[1], ARGV[2], tonumber(ARGV[3])
 if redis.call('XLEN', commands) > room then return -1 end
-for i = 3, #KEYS do
-  if redis.call('MGET', KEYS[i])[1] ~= '0' then return -2 end
+for i = 3, #KEYS, 2 do
+  local tally, known = unpack(redis.call('MGET', KEYS[i], KEYS[i + 1]))
+  if tally ~= '0' and not known then return -2 end
 end
 redis.call('INCR', posts)
 local stored = 0
@@ -95,8 +96,10 @@ class Client:
         named, pairs = [keys.commands, keys.posts], list[str | bytes]()
         for command, entry in zip(commands, entries, strict=True):
             if len(entry) > PART:
-                parts = large_commands.upload(self.link, entry, REMEMBERED)
-                named.append(parts.tally(keys))
+                parts, outcome = InParts.of(entry), keys.outcome(command.id)
+                if self.link.call("MGET", outcome) == [None]:  # Nothing would delete a repeat's.
+                    large_commands.upload(self.link, parts, entry, REMEMBERED)
+                named += parts.tally(keys), outcome
                 entry = streams.encode(parts)
             pairs += command.id, entry
         limits = (keys.outcome(""), REMEMBERED, MAX_WAITING - len(commands))

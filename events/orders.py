@@ -8,10 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reberth.events.definitions import GuestSnapshot, Launch
+from reberth.events.errors import BadInput
 from reberth.events.health import HealthDuties
 from reberth.events.slots import Assignment, Watch, WatchdogTerms
 from reberth.events.spec import ResourceSpec
 from reberth.events.stored_xml import unpack
+
+# Stands in `spec.xml`, so that an order whose `packed_xml` an old worker dropped is refused.
+PACKED = "<packed/>"
 
 OrderOp = Literal["start", "stop", "migrate", "watch", "forget"]
 
@@ -239,7 +243,9 @@ ToAgent = Order | Notice
 
 
 def unpacked(message: ToAgent) -> ToAgent:
-    if isinstance(message, Order) and message.packed_xml:
+    if isinstance(message, Order) and message.spec.xml == PACKED:
+        if not message.packed_xml:
+            raise BadInput("bad-xml", "its XML was lost on the way; upgrade every worker")
         spec = replace(message.spec, xml=unpack(message.packed_xml))
         return replace(message, spec=spec, packed_xml=b"")
     if isinstance(message, Define) and message.packed_xml:

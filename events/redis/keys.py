@@ -24,6 +24,7 @@ class Keys:
         self.roster_stamp = f"{prefix}:members:stamp"
         self.queues = f"rq:pool:{prefix}:"  # How each of rq's keys begins.
         self.published = self.board("head")
+        self.partial = self.board("partial")
         self.release = self.board("release")
         self.pool = self.board("pool")
         self.vitals = self.board("vitals")

@@ -1,6 +1,7 @@
 """A large command is stored in parts, since Redis serves nobody while it copies one value."""
 
 import io
+import math
 from hashlib import sha256
 from typing import Annotated
 
@@ -21,6 +22,11 @@ class InParts(Struct, frozen=True, tag_field="type", tag="in-parts"):
 
     upload: Annotated[str, Meta(max_length=64)]
     count: Annotated[int, Meta(ge=1, le=MOST_PARTS)]
+
+    @classmethod
+    def of(cls, data: bytes) -> "InParts":
+        """Named by its content, so that a second attempt takes the place of the first."""
+        return cls(sha256(data).hexdigest(), math.ceil(len(data) / PART))
 
     def parts(self, keys: Keys) -> list[str]:
         return [keys.command_part(self.upload, number) for number in range(self.count)]
@@ -45,15 +51,12 @@ def with_xml_packed(command: Command) -> Command:
     )
 
 
-def upload(link: RedisConnection, data: bytes, kept_for: int) -> InParts:
-    """A repeat takes the place of the first attempt."""
-    starts = range(0, len(data), PART)
-    entry = InParts(sha256(data).hexdigest(), len(starts))
+def upload(link: RedisConnection, entry: InParts, data: bytes, kept_for: int) -> None:
     tally = entry.tally(link.keys)
     link.call("SET", tally, -entry.count, "EX", kept_for)
-    for key, start in zip(entry.parts(link.keys), starts, strict=True):
-        link.run([("SET", key, data[start : start + PART], "EX", kept_for), ("INCR", tally)])
-    return entry
+    for number, key in enumerate(entry.parts(link.keys)):
+        part = data[number * PART : (number + 1) * PART]
+        link.run([("SET", key, part, "EX", kept_for), ("INCR", tally)])
 
 
 def download(link: RedisConnection, entry: InParts) -> bytes:

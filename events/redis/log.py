@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from reberth.events import chain
 from reberth.events.chain import GENESIS, Head, Snapshot
@@ -124,19 +124,20 @@ class Log:
 
     def archive(self, base: Snapshot) -> None:
         """Drop the entries up to `base`, and keep `base` to replay the rest from."""
-        keys = (self._keys.log, self._keys.base, self._keys.snapshot)
-        with ExitStack() as stack:
-            try:
-                given = (4, *keys, stack.enter_context(snapshots.staged(self._connection, base)))
-                request: Request = ("EVAL", _ARCHIVE, *given, *base.head)
-            except Unavailable as error:
-                if error.code != "redis-full":
-                    raise
-                request = ("EVAL", _ARCHIVE, 3, *keys, *base.head, snapshots.packed(base))
-            archived = self._connection.call(*request)
+        keys = [self._keys.log, self._keys.base, self._keys.snapshot]
+        try:
+            with snapshots.staged(self._connection, base) as staged:
+                archived = self._archive([*keys, staged], base.head, b"")
+        except Unavailable as error:
+            if error.code != "redis-full":
+                raise
+            archived = self._archive(keys, base.head, snapshots.packed(base))
         if not archived:
             message = f"the log no longer holds the archived event {base.head.position}"
             raise Refused("history-differs", f"{message}; nothing was dropped")
+
+    def _archive(self, keys: list[str], head: Head, stored: bytes) -> bool:
+        return bool(self._connection.call("EVAL", _ARCHIVE, len(keys), *keys, *head, stored))
 
     def restore(self, pages: Iterable[list[bytes]], base: Snapshot | None = None) -> Head:
         """Load a chain beside the log, and put it in place only once it is whole.

@@ -82,6 +82,10 @@ class PublishedState:
     def position(self) -> int:
         return Head.parse(self._link.call("GET", self._keys.published)).position
 
+    def is_partial(self) -> bool:
+        """Some resources and orders are already those of a later position."""
+        return bool(self._link.call("EXISTS", self._keys.partial))
+
     def vitals(self) -> Vitals | None:
         return self._vitals()[0]
 
@@ -201,6 +205,7 @@ def bulk_of(keys: Keys, change: Publication) -> dict[str, Mapping[str, object]]:
 def publishing(keys: Keys, change: Publication, head: Head) -> Iterator[Request]:
     """The other writes that put a publication on the board."""
     yield "MSET", keys.published, bytes(head), keys.pool, streams.encode(change.pool)
+    yield "DEL", keys.partial
     if change.rules is not None:
         yield "SET", keys.rules, streams.encode(change.rules)
     yield from updating(keys.hosts, change.hosts)

@@ -206,8 +206,7 @@ def _at_rest(published: "PublishedState") -> Status | None:
     """The status is read in several parts, so it counts only if no event came between."""
     for _ in range(_READINGS):
         status = published.status()
-        pool = published.pool()
-        if published.position() == status.position == (pool.position if pool else 0):
+        if not published.is_partial() and published.position() == status.position:
             return status
     return None
 

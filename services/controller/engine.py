@@ -1,6 +1,5 @@
 """The leader's decisions, one turn at a time. It has no clock, socket or randomness of its own."""
 
-from collections.abc import Iterable
 
 from reberth.events import jobs
 from reberth.events.load import HostLoad
@@ -50,19 +49,19 @@ class Engine:
         self._leader = ""
         self._wall_clock = WallClock()
 
-    def turn(self, now: Now, inputs: Iterable[Input], caught_up: bool = True) -> Turn:
+    def turn(self, now: Now, inputs: list[Input], caught_up: bool = True) -> Turn:
         ctx = self._ctx
         before, ctx.now, ctx.turn = ctx.now, self._wall_clock.steady(now), Turn()
         ctx.dirty |= has_jumped(before, ctx.now)
         self._wake()
-        unread = iter(inputs)
-        for each in unread:
+        for number, each in enumerate(inputs):
             if type(each) is not Heard:
                 self._take(each)
             elif len(ctx.turn.events) < MOST_EVENTS:
                 agent_reports.hear(ctx, each.host, each.report)
             else:
-                ctx.turn.unread, caught_up = [each, *unread], False
+                ctx.turn.unread, caught_up = inputs[number:], False
+                break
         ctx.dirty |= caught_up and not ctx.liveness.caught_up
         ctx.liveness.caught_up = caught_up
         if caught_up:

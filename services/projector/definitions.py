@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from reberth.events.definitions import Launch
+from reberth.events.orders import PACKED
 from reberth.events.spec import ResourceSpec
 from reberth.events.stored_xml import unpack
 from reberth.services.projector.state import Resource, State
@@ -37,7 +38,8 @@ def for_agent(state: State, name: str, host: str) -> tuple[ResourceSpec, bytes]:
     """The spec, and its XML apart and packed if the host's agent can read that."""
     spec = stored_spec(state, name)
     if spec.stored_xml and state.hosts[host].machine.unpacks:
-        return replace(spec, stored_xml=None), state.definitions[spec.stored_xml.digest]
+        packed = state.definitions[spec.stored_xml.digest]
+        return replace(spec, xml=PACKED, stored_xml=None), packed
     return with_xml(state.definitions, spec), b""
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from reberth.events.alerts import Alert
 from reberth.events.facts import AlertCleared, AlertRaised
-from reberth.services.projector.fold.definitions import kept
+from reberth.services.projector.fold.definitions import keep
 from reberth.services.projector.state import State
 
 
@@ -34,10 +34,10 @@ def with_xml_apart(stored: msgspec.Raw) -> bytes:
     try:
         for spec in state.get("spec", {}).get("resources", {}).values():
             if xml := spec.pop("xml", None):
-                spec["stored_xml"] = kept(table, xml)
+                spec["stored_xml"] = keep(table, xml)
         for resource in state.get("resources", {}).values():
             if xml := resource.get("definition", {}).get("xml"):
-                resource["definition"]["xml"] = kept(table, xml)
+                resource["definition"]["xml"] = keep(table, xml)
     except (AttributeError, TypeError):
         return bytes(stored)  # It is malformed, and decoding names the place.
     return msgspec.json.encode(state)

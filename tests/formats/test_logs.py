@@ -8,7 +8,7 @@ from reberth.events.sentences import sentence
 from reberth.services.audit import filters, replay, sources
 from reberth.services.audit.verify import Audit
 from reberth.services.projector import snapshot
-from reberth.services.projector.definitions import current_spec
+from reberth.services.projector.definitions import current_spec, with_xml
 from tests.formats.samples import EVERY_EVENT, MID_FLIGHT, lost
 
 each_sample = pytest.mark.parametrize("sample", [EVERY_EVENT, MID_FLIGHT], ids=lambda p: p.name)
@@ -49,7 +49,10 @@ def test_no_key_of_an_event_has_been_dropped_or_renamed(sample):
 @each_sample
 def test_no_key_of_the_snapshot_has_been_dropped_or_renamed(sample):
     data = (sample / "snapshot.json").read_bytes()
-    assert lost(json.loads(data)["state"], snapshot.decode(data)) == []
+    state = snapshot.decode(data)
+    resources = state.spec.resources
+    resources |= {name: with_xml(state.definitions, each) for name, each in resources.items()}
+    assert lost(json.loads(data)["state"], state) == []
 
 
 @pytest.mark.parametrize(

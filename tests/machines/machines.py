@@ -44,9 +44,11 @@ IPv6AcceptRA=no
 Address={ipv6}/64
 DuplicateAddressDetection=none
 """
-FSTAB = """shared /lab 9p trans=virtio,msize=512000 0 0
-project /opt/project 9p trans=virtio,msize=512000,ro,cache=loose 0 0
-libraries /opt/libraries 9p trans=virtio,msize=512000,ro,cache=loose 0 0
+# A mount that began before the driver had found every device would fail the boot.
+_SHARE = "9p trans=virtio,msize=512000,x-systemd.requires=modprobe@9pnet_virtio.service"
+FSTAB = f"""shared /lab {_SHARE} 0 0
+project /opt/project {_SHARE},ro,cache=loose 0 0
+libraries /opt/libraries {_SHARE},ro,cache=loose 0 0
 """
 LAUNCHER = """#!/usr/bin/python3
 from reberth.services.cli.main import main

@@ -25,8 +25,9 @@ T = TypeVar("T")
 
 
 def apply(ctx: Context, command: commands.Apply) -> Task[Decision]:
-    resources, packed = command.pool.resources, command.packed_xml
-    given = yield from written_xml.read_all(ctx, resources, packed, command.dry_run)
+    given = yield from written_xml.read_all(
+        ctx, command, command.pool.resources, command.packed_xml
+    )
     return (yield from amend(ctx, command, lambda: _applied(ctx, command, given)))
 
 
@@ -74,7 +75,7 @@ def _applied(ctx: Context, command: commands.Apply, given: Mapping[str, Written]
         None if mode == state.mode else mode,
         written,
         warnings=warnings,
-        packed_xml=written_xml.packed_by_digest(given),
+        definitions=written_xml.packed_by_digest(given),
     )
 
 

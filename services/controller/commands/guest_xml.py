@@ -14,7 +14,7 @@ from reberth.events.support.text import printable, size
 from reberth.services.controller.commands.written_xml import Written
 from reberth.services.domains import disks
 from reberth.services.domains.description import parse, say_the_same
-from reberth.services.domains.identity import uuid_of
+from reberth.services.domains.identity import digest_of, uuid_of
 from reberth.services.domains.passwords import hidden
 from reberth.services.projector.definitions import stored_spec, with_xml
 from reberth.services.projector.fold.definitions import larger
@@ -33,10 +33,10 @@ class Applied(NamedTuple):
 
 def applied(state: State, name: str, given: Written, force: bool) -> Applied:
     spec = written = given.spec
-    if written.xml is not None:
+    if given.is_faulty and not _is_as_applied(state, name, written):
         return Applied(written)  # Validation names the place.
     if written.stored_xml is None:
-        return _without_xml(state, name, written)
+        return _without_xml(state, name, replace(written, xml=None))
     in_xml, warnings = given.size, []
     if given.had_password:
         warnings.append(
@@ -62,6 +62,13 @@ def applied(state: State, name: str, given: Written, force: bool) -> Applied:
             f"only reserve room, here {size(memory)} and {cpus}; to resize it, change its XML"
         )
     return Applied(replace(spec, memory=memory, cpus=cpus), redefined, tuple(warnings))
+
+
+def _is_as_applied(state: State, name: str, spec: ResourceSpec) -> bool:
+    """What an earlier release accepted does not hold up the rest of a file."""
+    old = state.spec.resources.get(name, ResourceSpec())
+    was, now = ((each.driver, each.domain, digest_of(each)) for each in (old, spec))
+    return was == now and old.stored_xml is not None
 
 
 def _says_the_same(state: State, spec: ResourceSpec, given: Written) -> bool:

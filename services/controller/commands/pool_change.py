@@ -46,7 +46,7 @@ class PoolChange:
     warnings: tuple[str, ...] = ()
     # The guests that `protect` takes in, each with what other hosts lack for it.
     protected: dict[str, dict[str, str]] = field(default_factory=dict)
-    packed_xml: dict[str, bytes] = field(default_factory=dict)  # What it brings, by digest.
+    definitions: dict[str, bytes] = field(default_factory=dict)  # Its packed XML, by digest.
 
 
 def amend(ctx: Context, command: Command, draft: Callable[[], PoolChange]) -> Task[Decision]:
@@ -55,7 +55,7 @@ def amend(ctx: Context, command: Command, draft: Callable[[], PoolChange]) -> Ta
     def prepare(before: PlannerInput) -> Callable[[], tuple[Assessment, list[str]]]:
         wanted_change = draft()
         case = _case(ctx, command, wanted_change, before)
-        whole = partial(with_xml, ChainMap(wanted_change.packed_xml, ctx.state.definitions))
+        whole = partial(with_xml, ChainMap(wanted_change.definitions, ctx.state.definitions))
         return lambda: (assess(case), list(map(str, diff(before.spec, case.after.spec, whole))))
 
     found, changes = yield from plan_command(ctx, prepare, lambda *_: True)
@@ -234,9 +234,7 @@ def _enact(
         if state.leases[name].state == "active":
             leasing.end(ctx, name, "it was taken out of the pool")
         leasing.clear_alerts(ctx, name)
-    for name, spec in change.resources.items():
-        if spec:
-            written_xml.store(ctx, name, spec, wanted_change.packed_xml)
+    written_xml.store(ctx, change.resources, wanted_change.definitions)
     if change != facts.PoolChanged():
         ctx.record(change)
     if wanted_change.mode:

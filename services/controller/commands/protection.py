@@ -164,7 +164,7 @@ def _take_in(
         spec = candidates.resource(name, copy.host, xml[domain])
         spec = replace(spec, memory=copy.summary.memory, cpus=copy.summary.cpus)
         copies[name], specs[name] = copy, replace(spec, ha=command.ha, tenant=command.tenant)
-    given = yield from written_xml.read_all(ctx, specs, dry_run=command.dry_run)
+    given = yield from written_xml.read_all(ctx, command, specs)
     specs = {name: each.spec for name, each in given.items()}
     guest_xml.require_own_domains(ctx.state, specs)
     wanted: dict[str, Wanted] = {n: "stopped" for n in copies if not copies[n].summary.active}
@@ -172,7 +172,7 @@ def _take_in(
         facts.PoolChanged(resources=dict(specs), redefined=tuple(specs)),
         wanted,
         warnings=tuple(intake.warnings),
-        packed_xml=written_xml.packed_by_digest(given),
+        definitions=written_xml.packed_by_digest(given),
         protected={
             name: {host: what for host, what in lacks[copy.summary.name].items() if what}
             for name, copy in copies.items()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reberth.events import facts
+from reberth.events.commands import Command
 from reberth.events.errors import BadInput
 from reberth.events.spec import ResourceSpec
 from reberth.events.stored_xml import pack, unpack
@@ -17,7 +18,8 @@ from reberth.services.domains.identity import stored_form
 from reberth.services.domains.passwords import hidden
 from reberth.services.poolfile.values import MOST_TEXT
 
-AT_ONCE = 2000  # Resources in one turn.
+AT_ONCE = 2000  # Resources that are read in the background between two turns.
+_WITHIN_THE_TURN = 20
 
 
 class Written(NamedTuple):
@@ -28,25 +30,29 @@ class Written(NamedTuple):
     size: tuple[int, int] = (0, 0)  # As the XML gives it.
     had_password: bool = False
 
+    @property
+    def is_faulty(self) -> bool:
+        return self.spec.xml is not None
+
 
 def read_all(
     ctx: Context,
+    command: Command,
     specs: Mapping[str, ResourceSpec],
     packed: Mapping[str, bytes] = {},
-    dry_run: bool = False,
 ) -> Task[dict[str, Written]]:
     """A large pool's XML is logged as it is read, so that no write holds up Redis for long.
 
-    That changes nothing until an event names it.
+    That changes nothing until an event names it, so the command may still be refused.
     """
-    if len(specs) <= AT_ONCE // 100:  # Not worth a turn.
-        return _read(specs, list(specs), packed)
     names, found = list(specs), dict[str, Written]()
+    if len(names) <= _WITHIN_THE_TURN:
+        return _read(specs, names, packed)
     for start in range(0, len(names), AT_ONCE):
         some = yield partial(_read, specs, names[start : start + AT_ONCE], packed)
-        if len(names) > AT_ONCE and not dry_run:
-            for name, each in some.items():
-                store(ctx, name, each.spec, packed_by_digest({name: each}))
+        if len(names) > AT_ONCE and not command.dry_run:
+            with ctx.because(None, command.actor or "unknown"):
+                store(ctx, {name: each.spec for name, each in some.items()}, packed_by_digest(some))
         found |= some
     return found
 
@@ -55,9 +61,13 @@ def packed_by_digest(written: Mapping[str, Written]) -> dict[str, bytes]:
     return {xml.digest: each.packed for each in written.values() if (xml := each.spec.stored_xml)}
 
 
-def store(ctx: Context, name: str, spec: ResourceSpec, packed: Mapping[str, bytes]) -> None:
-    if spec.stored_xml and (digest := spec.stored_xml.digest) not in ctx.state.definitions:
-        ctx.record(facts.DefinitionStored(resource=name, digest=digest, packed=packed[digest]))
+def store(
+    ctx: Context, specs: Mapping[str, ResourceSpec | None], by_digest: Mapping[str, bytes]
+) -> None:
+    for name, spec in specs.items():
+        if spec and (xml := spec.stored_xml) and xml.digest not in ctx.state.definitions:
+            packed = by_digest[xml.digest]
+            ctx.record(facts.DefinitionStored(resource=name, digest=xml.digest, packed=packed))
 
 
 def _read(

@@ -6,6 +6,7 @@ One turn for all of them would hold up Redis, and every heartbeat, for seconds.
 from itertools import islice
 
 from reberth.services.controller.context import Context
+from reberth.services.controller.execution import orders
 from reberth.services.controller.resources import locate
 from reberth.services.controller.timers import POOL
 
@@ -19,7 +20,9 @@ def regulate(ctx: Context, names: dict[str, None]) -> None:
     """
     own = ctx.leader.pacing
     if len(names) > AT_ONCE:
-        for name in [name for name in names if _is_untouched(ctx, name)][AT_ONCE:]:
+        new = [name for name in names if _is_untouched(ctx, name)]
+        new.sort(key=lambda name: ctx.state.spec.resources[name].rank)  # The first get the room.
+        for name in new[AT_ONCE:]:
             own.waiting[name] = names.pop(name)
     if own.waiting and own.pause.elapsed(POOL, PAUSE):
         for name in list(islice(own.waiting, AT_ONCE)):
@@ -28,15 +31,16 @@ def regulate(ctx: Context, names: dict[str, None]) -> None:
         ctx.dirty = True  # For the next pause to begin.
 
 
-def may_watch(ctx: Context, name: str) -> bool:
-    """For a resource that is known to run. If not, it comes up again later."""
+def watch_in_turn(ctx: Context, name: str, host: str) -> None:
+    """For a resource that is known to run there."""
     own, now = ctx.leader.pacing, ctx.now.monotonic
     if now >= own.counted_until:
         own.watches, own.counted_until = 0, now + PAUSE
     own.watches += 1
     if own.watches > AT_ONCE:
         own.waiting[name], ctx.dirty = None, True
-    return own.watches <= AT_ONCE
+    else:
+        orders.watch(ctx, name, host)
 
 
 def _is_untouched(ctx: Context, name: str) -> bool:

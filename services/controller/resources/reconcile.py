@@ -126,7 +126,9 @@ def _tend(ctx: Context, name: str, host: str, hold: Hold, stops: _Stops) -> None
     unsure = hold.state in ("unknown", "incoming") or not hold.watched
     if not unsure or hold.verdict in ("block", "fence"):
         return
-    if hold.state != "running" or pacing.may_watch(ctx, name):
+    if hold.state == "running":
+        pacing.watch_in_turn(ctx, name, host)
+    else:
         orders.watch(ctx, name, host)
 
 

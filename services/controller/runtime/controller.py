@@ -252,9 +252,9 @@ class Controller:
             raise Deposed
         if term.blank:
             self._hear_of_loss(term, mail)
-        inputs = self._inputs(term, mail)
-        while inputs := self._take_turn(term, now, mail, inputs):
-            pass
+        unread = self._take_turn(term, now, mail, self._inputs(term, mail))
+        while unread:
+            unread = self._take_turn(term, now, mail, unread)
         if now.monotonic >= term.announce_at:
             self._store.announce(term.token, term.engine.vitals(now), term.engine.take_new_loads())
             term.announce_at = now.monotonic + _ANNOUNCE_EVERY
@@ -294,7 +294,7 @@ class Controller:
         return [*inputs, *term.pending.hand_over()]
 
     def _take_turn(self, term: _Term, now: Now, mail: Mail, inputs: list[Input]) -> list[Input]:
-        """Returns the inputs that the engine has left, if any. Those include all the notes."""
+        """Returns what the engine left unread. It stops at a report, and notes come later."""
         try:
             turn = Turn()
             if inputs or now.monotonic >= term.engine.next_wake():
@@ -310,10 +310,15 @@ class Controller:
             self._tell(turn.events)
         for question in turn.background:
             self._ask(question, term.inputs.append)
-        if turn.jobs:
-            self._store.enqueue(turn.jobs)
-        if turn.notices:
-            self._store.send(turn.notices)
+        try:
+            if turn.jobs:
+                self._store.enqueue(turn.jobs)
+            if turn.notices:
+                self._store.send(turn.notices)
+        except BaseException:
+            if turn.unread:  # Only a new term reads its commands and notes again.
+                self._step_down("a turn was cut short")
+            raise
         return turn.unread
 
     def _decide(self, term: _Term, now: Now, inputs: list[Input], caught_up: bool) -> Turn:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from importlib.metadata import version
-from itertools import chain, starmap
 
 import msgspec
 from msgspec.structs import replace
@@ -246,15 +245,9 @@ class RedisStore:
         if publication.whole:
             stale = set(self._link.scan(keys.board("*"))) - {keys.vitals, *bulk}
             bulk = {key: self._in_place_of_all(key, table) for key, table in bulk.items()}
-        writes: list[Request] = []
-        for write in chain.from_iterable(starmap(published.updating, bulk.items())):
-            if sum(map(len, writes)) > _MOST_ARGUMENTS:
-                # A reader can tell by the pool's view that the board is between two positions.
-                self._guarded(
-                    token, [("SET", keys.pool, streams.encode(publication.pool)), *writes]
-                )
-                writes = []
-            writes.append(write)
+        *ahead, writes = _in_calls(bulk)
+        for some in ahead:
+            self._guarded(token, [("SET", keys.partial, 1), *some])
         writes += _in_parts(("UNLINK",), list(stale))
         writes += ("SET", keys.release, _RELEASE), *published.publishing(keys, publication, head)
         self._guarded(token, writes)
@@ -301,6 +294,16 @@ class RedisStore:
         for write in writes:
             request += (len(write), *write)
         return request
+
+
+def _in_calls(tables: Mapping[str, Mapping[str, object]]) -> list[list[Request]]:
+    calls: list[list[Request]] = [[]]
+    for key, changes in tables.items():
+        for write in published.updating(key, changes):
+            if sum(map(len, calls[-1])) > _MOST_ARGUMENTS:
+                calls.append([])
+            calls[-1].append(write)
+    return calls
 
 
 def _in_parts(start: Request, arguments: Sequence[str]) -> Iterator[Request]:

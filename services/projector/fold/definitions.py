@@ -1,5 +1,7 @@
 """Events about guests' definitions."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from reberth.events import facts
@@ -14,7 +16,8 @@ from reberth.services.projector.state import State, StoredDefinition
 folds = Folds()
 
 
-_UNUSED_PER_RESOURCE = 0.25
+# A resource uses two definitions at most. The rest pays for the search for those that none uses.
+_MOST_PER_RESOURCE = 2.25
 
 
 @folds.on
@@ -22,8 +25,8 @@ def _stored(state: State, event: facts.DefinitionStored) -> None:
     state.definitions[event.digest] = event.packed
 
 
-def kept(definitions: dict[str, bytes], xml: StoredXml | str) -> StoredXml:
-    """Older events carry the text itself."""
+def keep(definitions: dict[str, bytes], xml: StoredXml | str) -> StoredXml:
+    """Make sure that it is among the definitions. Older events carry the text itself."""
     if isinstance(xml, str):
         stored = stored_form(xml)
         definitions.setdefault(stored.digest, pack(xml))
@@ -33,19 +36,23 @@ def kept(definitions: dict[str, bytes], xml: StoredXml | str) -> StoredXml:
     return xml
 
 
-def with_xml_kept(definitions: dict[str, bytes], spec: ResourceSpec) -> ResourceSpec:
-    xml = spec.stored_xml or spec.xml
-    stored = kept(definitions, xml) if xml else None
-    return spec if spec.xml is None else replace(spec, xml=None, stored_xml=stored)
+def keep_xml_of(definitions: dict[str, bytes], spec: ResourceSpec) -> ResourceSpec:
+    if spec.xml is not None:
+        return replace(spec, xml=None, stored_xml=keep(definitions, spec.xml) if spec.xml else None)
+    if spec.stored_xml:
+        keep(definitions, spec.stored_xml)
+    return spec
+
+
+def used_by(state: State, names: Iterable[str]) -> set[str]:
+    known = [name for name in names if name in state.resources]
+    applied = (state.spec.resources[name].stored_xml for name in known)
+    learned = (each.xml for name in known if (each := state.resources[name].definition))
+    return {xml.digest for xml in (*applied, *learned) if xml}
 
 
 def drop_unused(state: State) -> None:
-    """Once enough must be unused to pay for the search. A resource uses two at most."""
-    if len(state.definitions) <= (2 + _UNUSED_PER_RESOURCE) * len(state.resources):
-        return
-    applied = (spec.stored_xml for spec in state.spec.resources.values())
-    learned = (each.definition.xml for each in state.resources.values() if each.definition)
-    used = {xml.digest for xml in (*applied, *learned) if xml}
+    used = used_by(state, state.resources)
     state.definitions = {key: xml for key, xml in state.definitions.items() if key in used}
 
 
@@ -58,8 +65,11 @@ def _learned(state: State, event: facts.DefinitionLearned) -> None:
             hold.watched = False  # Its agent is to know the domain by its UUID.
     stored.host = resource.last_host = event.host
     if event.xml is not None:
-        stored.xml = kept(state.definitions, event.xml)
-        drop_unused(state)
+        stored.xml = keep(state.definitions, event.xml)
+        # A snapshot from before XML was stored apart has nothing unused, so neither has its log.
+        from_before = isinstance(event.xml, str)
+        if from_before or len(state.definitions) > _MOST_PER_RESOURCE * len(state.resources):
+            drop_unused(state)
     if event.xml is not None or stored.xml is None:
         stored.domain = event.domain
     if event.live_disks is not None:
@@ -96,7 +106,7 @@ def take_applied(state: State, name: str, before: str, new: ResourceSpec) -> Non
         size = described.memory, described.cpus
         stored.size = larger(stored.size, size) if resource.holds else size
         stored.live_disks = stored.live_disks if resource.holds else ""
-    stored.xml = None if uuid_of(new) else kept(state.definitions, with_uuid(xml, stored.uuid))
+    stored.xml = None if uuid_of(new) else keep(state.definitions, with_uuid(xml, stored.uuid))
     stored.domain, stored.edited, stored.overruled = described.name, False, False
     resource.as_applied = True
 

@@ -12,7 +12,12 @@ from reberth.events.spec import LeaseSpec, PoolSpec, ResourceSpec, Settings, Sto
 from reberth.services.domains.identity import digest_of, uuid_of
 from reberth.services.projector import upgrades
 from reberth.services.projector.definitions import with_learned
-from reberth.services.projector.fold.definitions import drop_unused, take_applied, with_xml_kept
+from reberth.services.projector.fold.definitions import (
+    drop_unused,
+    keep_xml_of,
+    take_applied,
+    used_by,
+)
 from reberth.services.projector.fold.health import begin_anew
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.state import Host, Lease, Resource, Search, State, Unsent
@@ -42,8 +47,8 @@ def changed(spec: PoolSpec, event: facts.PoolChanged) -> PoolSpec:
 
 @folds.on
 def _pool_changed(state: State, event: facts.PoolChanged) -> None:
-    table = state.definitions
-    resources = {name: new and with_xml_kept(table, new) for name, new in event.resources.items()}
+    table, used = state.definitions, used_by(state, event.resources)
+    resources = {name: new and keep_xml_of(table, new) for name, new in event.resources.items()}
     before, state.spec = state.spec, changed(state.spec, replace(event, resources=resources))
     redefined = set(event.redefined)
     for name, new in resources.items():
@@ -57,7 +62,8 @@ def _pool_changed(state: State, event: facts.PoolChanged) -> None:
         else:
             _change_resource(state, name, old, new, name in redefined)
         state.touched.resources[name] = None
-    drop_unused(state)
+    if used and not used <= used_by(state, resources):
+        drop_unused(state)
     for name, declared in event.hosts.items():
         state.touched.hosts[name] = None
         if declared is None:

@@ -9,20 +9,23 @@ from msgspec.structs import replace
 
 from reberth.events import chain, facts
 from reberth.events.chain import GENESIS
-from reberth.events.commands import Apply, Remove
+from reberth.events.commands import Apply, Disarm, Remove
 from reberth.events.errors import BadInput, ReberthError
-from reberth.events.orders import unpacked
+from reberth.events.orders import Survey, unpacked
+from reberth.events.redis.server import Unavailable
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
 from reberth.events.stored_xml import MOST_BYTES, pack, unpack
 from reberth.services.controller import engine
 from reberth.services.controller.commands import written_xml
 from reberth.services.controller.resources import pacing
+from reberth.services.controller.turn import Turn
 from reberth.services.projector import snapshot
 from reberth.services.projector.definitions import current_spec
-from reberth.services.projector.fold import replay
+from reberth.services.projector.fold import fold, replay
 from reberth.services.projector.publication import publication
 from reberth.services.simulator.world.simulation import World
 from reberth.services.simulator.world.store import MemoryStore
+from tests.controller.commands.test_guarded_commands import Console
 from tests.domains.samples import guest
 
 MARK = b"<source file"
@@ -136,7 +139,10 @@ def test_an_order_brings_the_xml_in_a_form_that_its_agent_reads(world, unpacks):
     host = state.hosts[first.host]
     host.machine = replace(host.machine, unpacks=unpacks)
     (order,) = publication(state, whole=True).orders[0].values()
-    assert (bool(order.packed_xml), bool(order.spec.xml)) == (unpacks, not unpacks)
+    assert (bool(order.packed_xml), MARK.decode() in order.spec.xml) == (unpacks, not unpacks)
+    if unpacks:
+        with pytest.raises(BadInput, match="upgrade every worker"):
+            unpacked(replace(order, packed_xml=b""))
     assert unpacked(order).spec == current_spec(state, first.resource)
     assert MARK.decode() in unpacked(order).spec.xml
 
@@ -184,3 +190,50 @@ def test_a_large_pool_is_taken_in_over_several_turns(monkeypatch, hosts_first):
     assert 0 < max(seen_at_once) <= 8
     assert {each.resource for each in orders if each.op == "start"} == {*guests} - {*running}
     assert {each.state for each in world.status().resources.values()} == {"running"}
+
+
+def test_the_room_goes_to_the_most_important_of_many_new_guests(world, monkeypatch):
+    monkeypatch.setattr(pacing, "AT_ONCE", 2)
+    huge = ResourceSpec(memory=900_000, ha="best-effort")
+    apply(world, **{f"a{n}": huge for n in range(8)}, db=replace(huge, ha="restart"))
+    assert world.status().resources["db"].state == "running"
+
+
+def test_a_command_behind_a_cut_is_answered_though_redis_fails_at_the_cut(world, monkeypatch):
+    turn, send = engine.Engine.turn, MemoryStore.send
+
+    def failing_once(*_):
+        monkeypatch.setattr(MemoryStore, "send", send)
+        raise Unavailable("redis-unreachable", "Redis did not answer in time")
+
+    def cut_once(self, now, inputs, caught_up):
+        if not any(isinstance(each, Disarm) for each in inputs):
+            return turn(self, now, inputs, caught_up)
+        monkeypatch.setattr(engine.Engine, "turn", turn)
+        monkeypatch.setattr(MemoryStore, "send", failing_once)
+        return Turn(notices=[("h0", Survey())], unread=inputs)
+
+    monkeypatch.setattr(engine.Engine, "turn", cut_once)
+    assert answer(world, Disarm()).refused is None
+    assert not world.recorder.state.armed
+
+
+def test_a_log_that_holds_the_text_itself_leaves_nothing_unused():
+    def applied(disk):
+        return facts.PoolChanged(resources={"vm": guest("vm", disk=disk)})
+
+    def learned(disk):
+        xml = guest("vm", disk=disk).xml
+        return facts.DefinitionLearned(resource="vm", host="h", domain="vm", uuid="", xml=xml)
+
+    others = facts.PoolChanged(resources=dict.fromkeys("abcd", ResourceSpec()))
+    state = replay([others, applied("1"), applied("2"), learned("3"), learned("4")])
+    assert {*map(unpack, state.definitions.values())} == {guest("vm", disk=n).xml for n in "24"}
+
+
+def test_a_guest_that_would_now_be_refused_does_not_hold_up_its_file():
+    container = ResourceSpec(xml=guest("old").xml.replace("'kvm'", "'lxc'"), memory=64, cpus=1)
+    console = Console()
+    fold(console.state, facts.PoolChanged(position=2, resources={"old": container}))
+    assert console.refusal(Apply(pool=PoolSpec(resources={"old": container}))) is None
+    assert current_spec(console.state, "old") == container

@@ -42,16 +42,16 @@ def test_a_large_apply_arrives_whole_and_leaves_nothing_behind(client, link, sto
     arrived = {name: unpack(each) for name, each in posted.command.packed_xml.items()}
     assert arrived == {name: each.xml for name, each in GUESTS.items()}
     store.commit(TOKEN, Batch(GENESIS, GENESIS, commands=[posted.ref]))
+    assert client.post([LARGE]).repeated == 1
     assert parts(link) == []
 
 
 def test_a_part_that_a_failover_lost_fails_the_post(client, link, monkeypatch):
     whole = large_commands.upload
 
-    def one_short(*arguments):
-        entry = whole(*arguments)
+    def one_short(through, entry, *arguments):
+        whole(through, entry, *arguments)
         link.call("DECR", entry.tally(link.keys))
-        return entry
 
     monkeypatch.setattr(large_commands, "upload", one_short)
     with raises_code("redis-error"):
@@ -102,8 +102,10 @@ def test_a_publication_that_is_cut_short_loses_nothing_and_claims_nothing(
     with monkeypatch.context() as patch, pytest.raises(Deposed):
         patch.setattr(store, "_guarded", deposed_after_one)
         store.publish(TOKEN, ordering(2, range(1, 6001)), Head(2, "y"))
-    assert (store.published(), client.board.pool().position) == (Head(1, "x"), 2)
+    assert (store.published(), client.board.pool().position) == (Head(1, "x"), 1)
+    assert client.board.is_partial()
     positions = [each.position for each in client.board.orders(0)]
     assert (len(positions) >= 5999, set(positions)) == (True, {1, 2})
     store.publish(TOKEN, ordering(2, range(1, 6001)), Head(2, "y"))
     assert [each.position for each in client.board.orders(0)] == [2] * 6000
+    assert not client.board.is_partial()
