@@ -1,6 +1,5 @@
 """The leader's decisions, one turn at a time. It has no clock, socket or randomness of its own."""
 
-
 from reberth.events import jobs
 from reberth.events.load import HostLoad
 from reberth.events.views import Vitals

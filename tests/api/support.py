@@ -12,7 +12,7 @@ from reberth.events.commands import Command
 from reberth.events.redis import streams
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.log import Log, appending
-from reberth.events.redis.published import publishing, updating
+from reberth.events.redis.published import bulk_of, publishing, updating
 from reberth.events.reports import Machine
 from reberth.events.spec import HostSpec, ResourceSpec
 from reberth.events.views import Vitals
@@ -90,12 +90,14 @@ class Story:
         for event in events:
             fold(self.state, event)
         entries, self.head = chain.seal_all(self.head, events)
+        change = publication(self.state)
         self.link.run(
             [
                 ("MULTI",),
                 *appending(keys.log, after, entries),
                 ("SET", keys.head, bytes(self.head)),
-                *publishing(keys, publication(self.state), self.head),
+                *(write for table in bulk_of(keys, change).items() for write in updating(*table)),
+                *publishing(keys, change, self.head),
                 ("EXEC",),
             ]
         )

@@ -68,4 +68,6 @@ def test_an_archive_leaves_a_snapshot_to_start_from(link):
     log.restore([entries], start)
     assert (log.snapshot(), log.base(), log.entries(3)) == (start, start.head, entries)
     log.archive(Snapshot(head, b"five"))
-    assert (log.snapshot(), log.entries(), log.head()) == (Snapshot(head, b"five"), [], head)
+    assert (log.base_snapshot(), log.entries(), log.head()) == (Snapshot(head, b"five"), [], head)
+    assert log.snapshot() is None, "the log no longer leads on from it"
+    assert link.call("TTL", link.keys.base) == -1

@@ -314,7 +314,7 @@ def test_the_schema_catches_a_misspelt_key():
 )
 def test_every_field_of_the_spec_has_a_documented_key(record):
     manual = (ROOT / "docs/pool-file.md").read_text()
-    assert set(record.keys) == set(record.struct.__struct_fields__)
+    assert set(record.keys) == set(record.struct.__struct_fields__) - {"stored_xml"}  # The log's.
     assert [key for key in record.keys if f"`{key.replace('_', '-')}`" not in manual] == []
 
 

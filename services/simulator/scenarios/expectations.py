@@ -9,6 +9,7 @@ from reberth.events.spec import Op
 from reberth.events.support.text import counted, listing
 from reberth.events.views import Status
 from reberth.services.domains.identity import uuid_in
+from reberth.services.projector.definitions import with_xml
 from reberth.services.simulator.scenarios.grammar import Grammar
 from reberth.services.simulator.world.definitions import Domain, identified
 from reberth.services.simulator.world.recorder import Action
@@ -221,8 +222,9 @@ def snapshots(scene: Scene, resource: str, n: int) -> str | None:
 def _domains(scene: Scene, resource: str) -> dict[str, Domain]:
     """On the hosts that have power."""
     site = scene.world.site
-    spec = scene.world.recorder.state.spec.resources.get(resource)
-    uuid = uuid_in(identified(spec)) if spec else ""
+    state = scene.world.recorder.state
+    spec = state.spec.resources.get(resource)
+    uuid = uuid_in(identified(with_xml(state.definitions, spec))) if spec else ""
     return {
         name: host.domains[uuid]
         for name, host in site.hosts.items()
