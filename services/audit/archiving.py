@@ -5,19 +5,12 @@ from pathlib import Path
 
 from reberth.events import chain
 from reberth.events.errors import ReberthError
-from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.log import Log
-from reberth.events.redis.memory import Memory
 from reberth.events.support.files import sync_directory
 from reberth.events.support.text import printable
 from reberth.services.audit import transfer
 
 _KEPT = 4  # One event in so many stays: the newest.
-
-
-def is_due(link: RedisConnection) -> bool:
-    allowed = Memory.of(link).log_allowance
-    return allowed > 0 and Log(link).size() > allowed
 
 
 def archive_oldest(log: Log, directory: Path) -> Path | None:

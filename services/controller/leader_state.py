@@ -271,7 +271,7 @@ class Migrations:
 class Definitions:
     def __init__(self, clock: Clock) -> None:
         self.by_host = defaultdict[str, dict[str, Summary]](dict)  # By UUID.
-        self.places: dict[str, dict[tuple[str, str], None]] = {}  # Host and UUID, by UUID or name.
+        self.places: dict[str, tuple[tuple[str, str], ...]] = {}  # Host and UUID, by UUID or name.
         self.unreviewed: dict[str, None] = {}  # Resources.
         self.changed_hosts: dict[str, None] = {}
         self.first_found_on: dict[str, str] = {}  # For those that have never run.

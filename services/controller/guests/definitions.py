@@ -7,7 +7,7 @@ from reberth.events.alerts import Alert
 from reberth.events.definitions import Definition, Summary
 from reberth.events.orders import Define, Describe, EnableAutostart, Undefine
 from reberth.events.reports import Described
-from reberth.events.spec import PoolSpec
+from reberth.events.spec import PoolSpec, ResourceSpec
 from reberth.events.stored_xml import StoredXml, pack
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
@@ -26,21 +26,24 @@ from reberth.services.projector.definitions import (
     stored_spec,
     with_xml,
 )
-from reberth.services.projector.state import Host, Resource
+from reberth.services.projector.state import Host, Resource, State
 
 SEND_AGAIN = 1.0
 AFTER_REJECTION = 10.0
 
 
-def take_all(ctx: Context, host: str, summaries: dict[str, Summary]) -> None:
+def take_all(ctx: Context, host: str, summaries: dict[str, Summary], routine: bool) -> None:
+    """A `routine` inventory is from a host that is as it was, so only its changes are news."""
+    known = ctx.leader.definitions.by_host[host]
     ctx.leader.definitions.changed_hosts[host] = None
-    for uuid in {**ctx.leader.definitions.by_host[host], **summaries}:
-        take(ctx, host, uuid, summaries.get(uuid))
+    for uuid in {**known, **summaries}:
+        if not routine or known.get(uuid) != summaries.get(uuid):
+            take(ctx, host, uuid, summaries.get(uuid))
 
 
 def take(ctx: Context, host: str, uuid: str, summary: Summary | None) -> None:
     reported = ctx.leader.definitions
-    old = reported.by_host[host].pop(uuid, None)
+    old, place = reported.by_host[host].pop(uuid, None), (host, uuid)
     if summary:
         reported.by_host[host][uuid] = summary
     if old != summary:
@@ -48,9 +51,9 @@ def take(ctx: Context, host: str, uuid: str, summary: Summary | None) -> None:
         if ctx.state.hosts[host].owed_autostart:
             ctx.reconsider(host)
     for key in (uuid, old.name) if old else ():
-        reported.places[key].pop((host, uuid), None)
+        reported.places[key] = tuple(at for at in reported.places[key] if at != place)
     for key in (uuid, summary.name) if summary else ():
-        reported.places.setdefault(key, {})[host, uuid] = None
+        reported.places[key] = (*reported.places.get(key, ()), place)
     for each in filter(None, (old, summary)):
         if name := ctx.index.guest(each.name, Identity(uuid, each.disk)):
             reported.unreviewed[name] = None
@@ -204,11 +207,10 @@ def _learn(ctx: Context, name: str, copy: Copy, body: Definition) -> None:
     if not (news.to_fetch or news.details):
         return
     event = learning.learned(name, copy, body, news, resource, current_spec(state, name))
-    was = (
-        resource.definition.size
-        if resource.definition
-        else _size_in(with_xml(state.definitions, applied).xml)
-    )
+    declared = room = applied.memory, applied.cpus
+    if event.size and event.size != declared:
+        was = resource.definition.size if resource.definition else _size_in(state, applied)
+        room = learning.room_for(declared, was, event.size)
     ctx.leader.definitions.first_found_on.pop(name, None)
     with ctx.because(None, f"agent:{copy.host}"):
         if isinstance(xml := event.xml, StoredXml) and xml.digest not in state.definitions:
@@ -216,15 +218,15 @@ def _learn(ctx: Context, name: str, copy: Copy, body: Definition) -> None:
                 facts.DefinitionStored(resource=name, digest=xml.digest, packed=pack(body.xml))
             )
         position = ctx.record(event)
-        declared = applied.memory, applied.cpus
-        if event.size and (room := learning.room_for(declared, was, event.size)) != declared:
+        if room != declared:
             resized = replace(applied, memory=room[0], cpus=room[1])
             change = diff(PoolSpec(resources={name: applied}), PoolSpec(resources={name: resized}))
             lines = tuple(map(str, change))
             ctx.record(facts.PoolChanged(resources={name: resized}, changes=lines), position)
 
 
-def _size_in(xml: str | None) -> tuple[int, int]:
+def _size_in(state: State, spec: ResourceSpec) -> tuple[int, int]:
+    xml = with_xml(state.definitions, spec).xml
     return describe(xml)[2:] if xml else (0, 0)
 
 
@@ -232,6 +234,8 @@ def _define(ctx: Context, name: str, copy: Copy, news: News) -> None:
     state, summary = ctx.state, copy.summary
     stored = state.resources[name].definition
     settled = summary.xml and summary.basis and not (news.replaces or summary.problem)
+    if settled:
+        ctx.leader.definitions.asked.cancel((name, "define", copy.host, copy.uuid))
     if settled or stored is None or not _is_due(ctx, name, copy, "define"):
         return
     if news.replaces or not summary.xml:

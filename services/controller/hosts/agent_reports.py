@@ -44,9 +44,10 @@ def hear(ctx: Context, name: str, report: Report) -> None:
         case reports.Heartbeat():
             _heartbeat(ctx, name, signs, report)
         case reports.Inventory():
+            routine = not newcomer and signs.revision is not None and host.machine == report.machine
             signs.revision = report.revision
             log_loss.check_position(ctx, name, report.position)
-            definitions.take_all(ctx, name, report.definitions)
+            definitions.take_all(ctx, name, report.definitions, routine)
             start_gate.reported(ctx, name, report.protection)
             inventory.take(ctx, name, report)
             ctx.dirty = True

@@ -1,17 +1,28 @@
-"""A controller's thread for archiving. It needs no leader, since a full server has none."""
+"""A controller's thread for archiving. It needs no leader, since a full server has none.
 
-from collections.abc import Callable
+The work is done by a child process. It replays the log, which in the controller would double
+its memory for good, and compete with the control loop for the interpreter.
+"""
+
+import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import structlog
 
 from reberth.events.errors import ReberthError
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.log import Log
-from reberth.events.redis.server import Unavailable
+from reberth.events.redis.memory import Memory
+from reberth.events.redis.server import Server, Unavailable
+from reberth.events.support import programs
+from reberth.services.supervisor.children import tied
 
 _TURN_SECONDS = 120
+_LONGEST = 3600.0
+_CALL_TIMEOUT = 30.0
 
 # Two controllers at once would write files that overlap.
 _TAKE_TURN = """#!lua flags=allow-oom
@@ -21,6 +32,11 @@ return redis.call('SET', KEYS[1], 1, 'NX', 'EX', ARGV[1])
 log = structlog.get_logger()
 
 
+class _Result(msgspec.Struct):
+    file: str | None = None
+    problem: str | None = None
+
+
 class Archiver:
     def __init__(self, link: RedisConnection, directory: Path) -> None:
         self.problem: str | None = None  # Why the log stays longer than it should.
@@ -28,28 +44,49 @@ class Archiver:
         self._directory = directory
 
     def tend(self) -> None:
-        from reberth.services.audit import archiving  # In this thread, so a start does not wait.
-
-        try:
-            if archiving.is_due(self._link):
-                self._archive(archiving.archive_oldest)
+        with suppress(Unavailable):  # The control loop tells of it.
+            if 0 < Memory.of(self._link).log_allowance < Log(self._link).size():
+                self._take_turn()
             else:
                 self.problem = None
-        except Unavailable:  # The control loop tells of it.
-            return
-        except ReberthError as error:
-            if error.message != self.problem:
-                log.error("the log cannot be archived", problem=error.message)
-            self.problem = error.message
 
-    def _archive(self, archive_oldest: Callable[[Log, Path], Path | None]) -> None:
+    def _take_turn(self) -> None:
         key = self._link.keys.archiving
         if not self._link.call("EVAL", _TAKE_TURN, 1, key, _TURN_SECONDS):
             return
         try:
-            if path := archive_oldest(Log(self._link), self._directory):
-                log.info("archived the older part of the log", file=str(path))
-            self.problem = None
+            result = self._run_child()
+            if result.file:
+                log.info("archived the older part of the log", file=result.file)
+            if result.problem not in (None, self.problem):
+                log.error("the log cannot be archived", problem=result.problem)
+            self.problem = result.problem
         finally:
-            with suppress(Unavailable):
-                self._link.call("DEL", key)
+            self._link.call("DEL", key)
+
+    def _run_child(self) -> _Result:
+        argv = tied([sys.executable, "-P", "-m", __name__, str(self._directory)])
+        server = msgspec.json.encode(self._link.server).decode()  # Its URL may hold a password.
+        ran = programs.run(argv, timeout=_LONGEST, stdin=server)
+        if not ran.ok:
+            return _Result(problem=ran.complaint)
+        return msgspec.json.decode(ran.out, type=_Result)
+
+
+def _archive(server: Server, directory: Path) -> _Result:
+    from reberth.services.audit.archiving import archive_oldest
+
+    try:
+        with RedisConnection(server, _CALL_TIMEOUT) as link:
+            path = archive_oldest(Log(link), directory)
+    except Unavailable:
+        return _Result()
+    except ReberthError as error:
+        return _Result(problem=error.message)
+    return _Result(file=str(path) if path else None)
+
+
+if __name__ == "__main__":
+    os.nice(10)
+    given = msgspec.json.decode(sys.stdin.buffer.read(), type=Server)
+    sys.stdout.buffer.write(msgspec.json.encode(_archive(given, Path(sys.argv[1]))))

@@ -49,7 +49,7 @@ def test_a_log_larger_than_redis_is_archived_whole(cluster, link, tmp_path, monk
         batch = [Cordon(id=id, host="h1", reason="x" * 4000) for id in ids[at : at + 50]]
         cluster.until(lambda batch=batch: cluster.client.post(batch))
         cluster.client.outcome(batch[-1].id, 60)
-    cluster.until(lambda: not archiving.is_due(link))
+    cluster.until(lambda: Log(link).size() <= Memory.of(link).log_allowance)
     cluster.controllers[0].stop()
     (tmp_path / "rest").write_text(cluster.cli("log", "export").stdout)
     files = [*sorted((tmp_path / "archive/reberth").glob("*.jsonl")), tmp_path / "rest"]
