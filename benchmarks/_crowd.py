@@ -65,7 +65,7 @@ class Agent:
         )
 
     def define(self, uuid, summary, xml):
-        self.definitions[uuid] = replace(summary, basis=digest(xml))
+        self.definitions[uuid] = replace(summary, xml=digest(xml), basis=digest(xml))
         self.say(Redefined, uuid=uuid, summary=self.definitions[uuid])
 
     def obey(self, order):

@@ -8,6 +8,7 @@ from random import Random
 
 from msgspec.structs import replace
 
+from benchmarks import _domains
 from reberth.events.spec import HostSpec, LeaseSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
 from reberth.services.poolfile import write
 
@@ -27,7 +28,9 @@ def pool(hosts: int, resources: int, fill: float = 0.7, seed: int = 1, **setting
         Settings(**{"cpu_ratio": 1.0} | settings),
         dict.fromkeys(host_names, HostSpec(memory=memory, cpus=cpus)),
         {
-            name: ResourceSpec(memory=size[0], cpus=size[1], host=homes[name])
+            name: _domains.stored(
+                name, ResourceSpec(memory=size[0], cpus=size[1], host=homes[name])
+            )
             for name, size in zip(names, sizes, strict=True)
         },
         {f"apart-{trio[0]}": RuleSpec("apart", trio) for trio in trios},

@@ -14,9 +14,8 @@ from statistics import median
 
 import httpx
 
-from benchmarks import Row, _pools
+from benchmarks import Row, _domains, _pools
 from reberth.events import facts
-from reberth.events.chain import Snapshot
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.log import Log
 from reberth.events.redis.server import Server
@@ -83,8 +82,11 @@ def _fill(story):
     for name, resource in spec.resources.items():
         homes[resource.host].append(name)
     story.pool(homes, memory=65536)
-    story.record(facts.PoolChanged(rules=spec.rules))
-    Log(story.link).save_snapshot(Snapshot(story.head, snapshot.encode(story.state)))
+    guests = {
+        name: _domains.stored(name, each) for name, each in story.state.spec.resources.items()
+    }
+    story.record(*_domains.events(guests), facts.PoolChanged(resources=guests, rules=spec.rules))
+    Log(story.link).save_snapshot(snapshot.take(story.head, story.state))
     story.lead()
 
 

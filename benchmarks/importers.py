@@ -4,7 +4,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import Row, _pools
+from msgspec.structs import replace
+
+from benchmarks import Row, _domains, _pools
 from benchmarks._commands import cost
 from reberth.services.poolfile import load, write
 
@@ -33,11 +35,20 @@ def measure():
         seconds, _ = cost("import", "proxmox", path, "--hosts", "a,b,c")
         yield Row("Import 5,000 Proxmox rules", f"{seconds:.2f} s", "3 s", seconds <= 3)
 
-        path.write_text(write.toml(_pools.pool(1000, 50_000)))
-        began = time.monotonic()
-        load.load(path)
-        seconds = time.monotonic() - began
-        yield Row("Load a pool file of 50,000 resources", f"{seconds:.2f} s", "3 s", seconds <= 3)
+        spec = _pools.pool(1000, 50_000)
+        yield _loading("Load a pool file of 50,000 resources", spec, path)
+        for name, each in _domains.written(spec.resources).items():
+            path.with_name(name).write_text(each.xml)
+            spec.resources[name] = replace(each, xml=name)
+        yield _loading("The same with a file of XML for each", spec, path)
+
+
+def _loading(work, spec, path):
+    path.write_text(write.toml(spec))
+    began = time.monotonic()
+    load.load(path)
+    seconds = time.monotonic() - began
+    return Row(work, f"{seconds:.2f} s", "3 s", seconds <= 3)
 
 
 def _probed_cib(spec):

@@ -1,4 +1,4 @@
-"""1,000 hosts beating with 50,000 resources: at rest, losing 50 hosts, and against a tenth.
+"""1,000 hosts beating with 50,000 VMs of 8 KB: at rest, losing 50 hosts, and against a tenth.
 
 Redis (syncing every write), the controller and the workers are real, and share the machine with
 the pretend agents. REBERTH_BENCH_QUIET sets the seconds at rest.
@@ -7,11 +7,12 @@ the pretend agents. REBERTH_BENCH_QUIET sets the seconds at rest.
 import multiprocessing
 import os
 import tempfile
+import threading
 import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from types import SimpleNamespace
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ from reberth.events.facts import HostFenced, HostLost, Ordered
 from reberth.events.redis.log import Log
 from reberth.events.redis.server import Server
 from reberth.events.spec import Device, FenceLevel, PoolSpec
-from reberth.events.support.text import duration
+from reberth.services.audit import sources
 from reberth.services.domains.identity import uuid_in
 from reberth.services.supervisor import redis_server
 from reberth.workers.queues import backlog
@@ -32,36 +33,31 @@ from tests.waiting import until
 QUIET = float(os.environ.get("REBERTH_BENCH_QUIET", "600"))
 
 
-class Figures(NamedTuple):
-    cores: float
-    megabytes: float
-    growth: int
-    false_verdicts: int
-    status: float
-    starts: int
-    recovery: float
-    restart: float
-    takeover: float
-    first_apply: float
-    one_change: float
-    redis_megabytes: float
-    longest_call: float
+TARGETS = {  # For the whole size: the work, its unit, and the most that it may take.
+    "first_apply": ("The first `apply`, until it is answered", "s", 20),
+    "taken_in": ("From then until every VM is watched and known to its host", "s", None),
+    "cores": ("The controller at rest", "cores", 0.2),
+    "growth": ("Events logged at rest", "", 0),
+    "false_verdicts": ("False verdicts", "", 0),
+    "status": ("`status --json`", "s", 1),
+    "one_change": ("A change to one VM's XML, until it is answered", "s", 0.5),
+    "recovery": ("A twentieth of the hosts lost: first proof to last start ordered", "s", 2),
+    "restart": ("Controller start, until it has published", "s", 2),
+    "takeover": ("The leader is killed, until a standby has published", "s", 5),
+    "megabytes": ("The controller's peak memory", "MB", 600),
+    "archiver_megabytes": ("That of its child that archives the log", "MB", None),
+    "redis_megabytes": ("Redis's peak memory", "MB", 500),
+    "longest_call": ("The longest call in Redis", "ms", 50),
+}
 
 
 def measure():
     small, large = run(100, 5_000, 5, min(QUIET, 30)), run(1000, 50_000, 50, QUIET)
-    rest = f"1,000 hosts, 50,000 resources, {duration(QUIET)} at rest"
-    yield Row(f"{rest}: controller", f"{large.cores:.2f} cores", "under 0.5", large.cores < 0.5)
-    yield Row("its peak memory", f"{large.megabytes:.0f} MB", "under 1 GB", large.megabytes < 1000)
-    yield Row("false verdicts", str(large.false_verdicts), "none", not large.false_verdicts)
-    yield Row("events logged at rest", str(large.growth), "none", not large.growth)
-    yield Row("`status --json` on that pool", f"{large.status:.2f} s", "1 s", large.status <= 1)
-    work = f"Lose 50 hosts: first proof to the last of {large.starts:,} starts ordered"
-    yield Row(work, f"{large.recovery:.2f} s", "5 s", large.recovery <= 5)
-    work = "Controller start on that pool, until it has published"
-    yield Row(work, f"{large.restart:.2f} s", "2 s", large.restart <= 2)
-    work = "Leader killed on that pool, until the standby has published"
-    yield Row(work, f"{large.takeover:.2f} s", "5 s", large.takeover <= 5)
+    for key, (work, unit, most) in TARGETS.items():
+        whole, tenth = getattr(large, key), getattr(small, key)
+        measured = f"{whole:.3g} {unit}, and {tenth:.3g} at a tenth of the size"
+        target = "" if most is None else f"{most} {unit}"
+        yield Row(work, measured, target, most is None or whole <= most)
     names = {"cores": "CPU", "megabytes": "memory", "status": "status", "recovery": "recovery"}
     ratios = {name: getattr(large, key) / getattr(small, key) for key, name in names.items()}
     shown = ", ".join(f"{name} {ratio:.1f}x" for name, ratio in ratios.items())
@@ -73,24 +69,30 @@ def run(hosts, resources, lost, quiet):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         server = Server(stack.enter_context(redis_server.private(folder / "redis")))
         cluster = stack.enter_context(Cluster(server, folder, talkative=False))
-        controller, log = cluster.add_controller(), Log(cluster.client.link)
+        controller, log = (
+            cluster.add_controller("--archive", str(folder / "archive")),
+            Log(cluster.client.link),
+        )
         cluster.add_worker()
         cluster.client.link.call("CONFIG", "SET", "slowlog-max-len", 100_000)
         spec = _equipped(_pools.pool(hosts, resources, fence_check=0, tolerate=1), folder)
         deaths = _start_agents(stack, server, spec)
+        children = stack.enter_context(_peaks_of_children(controller.pid))
         first_apply = _timed(lambda: cluster.do(Apply(pool=spec)))
+        answered = time.time()
         _await_rest(cluster)
+        taken_in = chain.decode(log.newest(1)[0]).at - answered
 
         before, worked, began = log.head(), _cpu_seconds(controller.pid), time.monotonic()
         time.sleep(quiet)
         cores = (_cpu_seconds(controller.pid) - worked) / (time.monotonic() - began)
         growth = log.head().position - before.position
-        false_verdicts = len(cluster.events(HostLost))
+        false_verdicts = _hosts_lost(cluster, log)
         status = sorted(
             _timed(lambda: cluster.cli("status", "--json").check_returncode()) for _ in range(3)
         )[1]
         one_change = _timed(lambda: cluster.do(_one_change(spec)))
-        starts, recovery = _lose(cluster, spec, list(spec.hosts)[-lost:], deaths)
+        recovery = _lose(cluster, spec, list(spec.hosts)[-lost:], deaths)
         _await_rest(cluster)
         megabytes = peak_megabytes(controller.pid)
 
@@ -99,20 +101,59 @@ def run(hosts, resources, lost, quiet):
         standby = cluster.add_controller()
         cluster.until(lambda: standby.said("standing by"), "the standby")
         takeover = until_led(cluster, controller.kill)
-        redis = _redis_peaks(cluster.client.link)
-    rest, times = (cores, megabytes, growth, false_verdicts), (recovery, restart, takeover)
-    return Figures(*rest, status, starts, *times, first_apply, one_change, *redis)
+        redis_megabytes, longest_call = _redis_peaks(cluster.client.link)
+    return SimpleNamespace(
+        first_apply=first_apply,
+        taken_in=taken_in,
+        cores=cores,
+        growth=growth,
+        false_verdicts=false_verdicts,
+        status=status,
+        one_change=one_change,
+        recovery=recovery,
+        restart=restart,
+        takeover=takeover,
+        megabytes=megabytes,
+        archiver_megabytes=max(children, default=0),
+        redis_megabytes=redis_megabytes,
+        longest_call=longest_call,
+    )
 
 
 def _one_change(spec):
     name, resource = next(iter(spec.resources.items()))
-    return Apply(pool=PoolSpec(resources={name: replace(resource, priority=1)}))
+    xml = resource.xml.replace("offset='utc'", "offset='localtime'")
+    return Apply(pool=PoolSpec(resources={name: replace(resource, xml=xml)}))
+
+
+def _hosts_lost(cluster, log):
+    archived = sorted(cluster.directory.glob("archive/*.jsonl"))
+    histories = (sources.Files(archived), sources.Stored(log))
+    return sum(isinstance(each, HostLost) for part in histories for each in sources.events(part))
+
+
+@contextmanager
+def _peaks_of_children(pid):
+    """In MB, as seen ten times a second."""
+    peaks, done = [], threading.Event()
+
+    def watch():
+        while not done.wait(0.1):
+            with suppress(OSError, IndexError):
+                for listed in Path(f"/proc/{pid}/task").glob("*/children"):
+                    peaks.extend(map(peak_megabytes, listed.read_text().split()))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield peaks
+    finally:
+        done.set()
 
 
 def _redis_peaks(link):
-    """Its memory in MB, and its longest call in seconds, of those that took over 10 ms."""
+    """Its memory in MB, and its longest call in ms, of those that took over 10 ms."""
     longest = max((entry[2] for entry in link.call("SLOWLOG", "GET", -1)), default=0)
-    return int(link.info("memory")["used_memory_peak"]) / 1e6, longest / 1e6
+    return int(link.info("memory")["used_memory_peak"]) / 1e6, longest / 1e3
 
 
 def until_led(cluster, cause):
@@ -128,11 +169,7 @@ def _equipped(spec, folder):
         (folder / name / "powered").touch()
         device = Device(SCRIPT, {"directory": str(folder / name)})
         hosts[name] = replace(host, fence=(FenceLevel((device,)),))
-    resources = {
-        name: replace(each, xml=_domains.xml(name, each.memory, each.cpus))
-        for name, each in spec.resources.items()
-    }
-    return PoolSpec(spec.settings, hosts, resources, spec.rules)
+    return PoolSpec(spec.settings, hosts, _domains.written(spec.resources), spec.rules)
 
 
 def _start_agents(stack, server, spec):
@@ -168,7 +205,6 @@ def _lose(cluster, spec, hosts, deaths):
     log = Log(cluster.client.link)
     position, proofs = log.head().position, []
     waiting = {name for name, each in spec.resources.items() if each.host in hosts}
-    starts = len(waiting)
     for host in hosts:
         (cluster.directory / host / "powered").unlink()
     deaths.send(hosts)
@@ -181,7 +217,7 @@ def _lose(cluster, spec, hosts, deaths):
                 proofs.append(event.at)
             elif isinstance(event, Ordered) and event.op == "start":
                 waiting.discard(event.resource)
-    return starts, time.time() - proofs[0]
+    return time.time() - proofs[0]
 
 
 def _timed(work):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from benchmarks import Row
+from benchmarks import Row, _domains
 from reberth.events.spec import Device, FenceLevel, HostSpec, PoolSpec, ResourceSpec
 from reberth.services.simulator.chaos import trial
 from reberth.services.simulator.world.simulation import World, muted
@@ -28,7 +28,9 @@ def quiet_hour() -> float:
     host = HostSpec(memory=256 * 1024, fence=(FenceLevel((Device("fence_ipmilan"),)),))
     pool = PoolSpec(
         hosts={f"h{n}": host for n in range(10)},
-        resources={f"vm{n}": ResourceSpec(memory=4096, host=f"h{n % 10}") for n in range(100)},
+        resources=_domains.written(
+            {f"vm{n}": ResourceSpec(memory=4096, host=f"h{n % 10}") for n in range(100)}
+        ),
     )
     began, world = time.process_time(), World()
     with muted():

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import Row, _pools
+from benchmarks import Row, _domains, _pools
 from benchmarks.scale import peak_megabytes, until_led
 from reberth.events import chain, facts
 from reberth.events.chain import GENESIS, Head, Snapshot
@@ -82,6 +82,7 @@ def _pages(count):
 def _history():
     """32 hosts, on which 1,000 resources are started and stopped without end."""
     spec = _pools.pool(32, 1000)
+    yield from _domains.events(spec.resources)
     yield facts.PoolChanged(settings=spec.settings, hosts=spec.hosts, resources=spec.resources)
     for host in spec.hosts:
         yield facts.HostJoined(host=host, boot=1, incarnation=1)

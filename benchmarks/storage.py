@@ -15,7 +15,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from benchmarks import Row
+from benchmarks import Row, _domains
 from reberth.events.commands import Apply
 from reberth.events.facts import SlotEchoed
 from reberth.events.redis.server import Server
@@ -99,7 +99,9 @@ def agent_cost() -> Iterator[Row]:
 def _pool(hosts: int) -> PoolSpec:
     return PoolSpec(
         hosts={f"h{n}": HostSpec(memory=65536, fence=FENCE) for n in range(hosts)},
-        resources={f"vm{n}": ResourceSpec(memory=4096, host=f"h{n}") for n in range(hosts)},
+        resources=_domains.written(
+            {f"vm{n}": ResourceSpec(memory=4096, host=f"h{n}") for n in range(hosts)}
+        ),
         storage=SAN,
     )
 

@@ -11,7 +11,7 @@ from msgspec import structs
 from reberth.events.errors import BadInput
 from reberth.events.spec import PoolSpec, ResourceSpec, Settings
 from reberth.events.support.text import listing, printable
-from reberth.services.domains.description import describe
+from reberth.services.domains.description import Description, describe
 from reberth.services.poolfile import keys, power, source, validate, values
 from reberth.services.poolfile.problems import Findings, InvalidPool, Problem
 from reberth.services.poolfile.shapes import field_name
@@ -79,16 +79,17 @@ def _parse(
     sections = keys.POOL.fields(document, (), found)
     spec = PoolSpec(sections.pop("pool", Settings()), **sections)
     given: set[str] = set()
+    described: dict[str, Description] = {}
     for key, written in document.items():
         if field_name(key) == "pool" and isinstance(written, dict):
             given = _given(written)
         if field_name(key) == "resources" and found.readable(("resources",)) and written:
-            _read_domains(spec.resources, written, base, found, warn)
+            described = _read_domains(spec.resources, written, base, found, warn)
     for name, lease in spec.leases.items():
         if not lease.hosts and lease.count is None:
             spec.leases[name] = structs.replace(lease, count=1)
     if not any(problem.code == "too-many" for problem in found.problems):
-        validate.relations(spec, now, found)
+        validate.relations(spec, now, found, described)
     if problems := [each for each in found.problems if alone or not _needs_live(each, given)]:
         raise InvalidPool(problems)
     if warn and (refusal := power.warning(spec.hosts)):
@@ -112,16 +113,20 @@ def _read_domains(
     base: Path | None,
     found: Findings,
     warn: Warn | None,
-) -> None:
+) -> dict[str, Description]:
     files: dict[str, str] = {}
-    unread = []
+    described, unread = {}, []
     for name, resource in resources.items():
         if resource.xml is None or name not in written:
             continue
         try:
             if resource.xml not in files:
                 files[resource.xml] = _xml(resource.xml, base)
-            resources[name] = _with_xml(name, resource, files[resource.xml], written[name])
+            xml = files[resource.xml]
+            described[name] = domain = describe(xml)
+            resources[name] = _sized(
+                name, structs.replace(resource, xml=xml), domain, written[name]
+            )
         except BadInput as error:
             if warn and error.code == "unreadable-file":
                 unread.append(name)
@@ -133,6 +138,7 @@ def _read_domains(
             f"cannot read the XML of {listing(unread)}, which `apply` needs; "
             "sizes that the pool file leaves out count as 0"
         )
+    return described
 
 
 def _xml(given: str, base: Path | None) -> str:
@@ -146,12 +152,12 @@ def _xml(given: str, base: Path | None) -> str:
     return source.read_text(path, MOST_XML_MIB).lstrip()
 
 
-def _with_xml(name: str, resource: ResourceSpec, xml: str, written: dict[str, Any]) -> ResourceSpec:
-    domain = describe(xml)
+def _sized(
+    name: str, resource: ResourceSpec, domain: Description, written: dict[str, Any]
+) -> ResourceSpec:
     given = _given(written)
     return structs.replace(
         resource,
-        xml=xml,
         domain=resource.domain or (domain.name if domain.name != name else None),
         memory=resource.memory if "memory" in given else domain.memory,
         cpus=resource.cpus if "cpus" in given else domain.cpus,

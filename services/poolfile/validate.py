@@ -10,7 +10,7 @@ from reberth.events.errors import BadInput
 from reberth.events.spec import Device, HostSpec, PoolSpec, ResourceSpec, RuleSpec, Settings
 from reberth.events.support.text import duration, listing, printable, suggestion
 from reberth.events.watchdog_timing import LEAST_TIMEOUT, MOST_TIMEOUT
-from reberth.services.domains.description import describe, foreign_type
+from reberth.services.domains.description import Description, describe, foreign_type
 from reberth.services.planner.rules import registry
 from reberth.services.poolfile import keys, leases, storage, write
 from reberth.services.poolfile.problems import Findings, Place, Problem
@@ -55,7 +55,10 @@ def is_secret(param: str) -> bool:
     return _SECRET.search(param) is not None
 
 
-def relations(spec: PoolSpec, now: float, found: Findings) -> None:
+def relations(
+    spec: PoolSpec, now: float, found: Findings, known: Mapping[str, Description] = {}
+) -> None:
+    """`known` describes those resources' XML that the caller has parsed already."""
     _settings(spec.settings, found)
     for name, host in spec.hosts.items():
         _fence(("hosts", name, "fence"), host, found)
@@ -66,7 +69,7 @@ def relations(spec: PoolSpec, now: float, found: Findings) -> None:
     for name, resource in spec.resources.items():
         _driver(("resources", name), resource, found)
         _references(("resources", name), resource, spec, found)
-    _domains(spec.resources, found)
+    _domains(spec.resources, found, known)
     _order(spec.resources, found)
     for name, rule in spec.rules.items():
         _rule(name, rule, spec, found)
@@ -174,7 +177,9 @@ def _resources(place: Place, names: Iterable[str], spec: PoolSpec, found: Findin
             found.add(place, "repeated-name", f"{name} is listed more than once")
 
 
-def _domains(resources: Mapping[str, ResourceSpec], found: Findings) -> None:
+def _domains(
+    resources: Mapping[str, ResourceSpec], found: Findings, known: Mapping[str, Description]
+) -> None:
     """Two resources for one domain could start it on two hosts."""
     owners: dict[tuple[str, str], str] = {}
     for name, resource in resources.items():
@@ -183,7 +188,7 @@ def _domains(resources: Mapping[str, ResourceSpec], found: Findings) -> None:
         identities = [("name", resource.domain or name)]
         if resource.stored_xml and resource.stored_xml.uuid:
             identities.append(("UUID", resource.stored_xml.uuid.replace("-", "")))
-        elif resource.xml is not None and (uuid := _described(name, resource, found)):
+        elif resource.xml is not None and (uuid := _described(name, resource, found, known)):
             identities.append(("UUID", uuid))
         for identity in identities:
             if (owner := owners.setdefault(identity, name)) != name:
@@ -192,9 +197,11 @@ def _domains(resources: Mapping[str, ResourceSpec], found: Findings) -> None:
                 break
 
 
-def _described(name: str, resource: ResourceSpec, found: Findings) -> str | None:
+def _described(
+    name: str, resource: ResourceSpec, found: Findings, known: Mapping[str, Description]
+) -> str | None:
     try:
-        domain = describe(resource.xml)
+        domain = known.get(name) or describe(resource.xml)
     except BadInput as error:
         found.add(("resources", name, "xml"), error.code, error.message)
         return None
