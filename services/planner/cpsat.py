@@ -27,6 +27,7 @@ def run(model: Any, budget: Budget, share: float = 1.0) -> Solution:
     solver = cp_model.CpSolver()
     solver.parameters.num_workers = 1
     solver.parameters.max_deterministic_time = max(0.0, budget.solver * share)
+    solver.parameters.random_seed += budget.seed
     solver.parameters.catch_sigint_signal = False
     status = solver.solve(model)
     budget.solver -= max(solver.deterministic_time, 0.001)

@@ -11,9 +11,10 @@ class Effort(Struct, frozen=True):
 
     steps: int  # Of our own searches; one step is about one look at one host.
     solver: float  # In CP-SAT's deterministic seconds.
+    seed: int = 0  # With another, the same work looks elsewhere.
 
-    def times(self, factor: int) -> "Effort":
-        return Effort(self.steps * factor, self.solver * factor)
+    def times(self, factor: int, seed: int = 0) -> "Effort":
+        return Effort(self.steps * factor, self.solver * factor, seed)
 
 
 QUICK = Effort(steps=0, solver=0.0)
@@ -26,6 +27,7 @@ class Budget:
     def __init__(self, effort: Effort) -> None:
         self.steps = effort.steps
         self.solver = effort.solver
+        self.seed = effort.seed
 
     def spend(self, steps: int) -> bool:
         self.steps -= steps
@@ -34,7 +36,7 @@ class Budget:
     @contextmanager
     def part(self, steps: float, solver: float = 0.0) -> Iterator["Budget"]:
         """At most this much of it, so that one question cannot starve those that follow."""
-        lent = Effort(max(0, min(int(steps), self.steps)), min(solver, self.solver))
+        lent = Effort(max(0, min(int(steps), self.steps)), min(solver, self.solver), self.seed)
         part = Budget(lent)
         yield part
         self.steps -= lent.steps - part.steps

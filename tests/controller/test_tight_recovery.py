@@ -18,10 +18,13 @@ def test_a_large_tight_pool_is_recovered_whole(survivors, slack):
     assert plan_failure(situation_of(pool, 0), [_pools.last_host(pool)], FULL).unplaced == ()
 
 
-def test_the_search_goes_on_for_what_the_first_left_out(monkeypatch):
-    """Only a migration makes room, and the first search is too short to look for one."""
+@pytest.mark.parametrize(("lucky", "patience"), [(1, 30), (5, 3 * 1800 + 200)])
+def test_the_search_goes_on_for_what_the_first_left_out(monkeypatch, lucky, patience):
+    """Only a migration makes room, and only the `lucky` search is long enough to look for one."""
     monkeypatch.setattr(recovery, "FULL", Effort(0, 0.0))
-    monkeypatch.setattr(Effort, "times", lambda *_: FULL)
+    monkeypatch.setattr(
+        Effort, "times", lambda *_, seed: FULL if seed == lucky else Effort(0, 0.0, seed)
+    )
     resources = {"db": vm(24, "h1"), "web": vm(12, "h2"), "mail": vm(12, "h3"), "dns": vm(1, "h1")}
     world = World()
     with muted():
@@ -32,4 +35,4 @@ def test_the_search_goes_on_for_what_the_first_left_out(monkeypatch):
         world.post(ConfirmOff(host="h1"))
         world.clock.run(6)
         assert world.site.running("dns") and not world.site.running("db")
-        assert world.run_until(lambda: world.site.running("db"), 30)
+        assert world.run_until(lambda: world.site.running("db"), patience)

@@ -23,6 +23,7 @@ from reberth.services.planner.verify import verify
 TRY_AGAIN = 1.0  # The least time between tries for resources that are already pending.
 GATHER = 1.5  # Heartbeats to wait for other hosts that are failing too.
 # For what is neither placed nor proven to have no place: the pause, and how much longer to search.
+# The last is repeated, each time along other paths, since a search cannot be interrupted.
 DEEPER = ((10.0, 4), (120.0, 16), (1800.0, 64))
 
 
@@ -53,7 +54,7 @@ def decide(ctx: Context) -> None:
         queue.fresh = False
     elif _is_due(ctx, queue):
         _try(ctx, queue)
-    elif queue.unproven and not queue.searching and queue.depth < len(DEEPER):
+    elif queue.unproven and not queue.searching:
         _search_deeper(ctx, queue)
 
 
@@ -97,11 +98,12 @@ def _try(ctx: Context, queue: Recovery) -> None:
 
 
 def _search_deeper(ctx: Context, queue: Recovery) -> None:
-    pause, factor = DEEPER[queue.depth]
+    pause, factor = DEEPER[min(queue.depth, len(DEEPER) - 1)]
     calm = not (ctx.state.doubt or ctx.state.plans) and queue.tried_at == ctx.revision
     if queue.deepen.elapsed(POOL, pause, (queue.batch, queue.depth), background=True) and calm:
         queue.depth += 1
-        _search(ctx, queue, ctx.situation(), _placeable(ctx, queue), FULL.times(factor), False)
+        effort = FULL.times(factor, seed=queue.depth)
+        _search(ctx, queue, ctx.situation(), _placeable(ctx, queue), effort, False)
 
 
 def _search(

@@ -44,7 +44,7 @@ def local_search(problem: PackingProblem, budget: Budget) -> Packing:
 
 class _Search:
     def __init__(self, problem: PackingProblem, budget: Budget) -> None:
-        self.problem, self.budget, self.random = problem, budget, Random(0)
+        self.problem, self.budget, self.random = problem, budget, Random(budget.seed)
         self.price = [_UNIT * len(problem.needs) // (demand or 1) + 1 for demand in problem.demand]
         self.overflow_cost = {host: list(self.price) for host in problem.hosts}
         self.clash_cost = [_UNIT] * len(problem.apart)

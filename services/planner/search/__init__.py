@@ -39,7 +39,7 @@ def search(task: Task, budget: Budget) -> tuple[Draft, bool]:
 
     greedy, proven = best, False
     if all(map(task.frees_nothing, viable)):
-        longer = Budget(Effort(_PERSISTENCE * min(budget.steps, FULL.steps), solver=0.0))
+        longer = Budget(Effort(_PERSISTENCE * min(budget.steps, FULL.steps), 0.0, budget.seed))
         moves, fits = pack_goals(task, viable, budget, share=0.8)
         if fits is None and task.persistent and longer.steps > 0:
             moves, fits = pack_goals(task, viable, longer, share=1.0)
