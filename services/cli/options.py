@@ -42,7 +42,7 @@ RedisUrl = Annotated[
         envvar="REBERTH_REDIS",
         metavar="URL",
         help="The server: redis://, rediss://, unix:// or redis+sentinel://."
-        "  [default: that of `reberth up`]",
+        "  [default: the joined pool's, or that of `reberth up`]",
     ),
 ]
 Prefix = Annotated[
