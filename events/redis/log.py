@@ -29,20 +29,25 @@ if ARGV[2] ~= '' then redis.call('MSET', base, ARGV[2], snapshot, ARGV[2]) end
 return 1
 """
 
-# A full server stages nothing. There trimming comes first, since a begun script may finish.
+# A full server stages nothing. There a deletion comes first, since a begun script may finish.
 _ARCHIVE = """
-local log, base, snapshot, staged = unpack(KEYS)
-local position, hash, stored = unpack(ARGV)
+local log, base, base_parts, snapshot, snapshot_parts, staged = unpack(KEYS)
+local position, hash, stored, parts = unpack(ARGV)
 local last = redis.call('XRANGE', log, position, position)[1]
 if not last or string.sub(last[2][2], -66, -3) ~= hash then return 0 end
 if staged then
-  redis.call('RENAME', staged, base)
-  redis.call('PERSIST', base)
+  if redis.call('HLEN', staged) ~= tonumber(parts) then
+    return redis.error_reply('part of the new base was lost, so nothing was archived')
+  end
+  redis.call('RENAME', staged, base_parts)
+  redis.call('PERSIST', base_parts)
+else
+  redis.call('UNLINK', base_parts)
 end
 redis.call('XTRIM', log, 'MINID', position .. '-1')
-if not staged then redis.call('SET', base, stored) end
+redis.call('SET', base, stored)
 local saved = string.match(redis.call('GETRANGE', snapshot, 0, 20), '^%d+') or 0
-if tonumber(saved) < tonumber(position) then redis.call('UNLINK', snapshot) end
+if tonumber(saved) < tonumber(position) then redis.call('UNLINK', snapshot, snapshot_parts) end
 return 1
 """
 
@@ -124,20 +129,26 @@ class Log:
 
     def archive(self, base: Snapshot) -> None:
         """Drop the entries up to `base`, and keep `base` to replay the rest from."""
-        keys = [self._keys.log, self._keys.base, self._keys.snapshot]
         try:
             with snapshots.staged(self._connection, base) as staged:
-                archived = self._archive([*keys, staged], base.head, b"")
+                archived = self._archive(base, staged)
         except Unavailable as error:
             if error.code != "redis-full":
                 raise
-            archived = self._archive(keys, base.head, snapshots.packed(base))
+            archived = self._archive(base)
         if not archived:
             message = f"the log no longer holds the archived event {base.head.position}"
             raise Refused("history-differs", f"{message}; nothing was dropped")
 
-    def _archive(self, keys: list[str], head: Head, stored: bytes) -> bool:
-        return bool(self._connection.call("EVAL", _ARCHIVE, len(keys), *keys, *head, stored))
+    def _archive(self, base: Snapshot, *staged: str) -> bool:
+        keys, parts_of = self._keys, snapshots.parts_of
+        saved = (keys.base, parts_of(keys.base), keys.snapshot, parts_of(keys.snapshot))
+        stored = snapshots.packed(base._replace(data=b"") if staged else base)
+        named, values = (
+            (keys.log, *saved, *staged),
+            (*base.head, stored, snapshots.count_parts(base)),
+        )
+        return bool(self._connection.call("EVAL", _ARCHIVE, len(named), *named, *values))
 
     def restore(self, pages: Iterable[list[bytes]], base: Snapshot | None = None) -> Head:
         """Load a chain beside the log, and put it in place only once it is whole.

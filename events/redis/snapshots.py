@@ -1,8 +1,15 @@
-"""The latest snapshot and the base, as Redis holds them."""
+"""The latest snapshot and the base, as Redis holds them.
 
+Each is a string that begins with a line for its head. The state follows that line, or else lies
+in numbered parts of a hash beside it, so that no call has to copy all of it.
+"""
+
+import io
+import math
 import secrets
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 
 from reberth.events.chain import Head, Snapshot
 from reberth.events.redis.connection import RedisConnection, Request
@@ -11,6 +18,7 @@ from reberth.events.redis.server import Unavailable
 _DIGITS = "0123456789abcdef"  # One table for each, so that a table can be read in one short call.
 _HEAD_BYTES = 100
 _AT_ONCE = 1000
+_PART = 2**20
 _ABANDONED_AFTER = 600
 
 
@@ -22,11 +30,26 @@ def head_of(link: RedisConnection, key: str) -> Head:
     return Head.parse(link.call("GETRANGE", key, 0, _HEAD_BYTES).partition(b"\n")[0])
 
 
+def parts_of(key: str) -> str:
+    return f"{key}:parts"
+
+
+def count_parts(snapshot: Snapshot) -> int:
+    return math.ceil(len(snapshot.data) / _PART)
+
+
 def read(link: RedisConnection, key: str) -> Snapshot | None:
-    if not (stored := link.call("GET", key)):
-        return None
-    head, _, data = stored.partition(b"\n")
-    return Snapshot(Head.parse(head), data)
+    while stored := link.call("GET", key):
+        line, _, data = stored.partition(b"\n")
+        head = Head.parse(line)
+        if data:
+            return Snapshot(head, data)
+        whole, numbers = io.BytesIO(), count()
+        while part := link.call("HGET", parts_of(key), next(numbers)):
+            whole.write(part)
+        if head_of(link, key) == head:  # Or it was replaced meanwhile.
+            return Snapshot(head, whole.getvalue())
+    return None
 
 
 def latest(link: RedisConnection) -> Snapshot | None:
@@ -43,10 +66,12 @@ def latest(link: RedisConnection) -> Snapshot | None:
 
 @contextmanager
 def staged(link: RedisConnection, snapshot: Snapshot) -> Iterator[str]:
-    """A key that holds it, for a script to rename. As an argument it would be copied twice."""
-    key = f"{link.keys.log}:staged:{secrets.token_hex(8)}"
+    """A key that holds its parts, to be renamed. After a failover some may be missing."""
+    key, data = f"{link.keys.log}:staged:{secrets.token_hex(8)}", snapshot.data
     try:
-        link.call("SET", key, packed(snapshot), "EX", _ABANDONED_AFTER)
+        for number, start in enumerate(range(0, len(data), _PART)):
+            write = ("HSET", key, number, data[start : start + _PART])
+            link.run([write, ("EXPIRE", key, _ABANDONED_AFTER)])
         yield key
     finally:
         with suppress(Unavailable):
@@ -61,7 +86,9 @@ def saving(link: RedisConnection, snapshot: Snapshot) -> Generator[Sequence[Requ
     new = [("HSET", keys.definitions(d[0]), d, wanted[d]) for d in wanted if d not in present]
     yield from _in_groups(new)
     with staged(link, snapshot) as key:
-        yield [("RENAME", key, keys.snapshot), ("PERSIST", keys.snapshot)]
+        parts = parts_of(keys.snapshot)
+        line = packed(snapshot._replace(data=b""))
+        yield [("RENAME", key, parts), ("PERSIST", parts), ("SET", keys.snapshot, line)]
     yield from _in_groups([("HDEL", keys.definitions(d[0]), d) for d in present - wanted.keys()])
 
 

@@ -1,9 +1,13 @@
+from contextlib import contextmanager
+
 import pytest
 
 from reberth.events import chain
 from reberth.events.chain import GENESIS, Head, Snapshot
 from reberth.events.errors import Refused
+from reberth.events.redis import snapshots
 from reberth.events.redis.log import PAGE, Log
+from reberth.events.redis.server import Unavailable
 from tests.events.samples import sealed
 
 
@@ -70,4 +74,21 @@ def test_an_archive_leaves_a_snapshot_to_start_from(link):
     log.archive(Snapshot(head, b"five"))
     assert (log.base_snapshot(), log.entries(), log.head()) == (Snapshot(head, b"five"), [], head)
     assert log.snapshot() is None, "the log no longer leads on from it"
-    assert link.call("TTL", link.keys.base) == -1
+    assert link.call("TTL", f"{link.keys.base}:parts") == -1
+
+
+def test_nothing_is_archived_behind_a_base_that_a_failover_has_cut_short(link, monkeypatch):
+    entries, head = sealed(2)
+    log, staged = Log(link), snapshots.staged
+    log.restore([entries])
+
+    @contextmanager
+    def cut_short(*arguments):
+        with staged(*arguments) as key:
+            link.call("HDEL", key, 1)
+            yield key
+
+    monkeypatch.setattr(snapshots, "staged", cut_short)
+    with pytest.raises(Unavailable, match="nothing was archived"):
+        log.archive(Snapshot(head, bytes(2**21)))
+    assert (log.entries(), log.base_snapshot()) == (entries, None)

@@ -75,12 +75,29 @@ def test_a_snapshot_writes_only_the_definitions_that_are_new(link, store):
     link.call("CONFIG", "RESETSTAT")
     second = Snapshot(Head(2, "y"), b"{}", {"a1": b"one", "04": b"four"})
     store.save(TOKEN, second)
-    assert link.info("commandstats")["cmdstat_hset"].startswith("calls=1,")
+    assert link.info("commandstats")["cmdstat_hset"].startswith(
+        "calls=2,"
+    )  # With the state's part.
     with pytest.raises(Deposed):
         store.save("b/1", second._replace(head=Head(3, "z")))
     assert Log(link).snapshot() == second
-    assert link.call("TTL", link.keys.snapshot) == -1
+    assert link.call("TTL", f"{link.keys.snapshot}:parts") == -1
     assert link.scan(f"{link.keys.log}:staged:*") == []
+
+
+def test_a_snapshot_that_is_replaced_while_it_is_read_is_read_again(link, store, monkeypatch):
+    old, new = (Snapshot(Head(n, "x"), Random(n).randbytes(3 * 2**20)) for n in (1, 2))
+    store.save(TOKEN, old)
+    call = link.call
+
+    def replacing(*request):
+        if (request[0], request[-1]) == ("HGET", 1):
+            monkeypatch.undo()
+            store.save(TOKEN, new)
+        return call(*request)
+
+    monkeypatch.setattr(link, "call", replacing)
+    assert store.snapshot() == new
 
 
 def ordering(position, names):
