@@ -11,6 +11,7 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -41,6 +42,7 @@ TARGETS = {  # For the whole size: the work, its unit, and the most that it may 
     "false_verdicts": ("False verdicts", "", 0),
     "status": ("`status --json`", "s", 1),
     "one_change": ("A change to one VM's XML, until it is answered", "s", 0.5),
+    "resize": ("A change to its size, which the guard must judge", "s", 0.5),
     "recovery": ("A twentieth of the hosts lost: first proof to last start ordered", "s", 2),
     "restart": ("Controller start, until it has published", "s", 2),
     "takeover": ("The leader is killed, until a standby has published", "s", 5),
@@ -82,6 +84,8 @@ def run(hosts, resources, lost, quiet):
         answered = time.time()
         _await_rest(cluster)
         taken_in = chain.decode(log.newest(1)[0]).at - answered
+        # The tolerance is worked out once more, up to a minute after the last change.
+        time.sleep(max(0, answered + taken_in + 70 - time.time()))
 
         before, worked, began = log.head(), _cpu_seconds(controller.pid), time.monotonic()
         time.sleep(quiet)
@@ -91,7 +95,12 @@ def run(hosts, resources, lost, quiet):
         status = sorted(
             _timed(lambda: cluster.cli("status", "--json").check_returncode()) for _ in range(3)
         )[1]
-        one_change = _timed(lambda: cluster.do(_one_change(spec)))
+        name, guest = next(iter(spec.resources.items()))
+        edited = replace(guest, xml=guest.xml.replace("offset='utc'", "offset='localtime'"))
+        one_change, resize = (
+            _timed(partial(cluster.do, Apply(pool=PoolSpec(resources={name: each}))))
+            for each in (edited, replace(edited, memory=guest.memory + 1))
+        )
         recovery = _lose(cluster, spec, list(spec.hosts)[-lost:], deaths)
         _await_rest(cluster)
         megabytes = peak_megabytes(controller.pid)
@@ -110,6 +119,7 @@ def run(hosts, resources, lost, quiet):
         false_verdicts=false_verdicts,
         status=status,
         one_change=one_change,
+        resize=resize,
         recovery=recovery,
         restart=restart,
         takeover=takeover,
@@ -118,12 +128,6 @@ def run(hosts, resources, lost, quiet):
         redis_megabytes=redis_megabytes,
         longest_call=longest_call,
     )
-
-
-def _one_change(spec):
-    name, resource = next(iter(spec.resources.items()))
-    xml = resource.xml.replace("offset='utc'", "offset='localtime'")
-    return Apply(pool=PoolSpec(resources={name: replace(resource, xml=xml)}))
 
 
 def _hosts_lost(cluster, log):

@@ -17,7 +17,7 @@ from reberth.events.redis.server import Unavailable
 
 _DIGITS = "0123456789abcdef"  # One table for each, so that a table can be read in one short call.
 _HEAD_BYTES = 100
-_AT_ONCE = 1000
+_AT_ONCE = 500
 _PART = 2**20
 _ABANDONED_AFTER = 600
 

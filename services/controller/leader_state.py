@@ -204,7 +204,8 @@ class Pacing:
     def __init__(self, clock: Clock) -> None:
         self.watches = 0  # Asked for in the spell that ends at `counted_until`.
         self.counted_until = float("-inf")
-        self.waiting: dict[str, None] = {}  # Resources whose decisions were put off.
+        self.new: dict[str, None] = {}  # Resources whose search has been put off.
+        self.unwatched: dict[str, None] = {}  # And those whose `watch` has.
         self.pause = Timer(clock)
 
 

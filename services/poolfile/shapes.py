@@ -145,11 +145,8 @@ class Record(Kind):
         return {
             key: kind.write(given[key])
             for key, kind in self.kinds.items()
-            if key in given and not self._is_default(key, given[key])
+            if key in given and given[key] not in (self.defaults.get(key, NODEFAULT), {})
         }
-
-    def _is_default(self, key: str, value: Any) -> bool:
-        return bool(value == self.defaults.get(key, NODEFAULT) or value == {})
 
     def schema(self) -> Schema:
         properties = {}

@@ -38,6 +38,7 @@ class Case:
     starts: list[str]
     settling: frozenset[str]
     protected: Collection[str] = ()  # The guests that `protect` takes in.
+    same_needs: bool = False  # Nothing changes that the planner would read.
 
 
 @dataclass
@@ -52,6 +53,8 @@ class Assessment:
 def assess(case: Case) -> Assessment:
     _validate(case)
     found = Assessment()
+    if case.same_needs:
+        return found
     _book(case, found)
     after = _with_leases(case, found)
     _refuse_contradictions(case, after, found)

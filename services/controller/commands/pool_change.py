@@ -25,7 +25,7 @@ from reberth.services.controller.execution import plans
 from reberth.services.controller.hosts import witnesses
 from reberth.services.controller.scheduling import leasing
 from reberth.services.planner.reserve.guard import applies
-from reberth.services.planner.situation import PlannerInput
+from reberth.services.planner.situation import PlannerInput, why_not_live
 from reberth.services.planner.verify import verify
 from reberth.services.poolfile.diff import diff
 from reberth.services.projector.definitions import stored_spec, with_xml
@@ -116,6 +116,21 @@ def _case(ctx: Context, command: Command, wanted_change: PoolChange, before: Pla
         starts=newcomers if applies(spec) or command.dry_run else [],
         settling=settling(ctx),
         protected=wanted_change.protected.keys(),
+        same_needs=_only_xml_changes(state, wanted_change),
+    )
+
+
+def _only_xml_changes(state: State, wanted_change: PoolChange) -> bool:
+    change, old = wanted_change.change, state.spec.resources
+    of_guests = facts.PoolChanged(resources=change.resources, redefined=change.redefined)
+    if not change.resources or change != of_guests or wanted_change.wanted or wanted_change.mode:
+        return False
+    return all(
+        new
+        and name in old
+        and replace(old[name], stored_xml=new.stored_xml) == new
+        and why_not_live(old[name]) == why_not_live(new)
+        for name, new in change.resources.items()
     )
 
 

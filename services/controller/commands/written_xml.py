@@ -18,7 +18,7 @@ from reberth.services.domains.identity import stored_form
 from reberth.services.domains.passwords import hidden
 from reberth.services.poolfile.values import MOST_TEXT
 
-AT_ONCE = 2000  # Resources that are read in the background between two turns.
+AT_ONCE = 1500  # Resources that are read in the background between two turns.
 _WITHIN_THE_TURN = 20
 
 

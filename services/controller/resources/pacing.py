@@ -23,23 +23,28 @@ def regulate(ctx: Context, names: dict[str, None]) -> None:
         new = [name for name in names if _is_untouched(ctx, name)]
         new.sort(key=lambda name: ctx.state.spec.resources[name].rank)  # The first get the room.
         for name in new[AT_ONCE:]:
-            own.waiting[name] = names.pop(name)
-    if own.waiting and own.pause.elapsed(POOL, PAUSE):
-        for name in list(islice(own.waiting, AT_ONCE)):
-            names[name] = own.waiting.pop(name)
+            own.new[name] = names.pop(name)
+    if (own.new or own.unwatched) and own.pause.elapsed(POOL, PAUSE):
+        own.new = {name: None for name in own.new if not locate.has_begun(ctx, name)}
+        for waiting in (own.new, own.unwatched):
+            for name in list(islice(waiting, AT_ONCE)):
+                names[name] = waiting.pop(name)
         own.pause.cancel(POOL)
         ctx.dirty = True  # For the next pause to begin.
 
 
 def watch_in_turn(ctx: Context, name: str, host: str) -> None:
-    """For a resource that is known to run there."""
+    """For a resource that is known to run there.
+
+    It keeps its place beside its neighbours, as each batch costs their host a whole inventory.
+    """
     own, now = ctx.leader.pacing, ctx.now.monotonic
     if now >= own.counted_until:
         own.watches, own.counted_until = 0, now + PAUSE
-    own.watches += 1
-    if own.watches > AT_ONCE:
-        own.waiting[name], ctx.dirty = None, True
+    if own.watches >= AT_ONCE or name in own.unwatched:
+        own.unwatched[name], ctx.dirty = None, True
     else:
+        own.watches += 1
         orders.watch(ctx, name, host)
 
 

@@ -18,6 +18,7 @@ _HEAVY = 2**18  # Bytes that count as a full page.
 _REST = 0.1  # After a full page, which bounds how fast one host can make us read.
 _ROUND_EVERY = 0.25
 _TENDED_PER_ROUND = 50
+_TENDED_PER_CALL = 100
 _SILENT_AFTER = 1.5
 _MOST_UNDECLARED = 5000
 _FRESH = 2.0  # A newly found inbox is read from this long ago.
@@ -129,10 +130,12 @@ class InboxReader:
         silent = [key for key, at in self._heard_at.items() if now - at > _SILENT_AFTER]
         self._heard_at |= dict.fromkeys(silent, now)
         keys = [*{*islice(self._cursors, _TENDED_PER_ROUND), *silent, *self._urgent}]
-        lasts = self._link.call(*self._tending(keys))
-        self._tended(keys, lasts)
-        self._urgent.clear()
-        self._forget_gone(declared, zip(keys, lasts, strict=True))
+        for start in range(0, len(keys), _TENDED_PER_CALL):
+            some = keys[start : start + _TENDED_PER_CALL]
+            lasts = self._link.call(*self._tending(some))
+            self._tended(some, lasts)
+            self._urgent.difference_update(some)
+            self._forget_gone(declared, zip(some, lasts, strict=True))
 
     def fetch(self, others: dict[str, bytes]) -> dict[str, list[streams.Entry]]:
         """A page of each inbox and of the other streams, all as of one moment."""
