@@ -162,7 +162,8 @@ class Log:
             head = self._load(loaded, pages, base.head if base else GENESIS)
             leadership = (keys.token, keys.lease, keys.halted, keys.lost, keys.begun)
             board = (keys.published, keys.pool, keys.vitals)
-            named = (keys.log, keys.head, keys.base, keys.snapshot, loaded, *leadership, *board)
+            gone = (*leadership, *board, *map(snapshots.parts_of, (keys.base, keys.snapshot)))
+            named = (keys.log, keys.head, keys.base, keys.snapshot, loaded, *gone)
             replaced = self.require_blank()
             values = (
                 bytes(head),

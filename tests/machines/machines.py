@@ -201,7 +201,9 @@ class Machine:
             return qemu
         now = datetime.fromtimestamp(lab.began + (time.time() - lab.began) / lab.slowdown, UTC)
         slowed = [needs.program("faketime"), "-m", "-f", f"+0 x{1 / lab.slowdown}"]
-        return [*slowed, *qemu, "-rtc", f"base={now:%Y-%m-%dT%H:%M:%S}"]
+        # faketime leaves files in /dev/shm that are named by its pid, which repeats between labs.
+        apart = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs shm /dev/shm && exec "$@"', "-"]
+        return [*apart, *slowed, *qemu, "-rtc", f"base={now:%Y-%m-%dT%H:%M:%S}"]
 
 
 class Machines:

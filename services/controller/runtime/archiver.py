@@ -79,8 +79,6 @@ def _archive(server: Server, directory: Path) -> _Result:
     try:
         with RedisConnection(server, _CALL_TIMEOUT) as link:
             path = archive_oldest(Log(link), directory)
-    except Unavailable:
-        return _Result()
     except ReberthError as error:
         return _Result(problem=error.message)
     return _Result(file=str(path) if path else None)
