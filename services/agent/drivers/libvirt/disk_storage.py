@@ -31,24 +31,23 @@ class DiskStorage:
     def of(self, xml: str, storage: Mapping[str, StorageSpec]) -> tuple[str, ...] | None:
         """None: not known yet. A storage whose own path cannot be seen has none of the disks."""
         paths, pools = _sources(xml)
-        slots = {name: self._of_slots(spec) for name, spec in storage.items()}
-        found = [self._place(path) for path in paths]
-        awaited = (spec.path for name, spec in storage.items() if slots[name] is None)
-        if None in found or any(self._due[path] == inf for path in awaited if path):
+        slot_paths = [spec.path for spec in storage.values() if spec.path]
+        for path in (*slot_paths, *paths):
+            self._look_if_due(path)
+        # Read first: a look that ends after this must not pass for one that found nothing.
+        awaited = [path for path in slot_paths if self._due[path] == inf]
+        places = self._places.copy()
+        found = [places.get(path) for path in paths]
+        if None in found or any(path not in places for path in awaited):
             return None
+        slots = {name: _of_slots(spec, places) for name, spec in storage.items()}
         used = {("rbd", pool) for pool in pools}.union(*filter(None, found))
-        return tuple(name for name, places in slots.items() if places and places & used)
+        return tuple(name for name, at in slots.items() if at and at & used)
 
-    def _of_slots(self, spec: StorageSpec) -> Places | None:
-        if spec.rbd:
-            return frozenset([("rbd", spec.rbd.partition("/")[0])])
-        return self._place(spec.path or "")
-
-    def _place(self, path: _Source) -> Places | None:
+    def _look_if_due(self, path: _Source) -> None:
         if time.monotonic() >= self._due.get(path, -inf):
             self._due[path] = inf
             threading.Thread(target=self._look, args=[path], daemon=True).start()
-        return self._places.get(path)
 
     def _look(self, path: _Source) -> None:
         before, again = self._places.get(path), _RETRY
@@ -63,6 +62,12 @@ class DiskStorage:
         if path and not path.startswith("/"):  # A volume of an RBD pool.
             return frozenset([("rbd", path.partition("/")[0])])
         return places_of(path)
+
+
+def _of_slots(spec: StorageSpec, places: Mapping[_Source, Places]) -> Places | None:
+    if spec.rbd:
+        return frozenset([("rbd", spec.rbd.partition("/")[0])])
+    return places.get(spec.path or "")
 
 
 def places_of(path: str) -> Places:
