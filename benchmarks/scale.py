@@ -95,14 +95,14 @@ def run(hosts, resources, lost, quiet):
         status = sorted(
             _timed(lambda: cluster.cli("status", "--json").check_returncode()) for _ in range(3)
         )[1]
+        recovery = _lose(cluster, spec, list(spec.hosts)[-lost:], deaths)
+        _await_rest(cluster)
         name, guest = next(iter(spec.resources.items()))
         edited = replace(guest, xml=guest.xml.replace("offset='utc'", "offset='localtime'"))
         one_change, resize = (
             _timed(partial(cluster.do, Apply(pool=PoolSpec(resources={name: each}))))
             for each in (edited, replace(edited, memory=guest.memory + 1))
         )
-        recovery = _lose(cluster, spec, list(spec.hosts)[-lost:], deaths)
-        _await_rest(cluster)
         megabytes = peak_megabytes(controller.pid)
 
         controller.stop()
