@@ -83,7 +83,8 @@ class Client:
             for command in posting.checked(batch)
         ]
         entries = [streams.encode(large_commands.with_xml_packed(each)) for each in commands]
-        if (size := sum(map(len, entries))) > MAX_STORED_BYTES:
+        size = sum(map(len, entries)) + sum(len(each.id.encode()) for each in commands)
+        if size > MAX_STORED_BYTES:
             raise BadInput("too-large", f"a batch may be at most {MAX_STORED_BYTES // 2**20} MiB")
         recovers = len(commands) == 1 and isinstance(commands[0], _FOR_RECOVERY)
         if not (recovers or Memory.of(self.link).takes_post(size)):

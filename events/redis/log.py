@@ -144,10 +144,8 @@ class Log:
         keys, parts_of = self._keys, snapshots.parts_of
         saved = (keys.base, parts_of(keys.base), keys.snapshot, parts_of(keys.snapshot))
         stored = snapshots.packed(base._replace(data=b"") if staged else base)
-        named, values = (
-            (keys.log, *saved, *staged),
-            (*base.head, stored, snapshots.count_parts(base)),
-        )
+        named = (keys.log, *saved, *staged)
+        values = (*base.head, stored, snapshots.count_parts(base))
         return bool(self._connection.call("EVAL", _ARCHIVE, len(named), *named, *values))
 
     def restore(self, pages: Iterable[list[bytes]], base: Snapshot | None = None) -> Head:

@@ -29,7 +29,7 @@ _LONGEST_ANSWERED = 20_000
 
 @dataclass(frozen=True)
 class Decision:
-    """A handler records nothing itself. `act` runs once the command is logged as accepted."""
+    """A handler changes nothing itself. `act` runs once the command is logged as accepted."""
 
     outcome: Outcome
     act: Callable[[], int | None] | None = None  # Returns the plan that it made, if any.
