@@ -9,7 +9,7 @@ import structlog
 
 from reberth.events.errors import ReberthError
 from reberth.events.redis.connection import RedisConnection
-from reberth.services.membership import credentials, replication, server_config
+from reberth.services.membership import certificates, credentials, replication, server_config
 from reberth.services.membership.credentials import Users
 from reberth.services.membership.files import MemberFiles
 from reberth.services.membership.peers import Peers
@@ -45,6 +45,10 @@ class _Process:
     @property
     def age(self) -> float:
         return time.monotonic() - self._started
+
+    @property
+    def lacks_renewal(self) -> bool:
+        return self.certificate != self._files.certificate.read_bytes()
 
     def start(self, config: bytes, users: Users) -> None:
         files = self._files
@@ -100,6 +104,8 @@ class Servers:
                 shutil.rmtree(process.folder, ignore_errors=True)
             return
         copy = self._peers.copy(self._own) if self._redis.running else None
+        if copy is None and self._redis.running and self._is_locked_out():
+            self._redis.stop()
         if copy:  # First, so that Sentinel does not find a server that has just been dropped.
             self._redis.admit(credentials.redis_users(roster), self._peers.link(self._own.redis))
         servers = self._in_force(roster, copy)
@@ -113,6 +119,11 @@ class Servers:
             raise ReberthError("not-running", "its Redis or its Sentinel does not answer")
         if self.state == "behind":
             raise ReberthError("behind", "its Redis is not in step with a primary")
+
+    def _is_locked_out(self) -> bool:
+        """Nobody can connect to a Redis with an expired certificate, even to give it a new one."""
+        redis = self._redis
+        return redis.lacks_renewal and certificates.expiry(redis.certificate) < time.time()
 
     def _in_force(self, roster: Roster, copy: Copy | None) -> list[Member]:
         """A lone server goes on alone until a replica is in step, so that no write fails."""
@@ -133,9 +144,8 @@ class Servers:
         sentinel, users = self._sentinel, credentials.sentinel_users(roster)
         view = self._peers.view(self._own) if sentinel.running else None
         strangers = view and view.peers >= len(roster.servers) and sentinel.age > _TO_SETTLE
-        outdated = servers != self._watched or strangers
-        renewed = sentinel.certificate != self._files.certificate.read_bytes()
-        if sentinel.running and (not (outdated or renewed) or (view and view.failing_over)):
+        outdated = servers != self._watched or strangers or sentinel.lacks_renewal
+        if sentinel.running and (not outdated or (view and view.failing_over)):
             if view:
                 sentinel.admit(users, self._peers.link(self._own.sentinel))
             return view is not None

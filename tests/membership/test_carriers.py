@@ -3,13 +3,16 @@
 import ssl
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 
 from reberth.events.commands import Disarm
+from reberth.events.errors import ReberthError
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.server import Unavailable
 from reberth.services.membership import certificates, keys
+from reberth.services.membership.servers import Servers
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(900)]
 
@@ -29,6 +32,11 @@ def is_denied(server):
         except Unavailable as error:
             return error.code == "redis-denied"
     return False
+
+
+def age(machine, days, authority):
+    old = authority.certify(machine.files.identity.member, time.time() - days * 86400)
+    machine.files.write(machine.files.certificate, old, public=True)
 
 
 def test_two_hosts_and_then_a_witness(site):
@@ -99,12 +107,14 @@ def test_members_are_serviced_replaced_and_revoked(site):
     h4.do("undrain", "h1", "--stay")
 
     h3.power_off()
+    # If it had the primary, history is in doubt until it is proven off.
+    site.until(lambda: site.client.board.host("h3").state == "fenced", "h3 to be proven off")
+    site.await_calm()
     roll = ["roll", "--hosts", "h2", "--exec", f"touch {site.directory}/rolled", "--allow-restart"]
     assert h1.refusal(*roll, "--timeout", "20s") == "would-lose-majority"
     assert not (site.directory / "rolled").exists()
 
     revoked = h3.files.server("agent", h3.files.roster())
-    site.until(lambda: site.client.board.host("h3").state == "fenced", "h3 to be proven off")
     h1.do("remove", "--host", "h3", "--yes")
     site.await_servers("h1", "h2", "h4")
     site.until(lambda: is_denied(revoked), "h3 to be refused")
@@ -137,11 +147,6 @@ def test_expired_certificates_are_renewed_and_a_failure_to_renew_is_told(site):
     site.await_servers("h1", "h2", "w")
     authority = keys.authority(h1.files)
 
-    def age(machine, days):
-        old = authority.certify(machine.files.identity.member, time.time() - days * 86400)
-        machine.files.write(machine.files.certificate, old, public=True)
-        return old
-
     def serves_fresh(endpoint):
         try:
             served = ssl.get_server_certificate(endpoint, timeout=5).encode()
@@ -152,7 +157,7 @@ def test_expired_certificates_are_renewed_and_a_failure_to_renew_is_told(site):
     # Two years in a cupboard.
     for machine in (h1, h2, witness):
         machine.bury()
-        age(machine, 730)
+        age(machine, 730, authority)
     for machine in (h1, h2, witness):
         machine.power_on()
     site.await_servers("h1", "h2", "w")
@@ -160,8 +165,28 @@ def test_expired_certificates_are_renewed_and_a_failure_to_renew_is_told(site):
         site.until(lambda at=endpoint: serves_fresh(at), f"a new certificate at {endpoint}")
 
     h2.files.authority_key.write_text("damaged")
-    age(h2, 200)
+    age(h2, 200, authority)
     site.until(lambda: "certificate" in site.alerts(), "the alert")
     assert h1.do("members")["alerts"][0]["subject"] == "h2"
     h2.files.write(h2.files.authority_key, authority.key)
     site.until(lambda: "certificate" not in site.alerts(), "the alert to end")
+
+
+def test_a_redis_that_started_before_the_renewal_gets_the_new_certificate(site):
+    h1 = site["h1"]
+    h1.do("init", *h1.flags)
+    age(h1, 730, keys.authority(h1.files))
+    servers = Servers(h1.files)
+
+    def state():
+        with suppress(ReberthError):
+            servers.tend(h1.files.roster(), ())
+        return servers.state
+
+    try:
+        assert state() is None
+        site.until((h1.files.redis / "appendonlydir").exists, "Redis to load the expired one")
+        keys.renew_if_due(h1.files)
+        site.until(lambda: state() == "primary", "Redis to answer")
+    finally:
+        servers.stop()
