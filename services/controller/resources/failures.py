@@ -81,6 +81,8 @@ def next_rung(
     why = why_not_fence(ctx, name, host)
     if spec.op(op).is_written:
         return count, Rung("block", f"block rather than fence, as {why}") if why else rung
+    if served := ctx.state.resources[name].gave_way_to:
+        why = f"it only makes room for {served}"
     began = earlier.streak_began if earlier else ctx.now.wall
     if why := why or _why_shared(ctx, host, began):
         return count, Rung("restart", f"retry rather than fence, as {why}")

@@ -24,11 +24,13 @@ def _begin_migration(state: State, name: str, source: str, to: str) -> None:
     state.resources[name].migration = Migration(source, to)
 
 
-def _settle(resource: Resource, host: str) -> None:
+def _settle(resource: Resource, host: str, still_to_stop: bool = False) -> None:
     """It runs here, so whatever befell it before is over."""
     if resource.migration is None:
         resource.last_host, resource.orphaned, resource.vanished_from = host, False, None
-        resource.as_is, resource.displaced, resource.gave_way_to = False, False, None
+        resource.as_is, resource.displaced = False, False
+        if not still_to_stop:
+            resource.gave_way_to = None
         if (stored := resource.definition) and stored.shut_down:
             stored.live_disks, stored.shut_down = "", False
         if resource.search and resource.search.moved:
@@ -87,7 +89,7 @@ def _order_ended(state: State, event: facts.OrderEnded) -> None:
     hold = resource.holds[event.host]
     order, hold.order, hold.state, hold.failures = hold.order, None, event.state, 0
     if event.state == "running":
-        _settle(resource, event.host)
+        _settle(resource, event.host, event.op == "stop" or bool(hold.verdict))
     migration = resource.migration
     if migration is None or order is None:
         return
@@ -109,7 +111,7 @@ def _seen(state: State, event: facts.ResourceSeen) -> None:
     hold.state, hold.generation, hold.failures = event.state, event.generation, event.failures
     hold.paused = event.paused
     if event.state == "running":
-        _settle(resource, event.host)
+        _settle(resource, event.host, hold.doing == "stop" or bool(hold.verdict))
 
 
 @folds.on
