@@ -4,13 +4,14 @@ import gc
 import re
 import time
 from dataclasses import dataclass, field
+from functools import cache
 
 import msgspec
 from msgspec.structs import replace
 
-from reberth.events.definitions import Summary, digest
+from reberth.events.definitions import Protection, Summary, digest
 from reberth.events.load import SAMPLE_EVERY, GuestLoad, HostLoad
-from reberth.events.orders import Define, Order, Survey, ToAgent, unpacked
+from reberth.events.orders import Define, Order, Protect, Survey, ToAgent, unpacked
 from reberth.events.redis import inboxes, streams
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.reports import Domain, Heartbeat, Inventory, Machine, Redefined, Seen, Update
@@ -30,6 +31,7 @@ class Agent:
     revision: int = 0
     surveyed: str | None = None
     reshaped: bool = True
+    protection: str = Protection().digest
     outbox: list = field(default_factory=list)
 
     def say(self, kind, **fields):
@@ -62,6 +64,7 @@ class Agent:
             resources=dict(self.resources),
             others={n: Domain(s.memory, s.cpus, uuid=uuid, disk=s.disk) for n, uuid, s in found},
             definitions=dict(self.definitions),
+            protection=self.protection,
         )
 
     def define(self, uuid, summary, xml):
@@ -74,6 +77,8 @@ class Agent:
                 self.list_all()
             self.surveyed = order.nonce or self.surveyed
             self.beat()
+        elif isinstance(order, Protect) and order.since == self.protection:
+            self.protection, self.reshaped = _after(order), True
         elif isinstance(order, Define):
             self.define(order.uuid, self.definitions[order.uuid], order.xml)
         elif isinstance(order, Order):
@@ -86,6 +91,18 @@ class Agent:
             self.say(Update, resource=name, seen=seen)
             if order.op == "start":
                 self.define(uuid_in(spec.xml), summary_of(name, spec), spec.xml)
+
+
+_LISTS = {Protection().digest: Protection()}
+
+
+@cache
+def _after(change):
+    """The digest of a start gate's list. All agents share the lists, as they are the same."""
+    kept = frozenset() if change.whole else _LISTS[change.since].uuids.difference(change.drop)
+    new = Protection(kept.union(change.add), change.guest_state)
+    _LISTS[new.digest] = new
+    return new.digest
 
 
 def summary_of(name, spec):

@@ -2,6 +2,7 @@
 
 import io
 import math
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from typing import Annotated
 
@@ -15,6 +16,7 @@ from reberth.events.stored_xml import pack
 
 PART = 2**20
 MOST_PARTS = 400
+_THREADS, _LOT = 2, 500
 
 
 class InParts(Struct, frozen=True, tag_field="type", tag="in-parts"):
@@ -47,8 +49,15 @@ def with_xml_packed(command: Command) -> Command:
     return replace(
         command,
         pool=replace(command.pool, resources=resources | bare),
-        packed_xml=command.packed_xml | {name: pack(xml) for name, xml in texts.items()},
+        packed_xml=command.packed_xml | dict(zip(texts, _packed([*texts.values()]), strict=True)),
     )
+
+
+def _packed(texts: list[str]) -> list[bytes]:
+    """zlib lets other threads run, so this uses several cores."""
+    lots = [texts[start : start + _LOT] for start in range(0, len(texts), _LOT)]
+    with ThreadPoolExecutor(_THREADS) as threads:
+        return [each for lot in threads.map(lambda lot: [*map(pack, lot)], lots) for each in lot]
 
 
 def upload(link: RedisConnection, entry: InParts, data: bytes, kept_for: int) -> None:

@@ -147,9 +147,11 @@ class PublishedState:
     def message(self, position: int) -> Message | None:
         return _one(Message, self._link.call("HGET", self._keys.outbox, position))
 
-    def send(self, orders: Iterable[tuple[str, ToAgent]]) -> None:
+    def send(self, orders: Iterable[tuple[str, ToAgent | msgspec.Raw]]) -> list[bytes]:
+        """Returns the id of each entry."""
         key = self._keys.orders
-        self._link.run([streams.append(key(host), order, _ORDERS_CAP) for host, order in orders])
+        appends = [streams.append(key(host), order, _ORDERS_CAP) for host, order in orders]
+        return self._link.run(appends)
 
     def note(self, note: Note) -> None:
         self._link.call(*streams.append(self._keys.notes, note, _NOTES_CAP))

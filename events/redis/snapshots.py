@@ -1,12 +1,13 @@
 """The latest snapshot and the base, as Redis holds them.
 
 Each is a string that begins with a line for its head. The state follows that line, or else lies
-in numbered parts of a hash beside it, so that no call has to copy all of it.
+in numbered, compressed parts of a hash beside it, so that no call has to copy all of it.
 """
 
 import io
 import math
 import secrets
+import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -46,7 +47,8 @@ def read(link: RedisConnection, key: str) -> Snapshot | None:
             return Snapshot(head, data)
         whole, numbers = io.BytesIO(), count()
         while part := link.call("HGET", parts_of(key), next(numbers)):
-            whole.write(part)
+            with suppress(zlib.error):  # What is left of it then fails to decode.
+                whole.write(zlib.decompress(part))
         if head_of(link, key) == head:  # Or it was replaced meanwhile.
             return Snapshot(head, whole.getvalue())
     return None
@@ -70,7 +72,7 @@ def staged(link: RedisConnection, snapshot: Snapshot) -> Iterator[str]:
     key, data = f"{link.keys.log}:staged:{secrets.token_hex(8)}", snapshot.data
     try:
         for number, start in enumerate(range(0, len(data), _PART)):
-            write = ("HSET", key, number, data[start : start + _PART])
+            write = ("HSET", key, number, zlib.compress(data[start : start + _PART], 1))
             link.run([write, ("EXPIRE", key, _ABANDONED_AFTER)])
         yield key
     finally:

@@ -1,7 +1,8 @@
 """Limit a search by its work and never by time, so that the same input gives the same plan."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from msgspec import Struct
 
@@ -21,6 +22,18 @@ QUICK = Effort(steps=0, solver=0.0)
 FULL = Effort(steps=500_000, solver=0.3)
 
 
+_PAUSE_EVERY = 5000  # Steps, or a few milliseconds.
+
+# A thread whose work can wait sets this to something that blocks while other work is urgent.
+pause_with: ContextVar[Callable[[], object] | None] = ContextVar("pause_with", default=None)
+
+
+def pause() -> None:
+    """For long loops. It can delay a result, and never changes one."""
+    if wait := pause_with.get():
+        wait()
+
+
 class Budget:
     """What is left of an effort. A spent budget means "not known", never "impossible"."""
 
@@ -28,9 +41,13 @@ class Budget:
         self.steps = effort.steps
         self.solver = effort.solver
         self.seed = effort.seed
+        self._pause_at = effort.steps
 
     def spend(self, steps: int) -> bool:
         self.steps -= steps
+        if self.steps < self._pause_at:
+            self._pause_at = self.steps - _PAUSE_EVERY
+            pause()
         return self.steps >= 0
 
     @contextmanager

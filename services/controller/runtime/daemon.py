@@ -1,20 +1,17 @@
-"""`reberth controller`: the control loop, and the threads that keep slow work out of it."""
+"""`reberth controller`: the control loop, and the threads beside it."""
 
 import os
-import queue
 import secrets
 import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import structlog
 
-from reberth.events.errors import ReberthError
 from reberth.events.facts import AlertRaised, Event, HostLost
 from reberth.events.redis.connection import RedisConnection
 from reberth.events.redis.server import Server, Unavailable, data_directory
@@ -22,10 +19,11 @@ from reberth.events.sentences import sentence
 from reberth.events.support.daemons import notify_systemd, stop_on_signals
 from reberth.services.controller.runtime.archiver import Archiver
 from reberth.services.controller.runtime.controller import Controller
+from reberth.services.controller.runtime.lanes import Lanes
 from reberth.services.controller.runtime.member_watch import MemberWatch
 from reberth.services.controller.runtime.redis_store import RedisStore
 from reberth.services.controller.runtime.store import LEASE, Deposed
-from reberth.services.controller.turn import BackgroundResult, BackgroundWork, Now
+from reberth.services.controller.turn import Now
 
 _LONGEST_STEP = 60.0  # Past it the loop is taken to be stuck, and the lease is let go.
 _AFTER_A_CRASH = 1.0
@@ -34,34 +32,11 @@ _MOST_TOLD = 30  # Of one turn's events.
 
 log = structlog.get_logger()
 
-_Errand = tuple[BackgroundWork, Callable[[BackgroundResult], None]]
-
 
 class ControllerOptions(NamedTuple):
     server: Server
     trial: bool = False  # Arm even on a server that evicts keys or keeps nothing.
     archive: Path | None = None  # By default, `archive/PREFIX` in the data directory.
-
-
-class _Lane:
-    """Answers questions in order. Unlike an executor's, its thread never delays an exit."""
-
-    def __init__(self, name: str, wake: Callable[[], None]) -> None:
-        self.errands: queue.SimpleQueue[_Errand | None] = queue.SimpleQueue()
-        self._wake = wake
-        threading.Thread(target=self._serve, name=name, daemon=True).start()
-
-    def _serve(self) -> None:
-        for question, deliver in iter(self.errands.get, None):
-            try:
-                answer = BackgroundResult(question.id, question.work())
-            except ReberthError as refusal:  # An answer like any other, for whoever asked.
-                answer = BackgroundResult(question.id, None, refusal)
-            except Exception as error:
-                log.exception("a question could not be answered")
-                answer = BackgroundResult(question.id, None, error)
-            deliver(answer)
-            self._wake()
 
 
 class _Daemon:
@@ -75,11 +50,12 @@ class _Daemon:
     ) -> None:
         name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
         self._store = RedisStore(link)
+        self._lanes = Lanes(self._wake)
         self._controller = Controller(
             self._store,
             name,
             _clock,
-            self._ask,
+            self._lanes.ask,
             trial=trial,
             tell=_tell,
             unarchived=lambda: archiver.problem,
@@ -88,8 +64,6 @@ class _Daemon:
         self._members = members
         self._archiver = archiver
         self._stop = stop
-        self._urgent = _Lane("urgent", self._wake)
-        self._background = _Lane("background", self._wake)
         self._stepping_since: float | None = None
 
     def run(self) -> None:
@@ -107,13 +81,13 @@ class _Daemon:
             self._stop.set()
             keeper.join()
             self._controller.resign()
-            for lane in (self._urgent, self._background):
-                lane.errands.put(None)
+            self._lanes.close()
 
     def _step(self) -> float:
         self._stepping_since = time.monotonic()
         try:
-            due = self._controller.step()
+            with self._lanes.going_first():
+                due = self._controller.step()
         except Exception:
             log.exception("the controller failed; starting afresh from the log")
             return time.monotonic() + _AFTER_A_CRASH
@@ -153,10 +127,6 @@ class _Daemon:
                     if self._archiver.problem != repr(error):
                         log.exception("archiving failed")
                     self._archiver.problem = repr(error)
-
-    def _ask(self, question: BackgroundWork, deliver: Callable[[BackgroundResult], None]) -> None:
-        lane = self._urgent if question.urgent else self._background
-        lane.errands.put((question, deliver))
 
     def _wake(self) -> None:
         with suppress(Unavailable):

@@ -10,15 +10,18 @@ import structlog
 from reberth.events.redis import inboxes, streams
 from reberth.events.redis.connection import RedisConnection, Request, seconds_in
 from reberth.events.redis.memory import Memory
-from reberth.events.reports import Goodbye
+from reberth.events.reports import Goodbye, Inventory
 from reberth.services.controller.turn import Heard, Malformed
 
 PAGE = 256
+MOST_AT_ONCE = 4 * 2**20  # Bytes, from all inboxes together, that make a burst.
 _HEAVY = 2**18  # Bytes that count as a full page.
 _REST = 0.1  # After a full page, which bounds how fast one host can make us read.
 _ROUND_EVERY = 0.25
 _TENDED_PER_ROUND = 50
 _TENDED_PER_CALL = 100
+_READ_PER_CALL = 125  # Each may hold an inventory, and Redis serves nobody while it copies them.
+_BULKY = 4096  # From this size Redis stores an entry alone, so deleting it frees its room.
 _SILENT_AFTER = 1.5
 _MOST_UNDECLARED = 5000
 _FRESH = 2.0  # A newly found inbox is read from this long ago.
@@ -88,6 +91,7 @@ class InboxReader:
         self._resting: dict[str, float] = {}
         self._urgent: set[str] = set()
         self._found: list[Heard | Malformed] = []
+        self._spent: list[Request] = []  # To delete inventories. A new leader asks for its own.
         self._opened = self._now = 0.0  # By the server's clock.
         self._round_at = 0.0
         self._scan = b"0"
@@ -120,6 +124,8 @@ class InboxReader:
 
     def keep_up(self, declared: Collection[str]) -> None:
         """Watch new hosts, and now and then look for undeclared ones and tend some inboxes."""
+        spent, self._spent = self._spent, []
+        self._link.attempt(spent)
         if not self._hosts.issuperset(declared):
             self._watch(set(declared) - self._hosts)
         if (now := time.monotonic()) < self._round_at and not self._urgent:
@@ -138,8 +144,23 @@ class InboxReader:
             self._forget_gone(declared, zip(some, lasts, strict=True))
 
     def fetch(self, others: dict[str, bytes]) -> dict[str, list[streams.Entry]]:
-        """A page of each inbox and of the other streams, all as of one moment."""
-        request = streams.read(self.cursors() | others, PAGE)
+        """A page of each inbox and of the other streams.
+
+        Those come first, so a report that was stored before a note or a command is not behind it.
+        After a burst, only one entry of each further inbox is read: its host is still heard.
+        """
+        cursors = list((others | self.cursors()).items())
+        pages: dict[str, list[streams.Entry]] = {}
+        size = 0
+        for start in range(0, len(cursors), _READ_PER_CALL):
+            some = dict(cursors[start : start + _READ_PER_CALL])
+            found = self._fetch(some, PAGE if size < MOST_AT_ONCE else 1)
+            size += sum(map(_size_of, found.values()))
+            pages |= found
+        return pages
+
+    def _fetch(self, cursors: dict[str, bytes], count: int) -> dict[str, list[streams.Entry]]:
+        request = streams.read(cursors, count)
         (reply,) = self._link.attempt([request])
         if isinstance(reply, Exception) and "WRONGTYPE" in str(reply):
             # One key that is no stream fails the whole read. Leave it no time to come back.
@@ -198,13 +219,12 @@ class InboxReader:
         for key, entries in pages.items():
             host = key[self._skip :]
             self._cursors[key], self._heard_at[key] = entries[-1][0], now
-            for report in map(inboxes.parse_report, entries):
-                if report is None:
-                    found.append(Malformed(host))
-                else:
-                    found.append(Heard(host, report))
-            size = sum(len(part) for _, fields in entries for part in fields)
-            if len(entries) == PAGE or size > _HEAVY:
+            for entry in entries:
+                report = inboxes.parse_report(entry)
+                found.append(Malformed(host) if report is None else Heard(host, report))
+                if isinstance(report, Inventory) and len(entry[1][1]) >= _BULKY:
+                    self._spent.append(("XDEL", key, entry[0]))
+            if len(entries) == PAGE or _size_of(entries) > _HEAVY:
                 self._resting[key] = now + _REST
                 self._urgent.add(key)
         return found
@@ -227,3 +247,7 @@ class InboxReader:
 
 def _id_in(last: bytes) -> bytes:
     return streams.START if last in (_RECREATED, _SHUT) else last
+
+
+def _size_of(entries: Iterable[streams.Entry]) -> int:
+    return sum(len(part) for _, fields in entries for part in fields)

@@ -1,5 +1,6 @@
 """The controller's `Store` on Redis. A Lua script checks the leader's token as it writes."""
 
+import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -30,6 +31,7 @@ from reberth.events.redis.memory import Memory
 from reberth.events.redis.server import Unavailable
 from reberth.events.views import Publication, Vitals
 from reberth.services.controller.runtime.inbox_reader import PAGE, InboxReader
+from reberth.services.controller.runtime.notice_sender import NoticeSender
 from reberth.services.controller.runtime.queued_checks import QueuedChecks
 from reberth.services.controller.runtime.store import (
     LEASE,
@@ -47,7 +49,7 @@ _LEASE_MS = int(LEASE * 1000)
 _AT_ONCE = 1000  # Lua passes only so many arguments.
 _MOST_ARGUMENTS = 4000  # Of one script, which then takes about 10 ms.
 _LONGEST_BEHIND = 5.0  # A steady flood of commands must not put off failover for ever.
-_GATHER_PER_INBOX = 0.00005
+_GATHER_PER_INBOX, _SURE_TO_HEAR = 0.00005, 0.02
 _REFUSALS = ("errorstat_OOM", "errorstat_NOREPLICAS", "errorstat_MISCONF")
 
 _CLAIM = """
@@ -93,6 +95,8 @@ class RedisStore:
         self._parts: dict[str, list[str]] = {}  # The keys of each large command, by its ref.
         self._refusals: list[str | None] | None = None
         self._behind_since: float | None = None
+        self._woken = threading.Event()
+        self._notices = NoticeSender(link)
 
     def claim(self, name: str, token: str, own: str | None) -> ElectionResult:
         keys = (self._keys.token, self._keys.lease, self._keys.standby)
@@ -154,18 +158,23 @@ class RedisStore:
     def wait(self, seconds: float) -> None:
         """Return once there may be something to read."""
         # A read costs by the inbox, so in a large pool each should find many heartbeats.
+        # There, some always come within that time.
         gathering = min(seconds, _GATHER_PER_INBOX * len(self._inboxes))
-        time.sleep(gathering)
-        if (left := min(seconds - gathering, self._inboxes.patience())) > 0:
+        if self._woken.wait(gathering):
+            self._woken.clear()
+        elif gathering < _SURE_TO_HEAR and gathering < seconds:
+            left = min(seconds - gathering, self._inboxes.patience())
             request = streams.read(self._cursors | self._inboxes.cursors(), 1, left)
             self._link.attempt([request], blocks=left)
 
     def wake(self) -> None:
         """End a `wait` in another thread."""
+        self._woken.set()
         self._link.call("XADD", self._keys.wake, "MAXLEN", 1, "*", streams.FIELD, "")
 
     def read(self, hosts: Collection[str]) -> Mail:
         keys = self._keys
+        self._notices.tidy()
         self._inboxes.keep_up(hosts)
         pages = self._inboxes.fetch(self._cursors)
         (token, standby), now, about = self._link.run(
@@ -278,7 +287,7 @@ class RedisStore:
         return queues.backlog(self._link.redis, self._keys.prefix)["checks"]
 
     def send(self, notices: Sequence[tuple[str, ToAgent]]) -> None:
-        published.PublishedState(self._link).send(notices)
+        self._notices.send(notices)
 
     def _renewal(self, token: str) -> Request:
         return ("SET", self._keys.lease, token, "PX", _LEASE_MS)

@@ -6,10 +6,8 @@ from random import Random
 import pytest
 from msgspec.json import encode
 from msgspec.structs import replace
-from structlog.testing import capture_logs
 
 from reberth.events.commands import Cordon, Fence, Remove
-from reberth.events.errors import ReberthError
 from reberth.events.facts import CommandAccepted, CommandRefused
 from reberth.events.redis import streams
 from reberth.events.redis.inboxes import AgentStreams, parse_report
@@ -18,8 +16,6 @@ from reberth.events.redis.memory import Memory
 from reberth.events.redis.server import Unavailable
 from reberth.services.audit import archiving, sources
 from reberth.services.controller.runtime.archiver import Archiver
-from reberth.services.controller.runtime.daemon import _Lane
-from reberth.services.controller.turn import BackgroundWork
 from tests.controller.runtime.stores import raises_code
 from tests.controller.runtime.test_controller import Stepped
 from tests.events.samples import beat, sealed
@@ -167,16 +163,3 @@ def test_a_huge_refused_command_is_not_stored_whole(link, client, names):
     assert len(encode(refused)) < 20_000
     assert len(encode(client.outcome("huge"))) < 50_000
     assert link.call("XLEN", link.keys.commands) == 0
-
-
-@pytest.mark.parametrize("error", [ReberthError("no-room", "no room"), ZeroDivisionError()])
-def test_only_a_bug_in_planning_is_logged_with_a_traceback(error):
-    def work():
-        raise error
-
-    answers, lane = [], _Lane("test", lambda: None)
-    with capture_logs() as said:
-        lane.errands.put((BackgroundWork(1, work, True), answers.append))
-        until(lambda: answers)
-    lane.errands.put(None)
-    assert (answers[0].error, bool(said)) == (error, not isinstance(error, ReberthError))

@@ -8,14 +8,15 @@ from reberth.events.client import Client, Receipt
 from reberth.events.commands import Arm, Outcome
 from reberth.events.errors import BadInput, TimedOut
 from reberth.events.jobs import FenceChecked, Job
-from reberth.events.orders import Order, Survey
+from reberth.events.orders import Order, Protect, Survey
 from reberth.events.redis import inboxes, streams
 from reberth.events.redis.inboxes import AgentStreams, ServerChanged
 from reberth.events.redis.published import PublishedState
 from reberth.events.redis.server import Server, Unavailable
-from reberth.events.reports import Inspected
+from reberth.events.reports import Domain, Inspected, Inventory, Machine
 from reberth.events.spec import ResourceSpec
 from reberth.events.views import PlanView, Vitals
+from reberth.services.controller.runtime import notice_sender
 from reberth.services.controller.runtime.inbox_reader import PAGE
 from reberth.services.controller.runtime.redis_store import RedisStore
 from reberth.services.controller.runtime.store import LEASE, Batch, Deposed
@@ -211,3 +212,42 @@ def test_status_says_when_nobody_leads(store, link):
     (alert,) = board.status().alerts
     assert (alert.code, board.led()) == ("no-leader", False)
     assert "2 h" in alert.message
+
+
+def inventory(seq, domains):
+    others = {f"domain-{number:040}": Domain(1024, 1) for number in range(domains)}
+    about = {"boot_id": "a", "identity": "a", "position": 0, "machine": Machine()}
+    return Inventory(**STAMP | {"seq": seq}, **about, others=others)
+
+
+def test_a_large_inventory_leaves_redis_once_it_is_read(store, link):
+    sent = [inventory(1, 100), inventory(2, 1), beat(3)]
+    line(link, "h1").report(*sent)
+    assert store.read(HOSTS).reports == [Heard("h1", each) for each in sent]
+    assert store.read(HOSTS).reports == []
+    kept = link.call("XRANGE", link.keys.inbox("h1"), "-", "+")
+    assert list(map(inboxes.parse_report, kept)) == sent[1:]
+
+
+def test_a_burst_is_read_in_portions_and_every_host_is_heard_in_each(store, link):
+    hosts = [f"h{number}" for number in range(400)]
+    store.listen(hosts)
+    sent = [inventory(seq, 200) for seq in (1, 2, 3, 4)]
+    link.run([streams.append(link.keys.inbox(host), each, 10) for host in hosts for each in sent])
+    heard = store.read(hosts).reports
+    assert {each.host for each in heard} == set(hosts)
+    assert len(heard) < len(hosts) * len(sent) / 2
+    until(lambda: heard.extend(store.read(hosts).reports) or len(heard) >= len(hosts) * len(sent))
+    for host in hosts:
+        assert [each.report for each in heard if each.host == host] == sent
+
+
+def test_a_start_gates_long_list_is_not_kept_for_long(store, link, monkeypatch):
+    monkeypatch.setattr(notice_sender, "KEPT", 0)
+    long, other = (Protect(since=since, add=tuple(map(str, range(2000)))) for since in "ab")
+    short = Protect(since="c", add=("1",))
+    prompt, slow = line(link, "h1"), line(link, "h2")
+    store.send([(host, each) for each in (long, other, short) for host in HOSTS])
+    assert prompt.orders(30) == [long, other, short]
+    store.read(HOSTS)
+    assert slow.orders(30) == [short]
