@@ -45,10 +45,15 @@ def parse(xml: str) -> Element:
     return root
 
 
+def _has_markup(xml: str) -> bool:
+    """Anything that could hide a tag. One character is found far sooner than two."""
+    return "\0" in xml or ("!" in xml and "<!" in xml) or ("?" in xml and "<?" in xml)
+
+
 def _parse_outline(xml: str) -> Element:
     """Without the devices, where that is safe: their tree takes most of the time."""
     parts = _DEVICES_TAG.split(xml)
-    if len(parts) == 3 and not any(mark in xml for mark in ("<!", "<?", "\0", "<numa")):
+    if len(parts) == 3 and not (_has_markup(xml) or "numa" in parts[0] + parts[2]):
         with suppress(expat.ExpatError, ValueError, BadInput):
             expat.ParserCreate(namespace_separator="}").Parse(xml, True)
             return parse(parts[0] + parts[2])

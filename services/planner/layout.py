@@ -1,7 +1,7 @@
 """Track which host has each resource and how much room is left, while a plan is worked out."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import get_args
@@ -11,6 +11,7 @@ from msgspec import Struct
 from reberth.events.drivers import Driver
 from reberth.events.spec import Rank
 from reberth.services.planner.clauses import Separation
+from reberth.services.planner.effort import pause
 from reberth.services.planner.hosts import capacity_of, condition_of, runs, unmanaged, why_closed
 from reberth.services.planner.masks import mask_of
 from reberth.services.planner.model import Traits, model_of
@@ -80,6 +81,7 @@ class Layout:
         return twin
 
     def unit(self, members: Iterable[str]) -> Unit:
+        pause()
         names = tuple(members)
         model = self.model
         traits = model.traits_of(names)
@@ -93,13 +95,33 @@ class Layout:
         return Unit(names, total((model.need[n] for n in names), model.zero), allowed, traits)
 
     def units(self, resources: Iterable[str]) -> list[Unit]:
+        return [self.unit(members) for members in self._grouped(resources)]
+
+    def sorts(self, resources: Iterable[str]) -> list[tuple[Hashable, list[str]]]:
+        """The members of each unit, with a key. Units with one key differ only by name."""
+        need, traits, specs = self.model.need, self.model.traits, self.spec.resources
+        barred = self.situation.barred
+        return [
+            (name, members)
+            if len(members) > 1 or name in barred or traits[name].group
+            else ((need[name], traits[name], specs[name].driver), members)
+            for members in self._grouped(resources)
+            for name in members[:1]
+        ]
+
+    def _grouped(self, resources: Iterable[str]) -> Iterable[list[str]]:
+        groups = self.model.groups.members
         grouped: dict[str, list[str]] = {}
         for name in resources:
-            grouped.setdefault(self.model.groups.of(name)[0], []).append(name)
-        return [self.unit(members) for members in grouped.values()]
+            if name in groups:
+                grouped.setdefault(groups[name][0], []).append(name)
+            else:
+                grouped[name] = [name]
+        return grouped.values()
 
     def options(self, unit: Unit) -> int:
         """The hosts that may take the unit as things stand, capacity aside."""
+        pause()
         hosts = unit.allowed & self.open
         if unit.traits.group:
             hosts &= self.anchor(unit) & self.allowed_to_mates(unit)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -81,6 +82,12 @@ class Model(HostIndex):
         self.dimensions = ("memory", "cpus", *extras)
         self.zero: Vector = (0,) * len(self.dimensions)
         self.need = self._measure(extras)
+
+    @cached_property
+    def largest_first(self) -> list[str]:
+        """The resources of the `restart` tier."""
+        owed = [name for name, each in self.spec.resources.items() if each.ha == "restart"]
+        return sorted(sorted(owed, reverse=True), key=self.need.__getitem__, reverse=True)
 
     def traits_of(self, members: Sequence[str]) -> Traits:
         """The strict rules and leases of just these members of a group, and all its preferences."""

@@ -5,6 +5,7 @@ This shares only the compiled rules with the search, so that it can catch the se
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from reberth.services.planner.explain import shortage
 from reberth.services.planner.hosts import capacity_of, condition_of, runs, unmanaged, why_closed
 from reberth.services.planner.model import model_of
 from reberth.services.planner.situation import PlannerInput
-from reberth.services.planner.vectors import clamped, minus, plus
+from reberth.services.planner.vectors import Vector, clamped, minus, plus, total
 
 
 def verify(situation: PlannerInput, steps: Sequence[Step]) -> Refusal | None:
@@ -83,9 +84,13 @@ class _Pool:
             )
             for host in {step.to for step in steps if step.to and step.to in model.index}
         }
-        held = {pair for ends in (homes, arrivals) for pair in ends.items() if pair[1] in self.free}
-        for name, host in held:
-            self.free[host] = minus(self.free[host], model.need.get(name, model.zero))
+        held: dict[str, list[Vector]] = {host: [] for host in self.free}
+        arriving = {name: to for name, to in arrivals.items() if to != homes.get(name)}
+        for name, host in chain(homes.items(), arriving.items()):
+            if host in held:
+                held[host].append(model.need.get(name, model.zero))
+        for host, needs in held.items():
+            self.free[host] = minus(self.free[host], total(needs, model.zero))
 
     def _ends(self, resource: str) -> list[str]:
         ends = (self.homes.get(resource), self.arrivals.get(resource))

@@ -51,10 +51,10 @@ def _changes(
     whole: Callable[[Any], Any] = _as_it_is,
 ) -> Iterator[Change]:
     for name, member in new.items():
-        if name not in old:
+        if (was := old.get(name)) is None:
             yield Change("add", kind, name)
-        elif member != old[name]:
-            before, after = (_flat(record.write(whole(each))) for each in (old[name], member))
+        elif member is not was and member != was:
+            before, after = (_flat(record.write(whole(each))) for each in (was, member))
             yield Change("change", kind, name, tuple(_details(record, before, after)))
     yield from (Change("remove", kind, name) for name in old if name not in new)
 

@@ -11,6 +11,7 @@ from reberth.events.spec import Device, HostSpec, PoolSpec, ResourceSpec, RuleSp
 from reberth.events.support.text import duration, listing, printable, suggestion
 from reberth.events.watchdog_timing import LEAST_TIMEOUT, MOST_TIMEOUT
 from reberth.services.domains.description import Description, describe, foreign_type
+from reberth.services.domains.identity import uuid_of
 from reberth.services.planner.rules import registry
 from reberth.services.poolfile import keys, leases, storage, write
 from reberth.services.poolfile.problems import Findings, Place, Problem
@@ -44,11 +45,26 @@ def problems(spec: PoolSpec, now: float = 0.0, since: PoolSpec | None = None) ->
             return [Problem(section, error.code, error.message)]
         fresh[section] = {name: new for name, new in members.items() if before.get(name) != new}
     keys.POOL.read(write.document(PoolSpec(spec.settings, **fresh)), (), found)
-    relations(spec, now, found)
+    edited = fresh["resources"] if since and _keeps_names(spec, since, fresh["resources"]) else None
+    relations(spec, now, found, edited=edited)
     inherited = Findings()
     if since and found.problems:
         relations(since, now, inherited)
     return [problem for problem in found.problems if problem not in inherited.problems]
+
+
+def _keeps_names(spec: PoolSpec, since: PoolSpec, fresh: Mapping[str, ResourceSpec]) -> bool:
+    """Whether every host, resource and domain goes on by its name and UUID, and none is added."""
+
+    def identity(each: ResourceSpec) -> tuple[object, ...]:
+        return each.driver, each.domain, each.xml, uuid_of(each)
+
+    old = since.resources
+    return (
+        spec.hosts.keys() == since.hosts.keys()
+        and len(spec.resources) == len(old)
+        and all(name in old and identity(old[name]) == identity(fresh[name]) for name in fresh)
+    )
 
 
 def is_secret(param: str) -> bool:
@@ -56,9 +72,17 @@ def is_secret(param: str) -> bool:
 
 
 def relations(
-    spec: PoolSpec, now: float, found: Findings, known: Mapping[str, Description] = {}
+    spec: PoolSpec,
+    now: float,
+    found: Findings,
+    known: Mapping[str, Description] = {},
+    edited: Mapping[str, ResourceSpec] | None = None,
 ) -> None:
-    """`known` describes those resources' XML that the caller has parsed already."""
+    """`known` describes those resources' XML that the caller has parsed already.
+
+    With `edited`, the other resources can have no new problem, and are passed over.
+    """
+    resources = spec.resources if edited is None else edited
     _settings(spec.settings, found)
     for name, host in spec.hosts.items():
         _fence(("hosts", name, "fence"), host, found)
@@ -66,10 +90,10 @@ def relations(
         if host.uri and re.match(r"[^/]*//[^/@]*:[^/]*@", host.uri):
             message = "a password would be kept in the log; use keys or certificates"
             found.add(("hosts", name, "uri"), "literal-secret", message)
-    for name, resource in spec.resources.items():
+    for name, resource in resources.items():
         _driver(("resources", name), resource, found)
         _references(("resources", name), resource, spec, found)
-    _domains(spec.resources, found, known)
+    _domains(resources, found, known)
     _order(spec.resources, found)
     for name, rule in spec.rules.items():
         _rule(name, rule, spec, found)

@@ -156,6 +156,8 @@ def _with_resources(
             domain = state.hosts[homes[name]].others[new.domain or name]
             unmanage(homes[name], -domain.memory, -domain.cpus)
     wanted = wanted_change.wanted
+    for name in (name for name in wanted if wanted[name] == "stopped"):
+        homes.pop(name, None)
     ignored = {name for name in wanted if wanted[name] == "ignored" and name in homes}
     barred = {
         name: {host: f"lacks {what}" for host, what in lacks.items()}
@@ -167,7 +169,7 @@ def _with_resources(
         barred=before.barred | barred,
         spec=spec,
         hosts=hosts,
-        homes={name: host for name, host in homes.items() if wanted.get(name) != "stopped"},
+        homes=homes,
         pinned=before.pinned | dict.fromkeys(ignored, "is ignored"),
         unprotected=before.unprotected.difference(wanted) | ignored,
     )

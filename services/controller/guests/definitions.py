@@ -78,7 +78,11 @@ def strangers(ctx: Context, host: str) -> list[Copy]:
 def described(ctx: Context, host: str, report: Described) -> None:
     take(ctx, host, report.uuid, report.summary)
     name = ctx.index.guest(report.summary.name, Identity(report.uuid, report.summary.disk))
-    if name and (copy := _original(ctx, name)) == (host, report.uuid, report.summary) and copy:
+    if (
+        name
+        and (copy := _original(ctx, name, copies(ctx, name))) == (host, report.uuid, report.summary)
+        and copy
+    ):
         _learn(ctx, name, copy, report.definition)
 
 
@@ -92,30 +96,32 @@ def decide(ctx: Context) -> None:
     reported = ctx.leader.definitions
     names, reported.unreviewed = reported.unreviewed, {}
     for name in names:
+        found, position = copies(ctx, name), ctx.state.position
         if name in ctx.state.resources:
-            _review(ctx, name, ctx.state.resources[name])
-        _alert(ctx, name)
+            _review(ctx, name, ctx.state.resources[name], found)
+        _alert(ctx, name, found if position == ctx.state.position else copies(ctx, name))
 
 
 def copies(ctx: Context, name: str) -> list[Copy]:
     """The guest's domains on the hosts that are not proven off."""
     reported, hosts, index = ctx.leader.definitions, ctx.state.hosts, ctx.index
-    places = {
-        at: None for key in index.identities.get(name, ()) for at in reported.places.get(key, ())
-    }
-    found = (Copy(host, uuid, reported.by_host[host][uuid]) for host, uuid in places)
-    return [
-        each
-        for each in found
-        if each.host in hosts
-        and hosts[each.host].alive
-        and index.guest(each.summary.name, Identity(each.uuid, each.summary.disk)) == name
-    ]
+    if name not in index.identities:
+        return []
+    domain, own_uuid = index.identities[name]
+    found = []
+    for host, uuid in dict.fromkeys(
+        reported.places.get(domain, ()) + reported.places.get(own_uuid, ())
+    ):
+        if host in hosts and hosts[host].alive:
+            summary = reported.by_host[host][uuid]
+            if index.guest(summary.name, Identity(uuid, summary.disk)) == name:
+                found.append(Copy(host, uuid, summary))
+    return found
 
 
 def is_being_fetched(ctx: Context, name: str) -> bool:
     """Whether a host that can answer has a change that the pool lacks. A start waits for it."""
-    copy = _original(ctx, name)
+    copy = _original(ctx, name, copies(ctx, name))
     return bool(copy and _answers(ctx, name, copy.host) and _news(ctx, name, copy).to_fetch)
 
 
@@ -146,20 +152,20 @@ def take_as_original(ctx: Context, name: str, copy: Copy) -> None:
     ctx.record(event)
 
 
-def _original(ctx: Context, name: str) -> Copy | None:
+def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
     """The domain whose definition is the guest's."""
     resource = ctx.state.resources[name]
-    if resource.duplicated:
+    if not found or resource.duplicated:
         return None
-    host = defined_on(resource)
-    if resource.seen_on and not resource.migration:
-        host = resource.seen_on[0]
+    host, seen_on = defined_on(resource), resource.seen_on
+    if seen_on and not resource.migration:
+        host = seen_on[0]
     elif resource.last_host is None:
         host = ctx.leader.definitions.first_found_on.get(name)
-    there = [each for each in copies(ctx, name) if each.host == host]
+    there = [each for each in found if each.host == host]
     # What a guest left behind speaks for it only on the host that the pool last learned from.
     known = resource.definition and resource.definition.host == host
-    there = [each for each in there if each.summary.active or known or not resource.seen_on]
+    there = [each for each in there if each.summary.active or known or not seen_on]
     return max(there, key=lambda each: each.summary.active, default=None)
 
 
@@ -176,10 +182,10 @@ def _may_touch(ctx: Context, resource: Resource) -> bool:
     return ctx.state.armed and resource.wanted != "ignored"
 
 
-def _review(ctx: Context, name: str, resource: Resource) -> None:
+def _review(ctx: Context, name: str, resource: Resource, found: list[Copy]) -> None:
     if not resource.search:
         choose_original(ctx, name)
-    original = _original(ctx, name)
+    original = _original(ctx, name, found)
     if original:
         disk_needs.learn(ctx, name, original)
     if original and (news := _news(ctx, name, original)).to_fetch:
@@ -295,9 +301,8 @@ def _retry_blocked(ctx: Context, name: str, resource: Resource, original: Copy |
         failures.clear(ctx, resource.halted, "its definition may be known better now")
 
 
-def _alert(ctx: Context, name: str) -> None:
+def _alert(ctx: Context, name: str, found: list[Copy]) -> None:
     resource = ctx.state.resources.get(name)
-    found = copies(ctx, name) if resource else []
     problems = [f"on {each.host}: {each.summary.problem}" for each in found if each.summary.problem]
     ctx.alert(Alert.RESOURCE_DEFINITION, name, f"{name}, {listing(problems)}" if problems else None)
     overruled = resource and resource.definition and resource.definition.overruled

@@ -153,7 +153,8 @@ def _silent_last_host(ctx: Context, name: str, search: SearchRound) -> str | Non
 
 
 def _conclude(ctx: Context, search: SearchRound) -> bool:
-    if _awaited(ctx, search):
+    by_host = ctx.liveness.by_host
+    if any(is_awaited(host, by_host[name], search) for name, host in ctx.state.hosts.items()):
         return False
     for name in ctx.liveness.silent:
         record_listed_domains(ctx, name, search.names)

@@ -1,7 +1,7 @@
 """Work out what must restart when hosts fail, and how much room is left for it."""
 
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from operator import mul
@@ -57,20 +57,13 @@ class FailureModel:
         self.kinds: dict[Load, list[int]] = {}  # Each load, and the host of each of its kind.
         lost = list(bits(layout.model.everywhere & ~layout.up))
         self._on_lost_hosts = [name for host in lost for name in layout.residents[host]]
-        for host in (*self.counted, LOST_HOST):
-            for unit in self._units(
-                self._on_lost_hosts if host == LOST_HOST else layout.residents[host]
-            ):
-                rules = tuple([separations[rule] for rule in unit.traits.apart])
-                load = Load(unit.need, unit.allowed & self.open, rules)
-                self.kinds.setdefault(load, []).append(host)
-                if host != LOST_HOST:
-                    self.loads[host].append(load)
+        self._gather_loads(separations)
         for name in self._on_lost_hosts:
             layout.lift(name)
 
         zero = layout.model.zero
-        demand = total((load.size for load, at in self.kinds.items() for _ in at), zero)
+        sums = (tuple(each * len(at) for each in load.size) for load, at in self.kinds.items())
+        demand = total(sums, zero)
         # Room beyond what could ever be asked for only tells look-alike hosts apart.
         self.free = [
             tuple(map(min, room, demand)) if self.open >> host & 1 else zero
@@ -90,6 +83,22 @@ class FailureModel:
         dead = [name for host in hosts for name in self.layout.residents[host]]
         with self.layout.without(dead):
             yield self._units(chain(self._on_lost_hosts, dead)), self.open & ~mask_of(hosts)
+
+    def _gather_loads(self, separations: Mapping[Separation, int]) -> None:
+        """Most resources are like many others, so the load of each sort is worked out once."""
+        layout = self.layout
+        sorts: dict[Hashable, tuple[Load, list[int]]] = {}
+        for host in (*self.counted, LOST_HOST):
+            names = self._on_lost_hosts if host == LOST_HOST else layout.residents[host]
+            loads = [] if host == LOST_HOST else self.loads[host]
+            for sort, members in layout.sorts(sorted(self.owed.intersection(names))):
+                if (known := sorts.get(sort)) is None:
+                    unit = layout.unit(members)
+                    rules = tuple([separations[rule] for rule in unit.traits.apart])
+                    load = Load(unit.need, unit.allowed & self.open, rules)
+                    known = sorts[sort] = load, self.kinds.setdefault(load, [])
+                loads.append(known[0])
+                known[1].append(host)
 
     def _units(self, names: Iterable[str]) -> list[Unit]:
         return self.layout.units(sorted(self.owed.intersection(names)))

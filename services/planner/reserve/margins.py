@@ -136,9 +136,9 @@ def _best_margin(failures: FailureModel, stage: Sequence[Load], sent: _Sent, eno
     found = []
     for scale, sums in enumerate(sent.by_host):
         plenty = sum(sums)
+        by_room = {free: sent.absorbed(free, largest, scale, plenty) for free in {*failures.free}}
         absorbed = [
-            sent.absorbed(free, largest, scale, plenty) if allowed >> host & 1 else 0
-            for host, free in enumerate(failures.free)
+            by_room[free] if allowed >> host & 1 else 0 for host, free in enumerate(failures.free)
         ]
         limit = sum(absorbed) - sum(nlargest(barred, absorbed)) - sums[-1] + lightest[scale]
         costs = [taken + weight for taken, weight in zip(absorbed, sums, strict=False)]

@@ -120,14 +120,11 @@ class Draft:
             yield mask_of(host for host in bits(hosts) if layout.fits(need, host)), SOFT_RULE_SCORE
 
     def _largest_protected(self) -> str | None:
-        layout = self.layout
-        protected = (
-            name
-            for name in (*layout.host, *self.task.goals)
-            if layout.spec.resources[name].ha == "restart"
-            and name not in layout.situation.unprotected
-        )
-        return max(protected, key=lambda name: (layout.model.need[name], name), default=None)
+        layout, goals = self.layout, self.task.goals
+        for name in layout.model.largest_first:
+            if (name in layout.host or name in goals) and name not in layout.situation.unprotected:
+                return name
+        return None
 
     def _last_fallbacks(self, need: Vector) -> int:
         """Hosts where this need would take the last of the room kept for the largest resource."""

@@ -52,7 +52,9 @@ def used_by(state: State, names: Iterable[str]) -> set[str]:
 
 
 def drop_unused(state: State) -> None:
-    used = used_by(state, state.resources)
+    applied = [each.stored_xml for each in state.spec.resources.values()]
+    learned = [each.definition.xml for each in state.resources.values() if each.definition]
+    used = {xml.digest for xml in applied + learned if xml}
     state.definitions = {key: xml for key, xml in state.definitions.items() if key in used}
 
 

@@ -31,7 +31,13 @@ NEW = Search("everywhere", "it is new to the pool")
 def merged(old: dict[str, T], changes: Mapping[str, T | None]) -> dict[str, T]:
     if not changes:
         return old
-    return {name: value for name, value in {**old, **changes}.items() if value is not None}
+    new = old.copy()
+    for name, value in changes.items():
+        if value is None:
+            new.pop(name, None)
+        else:
+            new[name] = value
+    return new
 
 
 def changed(spec: PoolSpec, event: facts.PoolChanged) -> PoolSpec:
