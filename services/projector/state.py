@@ -53,6 +53,7 @@ class Hold(Stored, gc=False):
     verdict: Literal["evict", "block", "fence"] | None = None
     paused: bool = False  # By a disk error.
     restart_asked: bool = False  # By an operator, so it is to boot as it is defined.
+    room_for: str | None = None  # It is being stopped only for the recovery of this resource.
 
     @property
     def present(self) -> bool:

@@ -81,12 +81,16 @@ def next_rung(
     why = why_not_fence(ctx, name, host)
     if spec.op(op).is_written:
         return count, Rung("block", f"block rather than fence, as {why}") if why else rung
-    if served := ctx.state.resources[name].gave_way_to:
-        why = f"it only makes room for {served}"
+    if served := _room_for(ctx.state.resources[name], host):
+        why = f"it was only asked to make room for {served}"
     began = earlier.streak_began if earlier else ctx.now.wall
     if why := why or _why_shared(ctx, host, began):
         return count, Rung("restart", f"retry rather than fence, as {why}")
     return count, rung
+
+
+def _room_for(resource: Resource, host: str) -> str | None:
+    return resource.holds[host].room_for if host in resource.holds else None
 
 
 def _without_storage(ctx: Context, name: str, host: str) -> Rung:
@@ -141,7 +145,8 @@ def _why_shared(ctx: Context, host: str, since: float) -> str | None:
     for resource in ctx.state.resources.values():
         for each in resource.all_failures() if resource.failures else ():
             began_too = each.streak_began > since - BEGAN_TOGETHER
-            alike = each.op == "stop" or (each.op == "start" and began_too)
+            endless = each.op == "start" or _room_for(resource, each.host)
+            alike = each.op in ("start", "stop") and (began_too or not endless)
             if alike and each.host != host and ctx.age(each.at) < SHARED_WITHIN:
                 return f"{each.host} has failures too"
     return None

@@ -60,3 +60,5 @@ def _failure_excused(state: State, event: facts.FailureExcused) -> None:
     hold.failures += event.monitors
     if event.op == "start" or (event.op == "stop" and hold.state != "running"):
         hold.verdict, resource.cause = hold.verdict or "evict", event.position
+    if event.op == "stop" and not hold.verdict:
+        hold.room_for = None

@@ -24,13 +24,11 @@ def _begin_migration(state: State, name: str, source: str, to: str) -> None:
     state.resources[name].migration = Migration(source, to)
 
 
-def _settle(resource: Resource, host: str, still_to_stop: bool = False) -> None:
+def _settle(resource: Resource, host: str) -> None:
     """It runs here, so whatever befell it before is over."""
     if resource.migration is None:
         resource.last_host, resource.orphaned, resource.vanished_from = host, False, None
-        resource.as_is, resource.displaced = False, False
-        if not still_to_stop:
-            resource.gave_way_to = None
+        resource.as_is, resource.displaced, resource.gave_way_to = False, False, None
         if (stored := resource.definition) and stored.shut_down:
             stored.live_disks, stored.shut_down = "", False
         if resource.search and resource.search.moved:
@@ -76,11 +74,13 @@ def _ordered(state: State, event: facts.Ordered) -> None:
     hold.order, hold.generation, hold.watched = event, event.generation, True
     if event.op == "migrate" and event.peer:
         _begin_migration(state, event.resource, event.host, event.peer)
+    if event.op == "stop" and hold.room_for and state.resources[event.resource].should_run:
+        state.resources[event.resource].gave_way_to = hold.room_for  # This is another try.
     if event.plan:
         step = state.plan(event.plan).steps[event.step]
         step.state, step.reason = "ordered", ""
         if step.step.room_for:
-            state.resources[event.resource].gave_way_to = step.step.room_for
+            state.resources[event.resource].gave_way_to = hold.room_for = step.step.room_for
 
 
 @folds.on
@@ -88,8 +88,10 @@ def _order_ended(state: State, event: facts.OrderEnded) -> None:
     resource = state.resource(event.resource)
     hold = resource.holds[event.host]
     order, hold.order, hold.state, hold.failures = hold.order, None, event.state, 0
+    if not (hold.verdict or (event.op, event.result) == ("stop", "failed")):
+        hold.room_for = None
     if event.state == "running":
-        _settle(resource, event.host, event.op == "stop" or bool(hold.verdict))
+        _settle(resource, event.host)
     migration = resource.migration
     if migration is None or order is None:
         return
@@ -111,7 +113,7 @@ def _seen(state: State, event: facts.ResourceSeen) -> None:
     hold.state, hold.generation, hold.failures = event.state, event.generation, event.failures
     hold.paused = event.paused
     if event.state == "running":
-        _settle(resource, event.host, hold.doing == "stop" or bool(hold.verdict))
+        _settle(resource, event.host)
 
 
 @folds.on
