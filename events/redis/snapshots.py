@@ -47,8 +47,10 @@ def read(link: RedisConnection, key: str) -> Snapshot | None:
             return Snapshot(head, data)
         whole, numbers = io.BytesIO(), count()
         while part := link.call("HGET", parts_of(key), next(numbers)):
-            with suppress(zlib.error):  # What is left of it then fails to decode.
+            try:
                 whole.write(zlib.decompress(part))
+            except zlib.error:
+                break  # Cut short here, it fails to decode.
         if head_of(link, key) == head:  # Or it was replaced meanwhile.
             return Snapshot(head, whole.getvalue())
     return None

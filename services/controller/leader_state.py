@@ -207,6 +207,7 @@ class Pacing:
         self.new: dict[str, None] = {}  # Resources whose search has been put off.
         self.unwatched: dict[str, None] = {}  # And those whose `watch` has.
         self.pause = Timer(clock)
+        self.patience = Timer(clock)
 
 
 class Failures:

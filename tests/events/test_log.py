@@ -92,3 +92,11 @@ def test_nothing_is_archived_behind_a_base_that_a_failover_has_cut_short(link, m
     with pytest.raises(Unavailable, match="nothing was archived"):
         log.archive(Snapshot(head, bytes(2**21)))
     assert (log.entries(), log.base_snapshot()) == (entries, None)
+
+
+def test_a_snapshot_ends_at_a_damaged_part(link):
+    log, data = Log(link), bytes(range(256)) * 3 * 2**12
+    log.save_snapshot(Snapshot(sealed(1)[1], data))
+    assert log.snapshot().data == data
+    link.call("HSET", snapshots.parts_of(link.keys.snapshot), 1, "damaged")
+    assert log.snapshot().data == data[: 2**20]

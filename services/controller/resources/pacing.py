@@ -11,6 +11,7 @@ from reberth.services.controller.resources import locate
 from reberth.services.controller.timers import POOL
 
 AT_ONCE, PAUSE = 1000, 0.2
+PATIENCE = 5.0  # For the answers to the last batch, since some may never come.
 
 
 def regulate(ctx: Context, names: dict[str, None]) -> None:
@@ -21,23 +22,36 @@ def regulate(ctx: Context, names: dict[str, None]) -> None:
     own = ctx.leader.pacing
     if len(names) > AT_ONCE:
         new = [name for name in names if _is_untouched(ctx, name)]
-        new.sort(key=lambda name: ctx.state.spec.resources[name].rank)  # The first get the room.
+        specs = ctx.state.spec.resources
+        # The first get the room. Neighbours stay together: a batch costs their host an inventory.
+        new.sort(key=lambda name: (specs[name].rank, specs[name].host or ""))
         for name in new[AT_ONCE:]:
             own.new[name] = names.pop(name)
-    if (own.new or own.unwatched) and own.pause.elapsed(POOL, PAUSE):
+    if not (own.new or own.unwatched) or not own.pause.elapsed(POOL, PAUSE):
+        return
+    overdue = own.patience.elapsed(POOL, PATIENCE)
+    if overdue or not _is_behind(ctx):
+        _admit(own.unwatched, names, AT_ONCE)
+    if overdue or not (own.unwatched or _is_behind(ctx) or locate.under_way(ctx)):
         own.new = {name: None for name in own.new if not locate.has_begun(ctx, name)}
-        for waiting in (own.new, own.unwatched):
-            for name in list(islice(waiting, AT_ONCE)):
-                names[name] = waiting.pop(name)
-        own.pause.cancel(POOL)
-        ctx.dirty = True  # For the next pause to begin.
+        _admit(own.new, names, 2 * AT_ONCE)  # Their search costs every host an inventory.
+        own.patience.cancel(POOL)
+    own.pause.cancel(POOL)
+    ctx.dirty = True  # For the next pause to begin.
+
+
+def _is_behind(ctx: Context) -> bool:
+    """More work would only have what is late sent again."""
+    return not ctx.liveness.caught_up or len(ctx.index.orders.get(0, ())) > AT_ONCE
+
+
+def _admit(waiting: dict[str, None], names: dict[str, None], most: int) -> None:
+    for name in list(islice(waiting, most)):
+        names[name] = waiting.pop(name)
 
 
 def watch_in_turn(ctx: Context, name: str, host: str) -> None:
-    """For a resource that is known to run there.
-
-    It keeps its place beside its neighbours, as each batch costs their host a whole inventory.
-    """
+    """For a resource that is known to run there. It keeps its place beside its neighbours."""
     own, now = ctx.leader.pacing, ctx.now.monotonic
     if now >= own.counted_until:
         own.watches, own.counted_until = 0, now + PAUSE

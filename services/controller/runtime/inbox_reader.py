@@ -82,6 +82,7 @@ return lasts
 
 class InboxReader:
     def __init__(self, link: RedisConnection) -> None:
+        self.behind = False  # The last fetch met a burst, and may have left reports unread.
         self._link = link
         self._keys = link.keys
         self._skip = len(link.keys.inbox(""))
@@ -154,7 +155,8 @@ class InboxReader:
         size = 0
         for start in range(0, len(cursors), _READ_PER_CALL):
             some = dict(cursors[start : start + _READ_PER_CALL])
-            found = self._fetch(some, PAGE if size < MOST_AT_ONCE else 1)
+            self.behind = size >= MOST_AT_ONCE
+            found = self._fetch(some, 1 if self.behind else PAGE)
             size += sum(map(_size_of, found.values()))
             pages |= found
         return pages

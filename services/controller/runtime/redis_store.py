@@ -192,7 +192,8 @@ class RedisStore:
             if note is None:
                 mail.reports.append(Malformed("notes"))
         mail.reports += self._inboxes.take(pages)
-        mail.caught_up = self._caught_up(all(len(entries) < PAGE for entries in own.values()))
+        drained = all(len(entries) < PAGE for entries in own.values())
+        mail.caught_up = self._caught_up(drained and not self._inboxes.behind)
         refusals = [info.get(name) for name in _REFUSALS]
         mail.refusing = self._refusals not in (None, refusals)
         self._refusals = refusals
@@ -224,7 +225,7 @@ class RedisStore:
         return streams.parse(_decode_command, (streams.FIELD, data), MAX_STORED_BYTES)
 
     def _caught_up(self, drained: bool) -> bool:
-        """Inboxes do not count: a host with unread reports has just been heard."""
+        """One full inbox does not count: a host with unread reports has just been heard."""
         now = time.monotonic()
         if drained:
             self._behind_since = None

@@ -237,3 +237,14 @@ def test_a_guest_that_would_now_be_refused_does_not_hold_up_its_file():
     fold(console.state, facts.PoolChanged(position=2, resources={"old": container}))
     assert console.refusal(Apply(pool=PoolSpec(resources={"old": container}))) is None
     assert current_spec(console.state, "old") == container
+
+
+def test_no_more_are_taken_in_while_their_orders_go_unanswered(monkeypatch):
+    monkeypatch.setattr(pacing, "AT_ONCE", 2)
+    world = World(workers=0)
+    guests = {f"vm{n}": guest(f"vm{n}", host="h1") for n in range(30)}
+    world.boot(PoolSpec(hosts={"h1": HostSpec(memory=65536, cpus=64)}, resources=guests))
+    world.clock.run(pacing.PATIENCE - 1)
+    assert 0 < len(logged(world, facts.Ordered)) <= 6
+    world.clock.run(20 * pacing.PATIENCE)
+    assert {each.resource for each in logged(world, facts.Ordered)} == {*guests}

@@ -234,7 +234,9 @@ def test_a_burst_is_read_in_portions_and_every_host_is_heard_in_each(store, link
     store.listen(hosts)
     sent = [inventory(seq, 200) for seq in (1, 2, 3, 4)]
     link.run([streams.append(link.keys.inbox(host), each, 10) for host in hosts for each in sent])
-    heard = store.read(hosts).reports
+    first = store.read(hosts)
+    heard = first.reports
+    assert not first.caught_up
     assert {each.host for each in heard} == set(hosts)
     assert len(heard) < len(hosts) * len(sent) / 2
     until(lambda: heard.extend(store.read(hosts).reports) or len(heard) >= len(hosts) * len(sent))
