@@ -78,6 +78,7 @@ class Console:
         within.get_by_role("button", name=name, exact=True).first.click()
 
     def begin(self, label):
+        expect(self.dialog).to_have_count(0)  # The page may show an effect before the last closes.
         self.press(f"{label}…")
         expect(self.dialog.locator("form")).to_be_visible()
 

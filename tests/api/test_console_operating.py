@@ -122,9 +122,10 @@ def test_drains_and_a_failover_on_a_phone(cluster, tokens, http, phone):
     expect(phone.state).to_have_text("up")
 
     home, other = (home, other) if cluster.await_running("db") == home else (other, home)
-    cluster.set(host_timeout=2, fence_attempts=1)
-    cluster.hosts[home].break_fence()
+    for host in cluster.hosts.values():
+        host.break_fence()  # However starved its agent is, the other must not be switched off.
     cluster.hosts[home].power_off()
+    cluster.set(host_timeout=2, fence_attempts=1)
     phone.go("")
     alert = phone.card("Alerts").locator("li", has_text="fence-failed")
     alert.get_by_role("button", name="Confirm off…").tap()

@@ -12,6 +12,7 @@ from pathlib import Path
 from reberth.events.client import Client
 from reberth.events.redis.server import Unavailable
 from reberth.services.agent.drivers.process import kill_all
+from reberth.services.cli.server import live_state
 from reberth.services.membership.files import Layout, MemberFiles
 from reberth.services.membership.pool import Pool
 from reberth.services.supervisor.children import reberth
@@ -227,13 +228,19 @@ class Site:
         return {each.code for each in self.until(self.client.status, "Redis").alerts}
 
     def await_calm(self):
-        """Every host that has power is up, with a fence device that is believed."""
+        """Every host that has power is up and takes work, with a fence device that is believed."""
+
+        def trusted():
+            # A new primary shows the old board, with no alert, until a leader has taken office.
+            state = live_state(self.client)
+            returning = any(h.returned and self[n].powered for n, h in state.hosts.items())
+            return state.server == self.client.link.run_id() and not (state.doubt or returning)
 
         def calm():
             status, targets = self.client.status(), self.client.board.targets()
             powered = [name for name in status.hosts if self[name].powered]
             ready = all(status.hosts[n].state == "up" and targets[n].trusted for n in powered)
-            return ready and not self.alerts() & {"no-leader", "history-doubted"}
+            return ready and not self.alerts() & {"no-leader", "history-doubted"} and trusted()
 
         self.until(calm, "the pool to be calm")
 

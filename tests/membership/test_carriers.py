@@ -52,6 +52,7 @@ def test_two_hosts_and_then_a_witness(site):
 
     h1.do("drain", "h1", "--allow-restart")
     assert site.census().roster.servers == ("h2",)
+    assert site.await_running("db", starts=3) is h2
     h1.power_off()
     h2.do("restart", "db")
     h1.power_on()
@@ -72,6 +73,7 @@ def test_two_hosts_and_then_a_witness(site):
     witness.power_off()
     site.until(lambda: stands_still(site), "the pool to stand still")
     assert h1.do("rebuild", "--without", "h2,w", "--yes")["removed"] == ["h2", "w"]
+    site.await_calm()  # If the witness had the primary, history is in doubt again.
     h1.do("restart", "db")
     assert list(site.census().roster.members) == ["h1"]
 
@@ -105,10 +107,12 @@ def test_members_are_serviced_replaced_and_revoked(site):
     assert h1 not in (site.primary(), site.leader())
     assert all(site.client.outcome(id, 60) for id in stored)
     h4.do("undrain", "h1", "--stay")
+    site.await_servers("h1", "h2", "h3")
 
     h3.power_off()
     # If it had the primary, history is in doubt until it is proven off.
     site.until(lambda: site.client.board.host("h3").state == "fenced", "h3 to be proven off")
+    site.until(lambda: "h3" not in site.census().in_step, "its last report to lapse")
     site.await_calm()
     roll = ["roll", "--hosts", "h2", "--exec", f"touch {site.directory}/rolled", "--allow-restart"]
     assert h1.refusal(*roll, "--timeout", "20s") == "would-lose-majority"
@@ -118,6 +122,10 @@ def test_members_are_serviced_replaced_and_revoked(site):
     h1.do("remove", "--host", "h3", "--yes")
     site.await_servers("h1", "h2", "h4")
     site.until(lambda: is_denied(revoked), "h3 to be refused")
+    # h2 is still drained, so it gives up the primary as soon as h4 is in step.
+    site.until(lambda: site.primary() is not h2, "the primary to be elsewhere")
+    site.await_servers("h1", "h2", "h4")
+    site.await_calm()
     h1.do(*roll)
     assert (site.directory / "rolled").exists()
     assert h3.refusal("invite") == "revoked"
@@ -164,9 +172,13 @@ def test_expired_certificates_are_renewed_and_a_failure_to_renew_is_told(site):
     for endpoint in (*h2.files.identity.member.endpoints, witness.files.identity.member.redis):
         site.until(lambda at=endpoint: serves_fresh(at), f"a new certificate at {endpoint}")
 
+    def uncertified():
+        return {each.subject for each in site.client.status().alerts if each.code == "certificate"}
+
     h2.files.authority_key.write_text("damaged")
     age(h2, 200, authority)
-    site.until(lambda: "certificate" in site.alerts(), "the alert")
+    # The witness may have been heard before its renewal, and still have an alert of its own.
+    site.until(lambda: uncertified() == {"h2"}, "the alert")
     assert h1.do("members")["alerts"][0]["subject"] == "h2"
     h2.files.write(h2.files.authority_key, authority.key)
     site.until(lambda: "certificate" not in site.alerts(), "the alert to end")

@@ -18,6 +18,7 @@ from reberth.services.cli.main import run
 from reberth.services.membership import joining, machine, protocol
 from reberth.services.membership.files import MemberFiles
 from reberth.services.membership.tokens import Token
+from tests.cluster import PATIENCE
 from tests.membership.site import Site
 
 pytestmark = pytest.mark.live
@@ -28,6 +29,7 @@ def pool(tmp_path_factory):
     """Only its first member runs."""
     with Site(tmp_path_factory.mktemp("site")) as site:
         site.add("h1")
+        site.await_servers("h1")  # Any test may be the first, and a command waits only so long.
         yield site
 
 
@@ -205,7 +207,11 @@ def test_the_dashboard_is_where_init_says_under_the_pools_authority(pool, cli):
     def answer(headers):
         try:
             return httpx.get(
-                f"{dashboard}v1/status", headers=headers, verify=trust, trust_env=False
+                f"{dashboard}v1/status",
+                headers=headers,
+                verify=trust,
+                trust_env=False,
+                timeout=PATIENCE,
             )
         except httpx.ConnectError:
             return None

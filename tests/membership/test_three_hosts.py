@@ -41,6 +41,7 @@ def test_the_guest_outlives_each_host_and_then_all_three(three):
         if site.await_running("db", starts).name != name:
             site.anywhere.do("migrate", "db", name, "--allow-restart")
             starts += 1
+            assert site.await_running("db", starts) is site[name]
         site.await_servers(*HOSTS)
         acknowledge(site, name)
         site[name].power_off()
