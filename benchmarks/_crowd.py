@@ -18,6 +18,7 @@ from reberth.events.reports import Domain, Heartbeat, Inventory, Machine, Redefi
 from reberth.services.domains.identity import uuid_in
 
 SLICES = 20  # Heartbeats are spread over the second.
+NO_LIST = Protection().digest
 
 
 @dataclass
@@ -31,7 +32,8 @@ class Agent:
     revision: int = 0
     surveyed: str | None = None
     reshaped: bool = True
-    protection: str = Protection().digest
+    asked: bool = False
+    protection: str = NO_LIST
     outbox: list = field(default_factory=list)
 
     def say(self, kind, **fields):
@@ -71,12 +73,18 @@ class Agent:
         self.definitions[uuid] = replace(summary, xml=digest(xml), basis=digest(xml))
         self.say(Redefined, uuid=uuid, summary=self.definitions[uuid])
 
+    def answer(self):
+        """Like a real agent, once for all the surveys that came together."""
+        if self.reshaped:
+            self.list_all()
+        if self.asked:
+            self.asked = False
+            self.beat()
+
     def obey(self, order):
         if isinstance(order, Survey):
-            if order.full:
-                self.list_all()
-            self.surveyed = order.nonce or self.surveyed
-            self.beat()
+            self.reshaped |= order.full
+            self.surveyed, self.asked = order.nonce or self.surveyed, True
         elif isinstance(order, Protect) and order.since == self.protection:
             self.protection, self.reshaped = _after(order), True
         elif isinstance(order, Define):
@@ -93,7 +101,7 @@ class Agent:
                 self.define(uuid_in(spec.xml), summary_of(name, spec), spec.xml)
 
 
-_LISTS = {Protection().digest: Protection()}
+_LISTS = {NO_LIST: Protection()}
 
 
 @cache
@@ -110,8 +118,11 @@ def summary_of(name, spec):
     return Summary(name, digest(spec.xml), "", "", spec.memory, spec.cpus, disk, active=True)
 
 
-def run(server, holdings, deaths):
-    """`holdings` has each host's summaries. Hosts named on the pipe `deaths` fall silent."""
+def run(server, holdings, deaths, gated):
+    """`holdings` has each host's summaries. Hosts named on the pipe `deaths` fall silent.
+
+    `gated` is set once every start gate has a list.
+    """
     decode = msgspec.json.Decoder(ToAgent).decode
     link = RedisConnection(server, timeout=60)
     agents = {
@@ -131,12 +142,13 @@ def run(server, holdings, deaths):
             cursors[key] = entries[-1][0]
             for _, fields in entries:
                 agents[key].obey(unpacked(decode(fields[1])))
-            if agents[key].reshaped:
-                agents[key].list_all()
+            agents[key].answer()
         while tick <= time.monotonic() * SLICES:
             for agent in list(agents.values())[tick % SLICES :: SLICES]:
                 agent.beat()
             tick += 1
+        if not gated.is_set() and all(each.protection != NO_LIST for each in agents.values()):
+            gated.set()
         link.run([each for agent in agents.values() for each in _sent(link, agent)])
         time.sleep(max(0, tick / SLICES - time.monotonic()))
 

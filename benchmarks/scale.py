@@ -37,6 +37,7 @@ QUIET = float(os.environ.get("REBERTH_BENCH_QUIET", "600"))
 TARGETS = {  # For the whole size: the work, its unit, and the most that it may take.
     "first_apply": ("The first `apply`, until it is answered", "s", 20),
     "taken_in": ("From then until every VM is watched and known to its host", "s", None),
+    "all_gated": ("And until every start gate has its list, at the latest", "s", None),
     "cores": ("The controller at rest", "cores", 0.2),
     "growth": ("Events logged at rest", "", 0),
     "false_verdicts": ("False verdicts", "", 0),
@@ -78,12 +79,14 @@ def run(hosts, resources, lost, quiet):
         cluster.add_worker()
         cluster.client.link.call("CONFIG", "SET", "slowlog-max-len", 100_000)
         spec = _equipped(_pools.pool(hosts, resources, fence_check=0, tolerate=1), folder)
-        deaths = _start_agents(stack, server, spec)
+        deaths, gated = _start_agents(stack, server, spec)
         children = stack.enter_context(_peaks_of_children(controller.pid))
         first_apply = _timed(lambda: cluster.do(Apply(pool=spec)))
         answered = time.time()
         _await_rest(cluster)
         taken_in = chain.decode(log.newest(1)[0]).at - answered
+        assert gated.wait(3600), "some start gates have no list"
+        all_gated = time.time() - answered
         # The tolerance is worked out once more, up to a minute after the last change.
         time.sleep(max(0, answered + taken_in + 70 - time.time()))
 
@@ -114,6 +117,7 @@ def run(hosts, resources, lost, quiet):
     return SimpleNamespace(
         first_apply=first_apply,
         taken_in=taken_in,
+        all_gated=all_gated,
         cores=cores,
         growth=growth,
         false_verdicts=false_verdicts,
@@ -182,10 +186,11 @@ def _start_agents(stack, server, spec):
         holdings[resource.host][uuid_in(resource.xml)] = _crowd.summary_of(name, resource)
     theirs, ours = multiprocessing.Pipe(duplex=False)
     spawn = multiprocessing.get_context("spawn")
-    crowd = spawn.Process(target=_crowd.run, args=(server, holdings, theirs), daemon=True)
+    gated = spawn.Event()
+    crowd = spawn.Process(target=_crowd.run, args=(server, holdings, theirs, gated), daemon=True)
     crowd.start()
     stack.callback(crowd.kill)
-    return ours
+    return ours, gated
 
 
 def _await_rest(cluster):

@@ -10,7 +10,8 @@ from reberth.services.projector.state import Host
 
 SEND_AGAIN = 2.0
 REMEMBERED = 8  # Earlier lists, from which a host needs only the change.
-MOST_AT_ONCE, PAUSE = 100_000, 0.25  # UUIDs in all notices, so that a large pool is told in turns.
+# Redis writes each host's list to its disk, so a large pool is told in turns. All count UUIDs.
+MOST_AT_ONCE, PER_SECOND, AGAIN_PER_SECOND = 25_000, 100_000, 1000
 
 
 def reported(ctx: Context, host: str, digest: str | None) -> None:
@@ -23,30 +24,29 @@ def reported(ctx: Context, host: str, digest: str | None) -> None:
 
 def decide(ctx: Context) -> None:
     gates, sent = ctx.leader.start_gate, 0
-    if not gates.known or ctx.leader.start_gate.pause.running(POOL):
+    if not gates.known or gates.pause.running(POOL):
         return
     _follow_pool(ctx, gates)
     for name in list(gates.behind):
         host, known = ctx.state.hosts.get(name), gates.known.get(name)
         if host is None or not host.alive or known is None or known == gates.digest:
             del gates.behind[name]
-        elif sent >= MOST_AT_ONCE:
-            ctx.leader.start_gate.pause.start(POOL, PAUSE)
-            return
-        elif _is_due(ctx, name, host, (known, gates.digest)):
-            change = gates.changes.get(known) or gates.changes.setdefault(
-                known, _change(gates, known)
-            )
+            continue
+        change = gates.changes.get(known) or gates.changes.setdefault(known, _change(gates, known))
+        size = len(change.add) + len(change.drop)
+        if _is_due(ctx, name, host, (known, gates.digest), size):
             ctx.turn.notices.append((name, change))
-            sent += len(change.add) + len(change.drop)
+            gates.behind[name] = gates.behind.pop(name)  # Its next turn comes after the others'.
+            if (sent := sent + size) >= MOST_AT_ONCE:
+                gates.pause.start(POOL, sent / PER_SECOND)
+                return
 
 
-def _is_due(ctx: Context, name: str, host: Host, token: tuple[str, str]) -> bool:
+def _is_due(ctx: Context, name: str, host: Host, token: tuple[str, str], size: int) -> bool:
     silent = name in ctx.liveness.silent
     stuck = silent or bool(host.machine.blind) or host.agent_left
-    return (
-        ctx.leader.start_gate.told.every(name, SEND_AGAIN, token, background=stuck) and not silent
-    )
+    wait = SEND_AGAIN if silent else max(SEND_AGAIN, size / AGAIN_PER_SECOND)
+    return ctx.leader.start_gate.told.every(name, wait, token, background=stuck) and not silent
 
 
 def _follow_pool(ctx: Context, gates: StartGate) -> None:

@@ -12,7 +12,7 @@ from reberth.events.redis.connection import RedisConnection, Request
 from reberth.events.redis.published import PublishedState
 
 LONG = 1000  # UUIDs.
-KEPT = 3.0  # A list is sent again until it has arrived, so Redis need not hold one for each host.
+KEPT = 5.0  # A list is sent again until it has arrived, so Redis need not hold one for each host.
 
 
 class NoticeSender:
