@@ -11,6 +11,7 @@ import typer
 from msgspec.structs import replace
 
 from reberth.events import commands
+from reberth.events.alerts import Alert
 from reberth.events.client import Client
 from reberth.events.commands import Command, Outcome
 from reberth.events.errors import Refused, TimedOut
@@ -21,11 +22,12 @@ from reberth.services.cli.display import output
 from reberth.services.cli.options import can_ask
 from reberth.services.membership import admission, health, protocol
 from reberth.services.membership.pool import Pool, have_stepped_aside
-from reberth.services.membership.registry import Census
+from reberth.services.membership.registry import HEARD_WITHIN, Census
 from reberth.services.membership.roster import Roster
 
 _TO_CATCH_UP = 120.0
 _FAILOVER = 20.0
+_TO_REPORT = 30.0
 _PASSING = ("redis-unreachable", "redis-no-replicas", "unconfirmed")
 
 Send = Callable[[Command], Outcome]
@@ -35,7 +37,7 @@ def answer(client: Client, command: Command, send: Send) -> Outcome:
     """`send` gets the controller's answer."""
     if (pool := Pool.behind(client.link)) is None:
         return send(command)
-    send = partial(_through_any_failover, send)
+    send = partial(_once_trusted, client, partial(_through_any_failover, send))
     if isinstance(command, commands.Apply):
         return _apply(pool, client, command, send)
     if isinstance(command, commands.Drain):
@@ -56,6 +58,31 @@ def _through_any_failover(send: Send, command: Command) -> Outcome:
             if error.code not in _PASSING or time.monotonic() > deadline:
                 raise
             time.sleep(0.5)
+
+
+def _once_trusted(client: Client, send: Send, command: Command) -> Outcome:
+    """A new primary is doubted until every host has reported to it, and nothing moves meanwhile."""
+    outcome = send(command)
+    if _is_doubted(outcome):
+        output.note("waiting for every host to report to the new Redis primary")
+    deadline = time.monotonic() + _TO_REPORT
+    while _is_doubted(outcome) and time.monotonic() < deadline:
+        time.sleep(0.5)
+        if not _is_still_in_doubt(client):
+            outcome = send(command)
+    return outcome
+
+
+def _is_doubted(outcome: Outcome) -> bool:
+    return outcome.refused is not None and outcome.refused.code == "history-doubted"
+
+
+def _is_still_in_doubt(client: Client) -> bool:
+    try:
+        pool = client.board.pool()
+    except Unavailable:
+        return True
+    return pool is None or any(each.code == Alert.HISTORY_DOUBTED for each in pool.alerts)
 
 
 def _apply(pool: Pool, client: Client, command: commands.Apply, send: Send) -> Outcome:
@@ -114,7 +141,6 @@ def _drain(pool: Pool, command: commands.Drain, send: Send) -> Outcome:
         if not (have_stepped_aside(census, carriers) or send(trial).refused):
             output.note(f"moving the Redis primary and the leader off {listing(carriers)}")
             stack.enter_context(pool.aside(carriers))
-            _await_trust(trial, send)
         outcome = send(command)
     census = pool.census()
     servers = census.roster.servers
@@ -122,15 +148,6 @@ def _drain(pool: Pool, command: commands.Drain, send: Send) -> Outcome:
         needed = listing(name for name in servers if name in {*carriers, *census.aside})
         output.warn(f"the pool's Redis still needs {needed}: while that is off, nothing fails over")
     return outcome
-
-
-def _await_trust(trial: Command, send: Send) -> None:
-    """A new primary is doubted until every host has reported to it, and nothing moves meanwhile."""
-    deadline = time.monotonic() + _TO_CATCH_UP
-    while (refused := send(trial).refused) and refused.code == "history-doubted":
-        if time.monotonic() > deadline:
-            return
-        time.sleep(0.5)
 
 
 def _remove(pool: Pool, client: Client, command: commands.Remove, send: Send) -> Outcome:
@@ -151,10 +168,17 @@ def await_majority_without(client: Client, host: str, timeout: float | None) -> 
     if (pool := Pool.behind(client.link)) is None:
         return
     patience = _TO_CATCH_UP if timeout is None else timeout
+    earlier = pool.census()
+
+    def needed(census: Census) -> list[str] | None:
+        """A member that has just died still counts as heard, so each must report afresh."""
+        fresh = {n: each for n, each in census.reports.items() if each != earlier.reports.get(n)}
+        return health.missing_without(census._replace(reports=fresh), host)
+
     try:
-        pool.until(lambda census: health.missing_without(census, host) is None, "", patience)
+        pool.until(lambda census: needed(census) is None, "", max(patience, HEARD_WITHIN))
     except TimedOut:
-        missing = health.missing_without(pool.census(), host)
+        missing = needed(pool.census())
         why = f"{listing(missing)} is not in step" if missing else "no other member can take it"
         message = f"the pool's Redis would stop with {host}, since {why}; see `reberth members`"
         raise Refused("would-lose-majority", message) from None

@@ -112,10 +112,9 @@ def test_members_are_serviced_replaced_and_revoked(site):
     h3.power_off()
     # If it had the primary, history is in doubt until it is proven off.
     site.until(lambda: site.client.board.host("h3").state == "fenced", "h3 to be proven off")
-    site.until(lambda: "h3" not in site.census().in_step, "its last report to lapse")
     site.await_calm()
     roll = ["roll", "--hosts", "h2", "--exec", f"touch {site.directory}/rolled", "--allow-restart"]
-    assert h1.refusal(*roll, "--timeout", "20s") == "would-lose-majority"
+    assert h1.refusal(*roll, "--timeout", "30s") == "would-lose-majority"
     assert not (site.directory / "rolled").exists()
 
     revoked = h3.files.server("agent", h3.files.roster())

@@ -1,14 +1,19 @@
 """The story of docs/getting-started.md with --no-install, and the power cuts after it."""
 
 import gzip
+import os
 import shutil
+import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from reberth.events.commands import AddRule
 from reberth.events.spec import RuleSpec
 from reberth.services.membership import backups
-from tests.membership.site import PASSWORD
+from reberth.services.supervisor.children import reberth
+from tests.membership.site import PASSWORD, descendants
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(900)]
 
@@ -105,3 +110,29 @@ def test_a_stale_or_empty_server_never_wins_and_a_backup_outlives_them_all(three
     site.await_running("db", starts + 1)
     await_rules(site, "missed")
     site.await_calm()
+
+
+def test_a_drain_waits_for_a_host_that_is_slow_to_report_to_the_new_primary(three):
+    site = three
+    site.await_servers(*HOSTS)
+    primary = site.primary()
+    slow = next(site[name] for name in HOSTS if site[name] is not primary)
+    if primary is not site["h1"]:
+        primary.do("migrate", "db", primary.name, "--allow-restart")
+    agent = next(
+        pid
+        for pid in descendants(slow.node.pid)
+        if b"\0agent\0" in Path(f"/proc/{pid}/cmdline").read_bytes()
+    )
+    drain = reberth("drain", primary.name, "--allow-restart")
+    env = os.environ | {"REBERTH_DATA": str(primary.data)}
+    with subprocess.Popen(drain, env=env, stderr=subprocess.PIPE, text=True) as draining:
+        try:
+            assert any("moving the Redis primary" in line for line in draining.stderr)
+            os.kill(agent, signal.SIGSTOP)
+            assert any("waiting for every host" in line for line in draining.stderr)
+        finally:
+            os.kill(agent, signal.SIGCONT)
+        said = draining.stderr.read()
+    assert draining.returncode == 0, said
+    assert site.client.board.resource("db").host != primary.name
