@@ -10,6 +10,7 @@ from reberth.events.reports import Described
 from reberth.events.spec import PoolSpec, ResourceSpec
 from reberth.events.stored_xml import StoredXml, pack
 from reberth.events.support.text import listing
+from reberth.services.controller.background import pause_for
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders
 from reberth.services.controller.guests import learning
@@ -200,7 +201,8 @@ def _review(ctx: Context, name: str, resource: Resource, found: list[Copy]) -> N
         ctx.leader.definitions.blocked_on.pop(name, None)
     if not original or original.summary.departed or resource.migration:
         return
-    if _may_touch(ctx, resource) and not ctx.state.doubt:
+    put_off = name in ctx.leader.pacing.unwatched  # It is reviewed again in its turn.
+    if _may_touch(ctx, resource) and not (ctx.state.doubt or put_off):
         _define(ctx, name, original, news)
         for copy in copies(ctx, name) if original.summary.xml else ():
             if copy.host != original.host:
@@ -278,7 +280,8 @@ def _is_due(ctx: Context, name: str, copy: Copy, what: str) -> bool:
     """Asked again until a report shows that it is done. A host that cannot answer is no hurry."""
     answers = _answers(ctx, name, copy.host)
     stuck = not answers or (bool(copy.summary.problem) and what != "describe")
-    wait, token = AFTER_REJECTION if stuck else SEND_AGAIN, (copy.summary, answers)
+    usual = pause_for(ctx) if what == "define" else SEND_AGAIN  # It carries the whole XML.
+    wait, token = max(usual, AFTER_REJECTION if stuck else 0), (copy.summary, answers)
     subject = name, what, copy.host, copy.uuid
     return ctx.leader.definitions.asked.every(subject, wait, token, background=stuck) and answers
 

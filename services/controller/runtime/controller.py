@@ -109,6 +109,12 @@ class Controller:
         """The point in the log that the engine's state stands for."""
         return self._term.history.head if self._term else None
 
+    @property
+    def answering(self) -> bool:
+        """Somebody is waiting for the answer to a command, so housekeeping should wait."""
+        term = self._term  # Another thread may ask.
+        return bool(term and term.pending.in_hand)
+
     def step(self) -> float:
         """Do what is due. Returns the monotonic time by which to be called again.
 
@@ -258,7 +264,7 @@ class Controller:
         if now.monotonic >= term.announce_at:
             self._store.announce(term.token, term.engine.vitals(now), term.engine.take_new_loads())
             term.announce_at = now.monotonic + _ANNOUNCE_EVERY
-        if saved := term.history.snapshot_if_due(now.monotonic):
+        if saved := term.history.snapshot_if_due(now.monotonic, self.answering):
             self._store.save(term.token, saved)
         if term.inputs or term.pending.ready or not mail.caught_up:
             return now.monotonic

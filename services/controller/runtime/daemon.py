@@ -27,7 +27,7 @@ from reberth.services.controller.turn import Now
 
 _LONGEST_STEP = 60.0  # Past it the loop is taken to be stuck, and the lease is let go.
 _AFTER_A_CRASH = 1.0
-_ARCHIVE_EVERY = 2.0
+_ARCHIVE_EVERY, _ARCHIVE_PUT_OFF = 2.0, 30.0
 _MOST_TOLD = 30  # Of one turn's events.
 
 log = structlog.get_logger()
@@ -118,8 +118,13 @@ class _Daemon:
                     self._store.renew(token)
 
     def _keep_log_short(self) -> None:
+        put_off = 0.0
         while not self._stop.wait(_ARCHIVE_EVERY):
             trouble = self._controller.trouble
+            if self._controller.answering and not trouble and put_off < _ARCHIVE_PUT_OFF:
+                put_off += _ARCHIVE_EVERY
+                continue
+            put_off = 0.0
             if self._controller.engine or (trouble and trouble.code == "redis-full"):
                 try:
                     self._archiver.tend()

@@ -44,14 +44,17 @@ class Replica:
         self.head = head
         self._unsaved_bytes += sum(map(len, entries))
 
-    def snapshot_if_due(self, now: float) -> Snapshot | None:
-        """A large state is saved less often, so saving stays a small share of the work."""
+    def snapshot_if_due(self, now: float, busy: bool = False) -> Snapshot | None:
+        """A large state is saved less often, so saving stays a small share of the work.
+
+        While `busy`, it is saved only when it is long overdue.
+        """
         if not self._unsaved_bytes:
             return None
         if self._save_at is None:
             self._save_at = now + _SNAPSHOT_EVERY
         enough = max(SNAPSHOT_AFTER_BYTES, self._saved_bytes // 4)
-        if now < self._save_at and self._unsaved_bytes < enough:
+        if now < self._save_at and (busy or self._unsaved_bytes < enough):
             return None
         saved = snapshot.take(self.head, self.state)
         self._saved_bytes, self._unsaved_bytes, self._save_at = len(saved.data), 0, None

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 from msgspec.structs import replace
@@ -11,12 +12,13 @@ from reberth.events import chain, facts
 from reberth.events.chain import GENESIS
 from reberth.events.commands import Apply, Disarm, Remove
 from reberth.events.errors import BadInput, ReberthError
-from reberth.events.orders import Survey, unpacked
+from reberth.events.orders import Define, Protect, Survey, unpacked
 from reberth.events.redis.server import Unavailable
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec
 from reberth.events.stored_xml import MOST_BYTES, pack, unpack
 from reberth.services.controller import engine
 from reberth.services.controller.commands import written_xml
+from reberth.services.controller.guests import start_gate
 from reberth.services.controller.resources import pacing
 from reberth.services.controller.turn import Turn
 from reberth.services.projector import snapshot
@@ -248,3 +250,39 @@ def test_no_more_are_taken_in_while_their_orders_go_unanswered(monkeypatch):
     assert 0 < len(logged(world, facts.Ordered)) <= 6
     world.clock.run(20 * pacing.PATIENCE)
     assert {each.resource for each in logged(world, facts.Ordered)} == {*guests}
+
+
+def notices(monkeypatch, kind, lost=lambda host: False):
+    sent, send = [], MemoryStore.send
+
+    def noting(store, some):
+        sent.extend((store._clock.now, host, each) for host, each in some if isinstance(each, kind))
+        send(store, [(host, e) for host, e in some if not (isinstance(e, kind) and lost(host))])
+
+    monkeypatch.setattr(MemoryStore, "send", noting)
+    return sent
+
+
+def test_a_guest_that_waits_for_its_turn_is_sent_no_xml_meanwhile(monkeypatch):
+    monkeypatch.setattr(pacing, "AT_ONCE", 2)
+    sent, world = notices(monkeypatch, Define), World(workers=0)
+    guests = {f"vm{n}": guest(f"vm{n}", host="h1") for n in range(30)}
+    world.boot(PoolSpec(hosts={"h1": HostSpec(memory=65536, cpus=64)}, resources=guests))
+    world.clock.run(pacing.PATIENCE - 1)
+    ordered = {each.resource for each in logged(world, facts.Ordered)}
+    assert {each.resource for _, _, each in sent} == ordered != {*guests}
+    world.clock.run(20 * pacing.PATIENCE)
+    assert {each.resource for _, _, each in sent} == {*guests}
+
+
+def test_start_gates_are_told_in_turns_and_a_deaf_one_holds_up_no_other(monkeypatch):
+    monkeypatch.setattr(start_gate, "MOST_AT_ONCE", 3)
+    monkeypatch.setattr(start_gate, "PER_SECOND", 1)
+    sent, world = notices(monkeypatch, Protect, lost=lambda host: host == "h0"), World()
+    hosts = {f"h{n}": HostSpec(memory=4096, cpus=64) for n in range(4)}
+    guests = {f"vm{n}": guest(f"vm{n}", host="h1") for n in range(3)}
+    world.boot(PoolSpec(hosts=hosts, resources=guests))
+    world.clock.run(20)
+    times, told, _ = zip(*sent, strict=True)
+    assert ({*told[:4]}, {*told[4:]}) == ({*hosts}, {"h0"})
+    assert min(later - earlier for earlier, later in pairwise(times)) > 2.99
