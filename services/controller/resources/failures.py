@@ -12,6 +12,7 @@ from reberth.services.projector.state import Hold, Resource
 
 SHARED_WITHIN = 360.0  # Longer than any wait between tries of a stop or a start.
 BEGAN_TOGETHER = 300.0  # A stop takes longer to fail than a start does.
+ENDLESS_AFTER = 600.0  # A stop that only makes room then says nothing of other hosts.
 LONGEST_MESSAGE = 1000
 
 
@@ -81,7 +82,7 @@ def next_rung(
     why = why_not_fence(ctx, name, host)
     if spec.op(op).is_written:
         return count, Rung("block", f"block rather than fence, as {why}") if why else rung
-    if served := _room_for(ctx.state.resources[name], host):
+    if served := _room_for(ctx, ctx.state.resources[name], host):
         why = f"it was only asked to make room for {served}"
     began = earlier.streak_began if earlier else ctx.now.wall
     if why := why or _why_shared(ctx, host, began):
@@ -89,8 +90,14 @@ def next_rung(
     return count, rung
 
 
-def _room_for(resource: Resource, host: str) -> str | None:
-    return resource.holds[host].room_for if host in resource.holds else None
+def _room_for(ctx: Context, resource: Resource, host: str) -> str | None:
+    """Whom it is being stopped for. If it has ended and nobody waits, it needs the stop itself."""
+    hold = resource.holds.get(host)
+    if hold is None or hold.room_for is None:
+        return None
+    served = ctx.state.resources.get(hold.room_for)
+    ended = hold.state in ("failed", "stopped")
+    return None if ended and not (served and served.is_owed_recovery) else hold.room_for
 
 
 def _without_storage(ctx: Context, name: str, host: str) -> Rung:
@@ -145,8 +152,9 @@ def _why_shared(ctx: Context, host: str, since: float) -> str | None:
     for resource in ctx.state.resources.values():
         for each in resource.all_failures() if resource.failures else ():
             began_too = each.streak_began > since - BEGAN_TOGETHER
-            endless = each.op == "start" or _room_for(resource, each.host)
-            alike = each.op in ("start", "stop") and (began_too or not endless)
+            alike = each.op == "stop" or (each.op == "start" and began_too)
+            if ctx.age(each.streak_began) > ENDLESS_AFTER and _room_for(ctx, resource, each.host):
+                continue
             if alike and each.host != host and ctx.age(each.at) < SHARED_WITHIN:
                 return f"{each.host} has failures too"
     return None

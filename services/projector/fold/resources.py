@@ -119,7 +119,10 @@ def _seen(state: State, event: facts.ResourceSeen) -> None:
 @folds.on
 def _released(state: State, event: facts.ResourceReleased) -> None:
     resource = state.resource(event.resource)
-    del resource.holds[event.host]
+    room_for = resource.holds.pop(event.host).room_for
+    if room_for and (failure := resource.failures.get(event.host, {}).get("stop")):
+        # They were spared, so a later failure is the first in a row, and gets all its retries.
+        resource.failures[event.host]["stop"] = replace(failure, streak=0)
     del state.host(event.host).holds[event.resource]
     resource.cause = event.position
     if not resource.holds:
