@@ -58,7 +58,8 @@ def _follow_pool(ctx: Context, gates: StartGate) -> None:
     gates.basis, latest = basis, Protection(uuids, state.spec.settings.guest_state)
     if (digest := latest.digest) != gates.digest:
         gates.lists = dict(list(gates.lists.items())[-REMEMBERED:]) | {digest: latest}
-        gates.digest, gates.changes, gates.behind = digest, {}, dict.fromkeys(gates.known)
+        gates.digest, gates.changes = digest, {}
+        gates.behind |= dict.fromkeys(gates.known)  # Each keeps its turn.
 
 
 def _change(gates: StartGate, known: str) -> Protect:

@@ -286,3 +286,16 @@ def test_start_gates_are_told_in_turns_and_a_deaf_one_holds_up_no_other(monkeypa
     times, told, _ = zip(*sent, strict=True)
     assert ({*told[:4]}, {*told[4:]}) == ({*hosts}, {"h0"})
     assert min(later - earlier for earlier, later in pairwise(times)) > 2.99
+
+
+def test_a_start_gate_keeps_its_turn_when_the_list_changes(monkeypatch):
+    monkeypatch.setattr(start_gate, "MOST_AT_ONCE", 1)
+    monkeypatch.setattr(start_gate, "PER_SECOND", 0.5)
+    sent, world = notices(monkeypatch, Protect, lost=lambda host: host == "h0"), World()
+    hosts = {f"h{n}": HostSpec(memory=4096, cpus=64) for n in range(4)}
+    world.boot(PoolSpec(hosts=hosts))
+    world.clock.run(3)
+    for number in range(20):
+        world.post(Apply(pool=PoolSpec(resources={f"vm{number}": guest(f"vm{number}")})))
+        world.clock.run(2)
+    assert {host for _, host, _ in sent} == {*hosts}
