@@ -168,11 +168,11 @@ def await_majority_without(client: Client, host: str, timeout: float | None) -> 
     if (pool := Pool.behind(client.link)) is None:
         return
     patience = _TO_CATCH_UP if timeout is None else timeout
-    earlier = pool.census()
+    began = pool.census().now
 
     def needed(census: Census) -> list[str] | None:
         """A member that has just died still counts as heard, so each must report afresh."""
-        fresh = {n: each for n, each in census.reports.items() if each != earlier.reports.get(n)}
+        fresh = {n: each for n, each in census.reports.items() if each.at > began}
         return health.missing_without(census._replace(reports=fresh), host)
 
     try:

@@ -62,7 +62,8 @@ class Context:
         self, code: Alert, subject: str, message: str | None, cause: int | None = None
     ) -> None:
         """Raise, reword or, with None, clear an alert. Saying the same again records nothing."""
-        raised = self.state.alerts.get(code.key(subject))
+        alerts = self.state.alerts
+        raised = alerts.get(code.key(subject)) if alerts else None
         if message is None:
             if raised:
                 self.record(facts.AlertCleared(code=code.value, subject=subject), raised.position)

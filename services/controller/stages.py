@@ -46,9 +46,11 @@ class Stage(NamedTuple):
     skipped_while: tuple[Callable[[Context], bool], ...] = ()
 
     def run(self, ctx: Context) -> None:
-        if not any(holds(ctx) for holds in self.skipped_while):
-            for decide in self.decisions:
-                decide(ctx)
+        for holds in self.skipped_while:
+            if holds(ctx):
+                return
+        for decide in self.decisions:
+            decide(ctx)
 
 
 def _hosts_changed(ctx: Context) -> bool:

@@ -28,18 +28,18 @@ class _Outages:
 
     def sample(self) -> None:
         world, now = self._world, self._world.clock.now
-        state = world.recorder.state
+        state, agents, up = world.recorder.state, world.agents, world.server.up
+        timeout = state.spec.settings.host_timeout - _MARGIN
         for name, host in world.site.hosts.items():
-            heard = name in world.agents and world.agents[name].heard and world.server.up
-            if self._is_cut(host):
+            cut = self._is_cut(host)
+            heard = (cut or name in self._since) and up and name in agents and agents[name].heard
+            if cut:
                 self._since.setdefault(name, now)
             elif heard:  # Until then the pool cannot know that it is over.
-                self._since.pop(name, None)
-            if name in self._since and now - self._since[name] > (
-                state.spec.settings.host_timeout - _MARGIN
-            ):
+                del self._since[name]
+            if now - self._since.get(name, math.inf) > timeout:
                 self.lasted_until[name] = now
-            if not (heard and self._is_cut(host)):
+            if not (heard and cut):
                 self._told_since[name] = now
         if any(now - self._told_since.get(name, now) < _NOTICED_WITHIN for name in state.hosts):
             self.unshared_at = now
