@@ -75,7 +75,7 @@ SECTIONS: dict[str, dict[str, Entry]] = {
         "controller": Entry("daemons:controller", "Run a controller, or a standby"),
         "worker": Entry("daemons:worker", "Run workers for every queue"),
         "agent": Entry("daemons:agent", "Run this host's agent"),
-        "serve": Entry("serve:serve", "Serve the HTTP API, dashboard and metrics"),
+        "serve": Entry("serve:serve", "Serve the HTTP API, console and metrics"),
     },
     "Administration": {
         "post": Entry("admin:post", "Post events and commands as JSON Lines"),

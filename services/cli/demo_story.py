@@ -52,7 +52,7 @@ def tour(keep: bool, listen: str | None, json: bool) -> None:
                 guide.stay()
     guide.tell("\nEverything is cleaned up.")
     if not keep:
-        guide.tell("Next: `reberth demo --keep` leaves the pool up, with its dashboard.")
+        guide.tell("Next: `reberth demo --keep` leaves the pool up, with its console.")
 
 
 class _Guide:

@@ -32,6 +32,9 @@ Hosts = Annotated[list[str], typer.Argument(metavar="HOST...")]
 AllowRestart = Annotated[
     bool, typer.Option("--allow-restart", help="Restart elsewhere what cannot live-migrate.")
 ]
+StopPinned = Annotated[
+    bool, typer.Option("--stop-pinned", help="Stop what cannot leave, until `undrain`.")
+]
 PoolFile = Annotated[
     Path | None, typer.Option("--pool", metavar="FILE", help="Use this file, not the live pool.")
 ]

@@ -31,6 +31,7 @@ class Terms:
     reboots: bool
     timeout: float | None
     allow_restart: bool
+    stop_pinned: bool
     force: bool
     reason: str
     json: bool
@@ -113,7 +114,8 @@ class Roll:
             journal.save()
 
     def _drain(self, host: str) -> Command:
-        return commands.Drain(hosts=(host,), allow_restart=self._terms.allow_restart)
+        restart, stop = self._terms.allow_restart, self._terms.stop_pinned
+        return commands.Drain(hosts=(host,), allow_restart=restart, stop_pinned=stop)
 
     def _execute(self, host: str) -> None:
         """It keeps the terminal, so that it may ask for a password; our stdout is for results."""

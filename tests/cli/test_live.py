@@ -173,6 +173,15 @@ def test_a_detached_roll_goes_on_by_itself(pool, cli, tmp_path):
     assert (serviced.read_text().split(), homes(pool)) == (["h3", "h1"], before)
 
 
+def test_a_roll_can_stop_what_cannot_leave_and_start_it_again(pool, cli):
+    before = homes(pool)
+    assert cli("rule", "add", "stay", "location", "db", "--hosts", "h1").code == 0
+    line = ["roll", "--exec", "true", "--hosts", "h1"]
+    assert cli(*line, "--json").json["error"]["code"] == "rule"
+    assert cli(*line, "--stop-pinned").code == 0
+    assert (pool.status().resources["db"].state, homes(pool)) == ("running", before)
+
+
 def test_arming_offers_to_turn_autostart_off(cluster, named, cli):
     cluster.add_controller()
     settings = Settings(mode="observe", host_timeout=3600)

@@ -29,7 +29,7 @@ def up(
         ),
     ] = None,
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="For the API and dashboard.")
+        str, typer.Option(metavar="HOST:PORT", help="For the API and console.")
     ] = "127.0.0.1:8470",
     api: Annotated[bool, typer.Option(help="Run the API.")] = True,
     trial: Trial = False,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from reberth.events import commands
-from reberth.services.cli.options import AllowRestart, Hosts
+from reberth.services.cli.options import AllowRestart, Hosts, StopPinned
 from reberth.services.cli.pool_command import pool_command
 
 Host = Annotated[str, typer.Argument(metavar="HOST")]
@@ -24,9 +24,7 @@ def drain(
         bool, typer.Option("--partial", help="Move what can move, even if the rest cannot.")
     ] = False,
     allow_restart: AllowRestart = False,
-    stop_pinned: Annotated[
-        bool, typer.Option("--stop-pinned", help="Stop what cannot leave, until `undrain`.")
-    ] = False,
+    stop_pinned: StopPinned = False,
 ) -> commands.Drain:
     """Close hosts to new work and live-migrate everything off them.
 

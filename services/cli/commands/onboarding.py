@@ -23,10 +23,10 @@ _MARKS = {"ok": "good", "warning": "warn", "problem": "bad"}
 
 def demo(
     keep: Annotated[
-        bool, typer.Option("--keep", help="Keep the pool up, with its dashboard, until Ctrl-C.")
+        bool, typer.Option("--keep", help="Keep the pool up, with its console, until Ctrl-C.")
     ] = False,
     listen: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="For the dashboard.")
+        str | None, typer.Option(metavar="HOST:PORT", help="For the console.")
     ] = None,
     json: Json = False,
 ) -> None:

@@ -15,6 +15,7 @@ from reberth.services.cli.options import (
     Json,
     Prefix,
     RedisUrl,
+    StopPinned,
     Yes,
 )
 from reberth.services.cli.pool_command import DryRun, Force, Reason
@@ -47,6 +48,7 @@ def roll(
         ),
     ] = None,
     allow_restart: AllowRestart = False,
+    stop_pinned: StopPinned = False,
     dry_run: DryRun = False,
     force: Force = False,
     reason: Reason = "",
@@ -66,7 +68,9 @@ def roll(
     from reberth.services.cli import roll_journal
     from reberth.services.cli.rolling import Roll, Terms
 
-    terms = Terms(command, health, reboots, timeout, allow_restart, force, reason, json)
+    terms = Terms(
+        command, health, reboots, timeout, allow_restart, stop_pinned, force, reason, json
+    )
     with (
         server.connect(redis, prefix) as client,
         roll_journal.opened(client, values.names(hosts), yes or dry_run) as progress,
@@ -94,7 +98,7 @@ def _in_the_background(terms: "Terms", progress: "Journal", at: "Server", transc
     given = {"exec": terms.command, "health": terms.health, "timeout": terms.timeout}
     given |= {"reason": terms.reason, "hosts": ",".join(progress.hosts)}
     switches = {"reboots": terms.reboots, "allow-restart": terms.allow_restart}
-    switches |= {"force": terms.force, "yes": True}
+    switches |= {"stop-pinned": terms.stop_pinned, "force": terms.force, "yes": True}
     flags = [f"--{flag}={value}" for flag, value in given.items() if value is not None]
     flags += [f"--{flag}" for flag, on in switches.items() if on]
     with transcript.open("ab") as file:

@@ -48,7 +48,7 @@ def serve(
     redis: RedisUrl = None,
     prefix: Prefix = DEFAULT_PREFIX,
 ) -> None:
-    """Serve the HTTP API, the dashboard and /metrics."""
+    """Serve the HTTP API, the console and /metrics."""
     from reberth.events.support import daemons
     from reberth.services.api import daemon
 
