@@ -25,7 +25,7 @@ from reberth.services.controller.hosts import (
     remembering,
     witnesses,
 )
-from reberth.services.controller.resources import locate, migrations, reconcile
+from reberth.services.controller.resources import locate, migrations, pacing, reconcile
 from reberth.services.controller.scheduling import (
     balancing,
     drain,
@@ -89,6 +89,10 @@ def _decide_hosts(ctx: Context) -> None:
             definitions.restore_autostart(ctx, name, host)
 
 
+def _decide_definitions(ctx: Context) -> None:
+    definitions.decide(ctx, pacing.put_off(ctx))
+
+
 # Each `skipped_while` states a dependency between stages. The rest of the order is urgency.
 STAGES = (
     Stage("hosts", (membership.follow, _decide_hosts, witnesses.decide, heartbeats.judge)),
@@ -101,7 +105,7 @@ STAGES = (
     # Hosts that are off with the whole site have not failed their leases.
     Stage("leases", (leasing.decide,), (_site_is_down,)),
     Stage("maintenance", (pinned.resume, startup.decide, shutdown.decide)),
-    Stage("resources", (reconcile.decide, definitions.decide, start_gate.decide)),
+    Stage("resources", (reconcile.decide, _decide_definitions, start_gate.decide)),
     # A search may end only on a survey that began after the resource's latest change.
     Stage("searches", (locate.decide,), (_resources_changed,)),
     # Nothing may be placed on a host that a lease is about to take.

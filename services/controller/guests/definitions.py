@@ -1,5 +1,7 @@
 """Keeps one definition per guest: on its holder, copied to the pool, and on no other host."""
 
+from collections.abc import Container
+
 from msgspec.structs import replace
 
 from reberth.events import facts
@@ -93,13 +95,14 @@ def note(ctx: Context, name: str) -> None:
         reported.unreviewed[name] = None
 
 
-def decide(ctx: Context) -> None:
+def decide(ctx: Context, put_off: Container[str]) -> None:
+    """Hosts are sent nothing for what is `put_off`. It is reviewed again in its turn."""
     reported = ctx.leader.definitions
     names, reported.unreviewed = reported.unreviewed, {}
     for name in names:
         found, position = copies(ctx, name), ctx.state.position
         if name in ctx.state.resources:
-            _review(ctx, name, ctx.state.resources[name], found)
+            _review(ctx, name, ctx.state.resources[name], found, name in put_off)
         _alert(ctx, name, found if position == ctx.state.position else copies(ctx, name))
 
 
@@ -183,7 +186,7 @@ def _may_touch(ctx: Context, resource: Resource) -> bool:
     return ctx.state.armed and resource.wanted != "ignored"
 
 
-def _review(ctx: Context, name: str, resource: Resource, found: list[Copy]) -> None:
+def _review(ctx: Context, name: str, resource: Resource, found: list[Copy], put_off: bool) -> None:
     if not resource.search:
         choose_original(ctx, name)
     original = _original(ctx, name, found)
@@ -201,7 +204,6 @@ def _review(ctx: Context, name: str, resource: Resource, found: list[Copy]) -> N
         ctx.leader.definitions.blocked_on.pop(name, None)
     if not original or original.summary.departed or resource.migration:
         return
-    put_off = name in ctx.leader.pacing.unwatched  # It is reviewed again in its turn.
     if _may_touch(ctx, resource) and not (ctx.state.doubt or put_off):
         _define(ctx, name, original, news)
         for copy in copies(ctx, name) if original.summary.xml else ():

@@ -3,6 +3,7 @@
 One turn for all of them would hold up Redis, and every heartbeat, for seconds.
 """
 
+from collections.abc import Container
 from itertools import islice
 
 from reberth.services.controller.context import Context
@@ -60,6 +61,11 @@ def watch_in_turn(ctx: Context, name: str, host: str) -> None:
     else:
         own.watches += 1
         orders.watch(ctx, name, host)
+
+
+def put_off(ctx: Context) -> Container[str]:
+    """The running resources that wait for their turn."""
+    return ctx.leader.pacing.unwatched
 
 
 def _is_untouched(ctx: Context, name: str) -> bool:
