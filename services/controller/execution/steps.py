@@ -83,9 +83,17 @@ def _under_way(ctx: Context, step: Step) -> bool:
 
 
 def _rechecked(ctx: Context, ready: list[_Place]) -> list[_Place]:
-    """A plan made in this very turn has just been verified as a whole."""
+    """Starts that were planned in this very turn have just been verified.
+
+    That does not do for moves: they were verified one after another, and may now run side by side.
+    """
     began = ctx.turn.events[0].position if ctx.turn.events else ctx.state.position + 1
-    old = [(plan, index) for plan, index in ready if plan.position < began]
+    verified = {
+        plan.id
+        for plan in ctx.state.plans.values()
+        if plan.position >= began and all(each.step.op == "start" for each in plan.steps)
+    }
+    old = [(plan, index) for plan, index in ready if plan.id not in verified]
     steps = [plan.steps[index].step for plan, index in old]
     if not any(step.to for step in steps):
         return ready
