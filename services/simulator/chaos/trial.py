@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reberth.events import watchdog_timing
 from reberth.events.spec import PoolSpec
 from reberth.events.steps import Refusal
+from reberth.services.agent import handover
 from reberth.services.controller.hosts.heartbeats import GRACE
 from reberth.services.controller.runtime.store import LEASE
 from reberth.services.simulator.chaos import final_checks, load, operator, unaided
@@ -81,9 +82,15 @@ def _is_booting(world: World) -> bool:
     )
 
 
+def _is_shutting_down(world: World) -> bool:
+    known, hosts = world.recorder.state.hosts, world.site.hosts
+    return any(each.shutting_down and hosts[name].powered for name, each in known.items())
+
+
 def _recover(world: World) -> None:
     settings = world.recorder.state.spec.settings
     for _ in range(_ROUNDS_OF_REMEDIES):
+        world.run_until(lambda: not _is_shutting_down(world), 2 * handover.LIMIT, tick=5.0)
         if any(host.agent_left and host.alive for host in world.recorder.state.hosts.values()):
             world.clock.run(settings.agent_grace + LEASE)
         world.run_until(lambda: not _is_booting(world), settings.boot_grace + GRACE, tick=5.0)

@@ -8,6 +8,7 @@ from reberth.services.projector.state import Resource
 from reberth.services.simulator.chaos.constraints import Constraints
 from reberth.services.simulator.chaos.final_checks import HELD_BACK
 from reberth.services.simulator.chaos.guests import knows_newest_image
+from reberth.services.simulator.world import storage
 from reberth.services.simulator.world.recorder import Violation
 from reberth.services.simulator.world.simulation import World
 
@@ -65,6 +66,7 @@ def _watchdog_must_prove(world: World, name: str) -> bool:
     )
     return (
         bool(armed)
+        and not storage.disclaims_its_watchdog(hosts[name])
         and witnessed
         and 2 * sum(hosts[each].powered for each in state.hosts) > len(state.hosts)
     )

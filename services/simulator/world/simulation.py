@@ -14,6 +14,7 @@ from reberth.events.spec import Device, PoolSpec
 from reberth.events.views import AlertView, Status
 from reberth.services.controller.engine import Engine
 from reberth.services.projector import views
+from reberth.services.projector.state import Hold
 from reberth.services.simulator.world import health, stand_ins
 from reberth.services.simulator.world.agents import AgentProcess
 from reberth.services.simulator.world.clock import EPOCH, Clock, FaultTiming
@@ -168,7 +169,11 @@ class World:
         known = state.hosts.get(host.name)
         return bool(known and host.agent) and any(
             calm_for <= state.spec.resources[name].monitor_interval + 1
-            and (host.ended.get(name) == "crashed" or self.monitor_will_fail(name, host))
+            and (
+                host.ended.get(name) == "crashed"
+                or self.monitor_will_fail(name, host)
+                or _is_failed_and_not_judged(state.resources[name].holds[host.name])
+            )
             for name in (known.holds if known else ())
         )
 
@@ -191,6 +196,11 @@ class World:
         while self.server.data.jobs and (free := [w for w in self.workers if w.listening]):
             if job := self.server.take_job():
                 free[next(self._jobs) % len(free)].take(job)
+
+
+def _is_failed_and_not_judged(hold: Hold) -> bool:
+    """As after a cleanup, whose look counts no failure."""
+    return hold.state == "failed" and hold.verdict is None
 
 
 @contextmanager

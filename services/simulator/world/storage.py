@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from reberth.events.slots import SlotFault
 from reberth.services.agent.slots import operations
-from reberth.services.agent.slots.layout import HEADER, Header, Record
+from reberth.services.agent.slots.layout import HEADER, Beat, Header, Record, beat_sector
 from reberth.services.agent.slots.operations import SlotOutcome, SlotTask
 from reberth.services.simulator.world.hosts import Host
 from reberth.services.simulator.world.recorder import Violation
@@ -35,6 +35,13 @@ def use_slots(host: Host, task: SlotTask, reply: Callable[[SlotOutcome], None]) 
     media = host.site.media if host.clones is None else host.clones
     sectors = media.setdefault(task.spec.path or task.spec.rbd or "", {})
     reply(operations.perform(task, _Medium(sectors)))
+
+
+def disclaims_its_watchdog(host: Host) -> bool:
+    """By the last beat that it wrote to any of its slots."""
+    sector = beat_sector(host.ledger.assignment.slot)
+    beats = (sectors.get(sector) for sectors in host.site.media.values())
+    return any(isinstance(beat, Beat) and beat.health.disclaimed for beat in beats)
 
 
 def cut(host: Host) -> None:
