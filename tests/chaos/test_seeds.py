@@ -11,7 +11,11 @@ from reberth.services.simulator.chaos import trial
 from reberth.services.simulator.chaos.faults import Faults
 
 
-@pytest.mark.parametrize("seed", range(80))
+# Each broke a promise, or misled a check. A change to the storms gives them other stories.
+RARE = [13184, 16540, 18268, 18540, 19689]
+
+
+@pytest.mark.parametrize("seed", [*range(80), *RARE])
 def test_every_promise_holds(seed):
     assert trial.run(seed).violation is None
 
