@@ -10,7 +10,7 @@ import structlog
 
 from reberth.events import chain
 from reberth.events.alerts import Condition
-from reberth.events.chain import GENESIS, Head
+from reberth.events.chain import Head
 from reberth.events.errors import ReberthError
 from reberth.events.facts import Event, PoolChanged
 from reberth.events.orders import Renewal
@@ -228,7 +228,8 @@ class Controller:
         intact = bool(
             self._alone and self._confirmed and includes(self._store, history, self._confirmed)
         )
-        whole = history.head == GENESIS or self._store.published() != history.head
+        # A new primary may have missed one publication and yet been sent the next.
+        whole = history.state.server != server or self._store.published() != history.head
         self._store.listen(history.state.spec.hosts)
         blank = self._check_for_loss(history)  # Again, for reports that came before we listened.
         last_led = self._store.last_led()
