@@ -50,6 +50,7 @@ class Fact(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False)
     at: float = 0.0  # The leader's wall clock. It runs backwards only after it was far ahead.
     cause: int | None = None  # The position of the event that led to this one.
     actor: str | None = None  # Who sent the command; None for the controller's own decisions.
+    report: tuple[str, int] | None = None  # The host and `seq` of the report that told of it.
 
 
 # The pool

@@ -34,6 +34,7 @@ class Context:
         self.dirty = False  # Something happened that the decisions have not seen yet.
         self._cause: int | None = None
         self._actor: str | None = None
+        self._report: tuple[str, int] | None = None
         self._numbers = count(1)
         self._waiting: dict[int, Callable[[BackgroundResult], None]] = {}
 
@@ -44,6 +45,7 @@ class Context:
         event.at = wall_clock.stamp(self.now.wall, self.state.at)
         event.cause = cause or self._cause
         event.actor = self._actor
+        event.report = event.report or self._report
         fold(self.state, event)
         self.turn.events.append(event)
         self.dirty = True
@@ -57,6 +59,15 @@ class Context:
             yield
         finally:
             self._cause = self._actor = None
+
+    @contextmanager
+    def told_by(self, host: str, seq: int) -> Iterator[None]:
+        """What is recorded meanwhile comes from this report."""
+        self._report = host, seq
+        try:
+            yield
+        finally:
+            self._report = None
 
     def alert(
         self, code: Alert, subject: str, message: str | None, cause: int | None = None

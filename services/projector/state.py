@@ -197,6 +197,7 @@ class Host(Stored):
     state: Literal["unknown", "up", "lost", "fenced"] = "unknown"
     boot: int = 0
     incarnation: int = 0
+    last_report: int = -1  # The latest `seq` of that incarnation that has led to an event.
     boot_id: str = ""
     identity: str = ""
     retired: list[str] = []  # The latest boot ids that were proven off.

@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from reberth.events import chain
-from reberth.events.commands import Apply, ConfirmOff, Cordon, Remove, Undrain
+from reberth.events.commands import Apply, ConfirmOff, Cordon, Remove, Start, Stop, Undrain
 from reberth.events.orders import Order
+from reberth.events.reports import Update
 from reberth.events.spec import HostSpec, PoolSpec, ResourceSpec, StorageSpec
 from reberth.services.controller.runtime.store import Batch
 from reberth.services.controller.scheduling import drain, recovery
@@ -103,3 +104,38 @@ def test_a_directory_that_one_of_two_hosts_has_not_mounted_is_not_formatted():
     world.clock.run(120)
     assert unmounted == {"/san": {}}
     assert "slot-unusable h2" in world.recorder.state.alerts
+
+
+def test_a_new_leader_does_not_believe_the_late_copy_of_an_old_report(monkeypatch):
+    world, web = World(), ResourceSpec("process", command=("serve",), host="h1")
+    world.boot(PoolSpec(hosts={"h1": HostSpec(), "h2": HostSpec()}, resources={"web": web}))
+    world.settle()
+    sent, report = [], world.server.report
+    monkeypatch.setattr(world.server, "report", lambda *each: (sent.append(each), report(*each)))
+    world.post(Stop(resource="web"))
+    world.settle()
+    *_, stopped = (each for host, each in sent if host == "h1" and isinstance(each, Update))
+    assert stopped.seen.state == "stopped"
+    world.post(Start(resource="web"))
+    world.settle()
+
+    world.agents["h1"].paused = True
+    world.controllers[0].kill()
+    world.start_controller()
+    assert world.run_until(lambda: world.engine is not None, 10)
+    report("h1", stopped)
+    world.clock.run(3)
+    holds = world.recorder.state.resources["web"].holds
+    assert {host: hold.state for host, hold in holds.items()} == {"h1": "running"}
+
+
+def test_a_new_primary_that_missed_a_publication_is_sent_everything():
+    world = World()
+    world.boot(PoolSpec(hosts={"h1": HostSpec(), "h2": HostSpec()}))
+    world.settle()
+    world.server.stall_replica()
+    world.server.fail_over()
+    del world.server.data.targets["h2"]
+    world.server.data.orders[9, "h2/web"] = "long since carried out"
+    world.settle()
+    assert (list(world.server.data.targets), world.server.data.orders) == (["h1", "h2"], {})

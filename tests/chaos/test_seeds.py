@@ -10,9 +10,8 @@ import pytest
 from reberth.services.simulator.chaos import trial
 from reberth.services.simulator.chaos.faults import Faults
 
-
 # Each broke a promise, or misled a check. A change to the storms gives them other stories.
-RARE = [13184, 16540, 18268, 18540, 19689]
+RARE = [13184, 16540, 18268, 18540, 19689, 22009, 22093]
 
 
 @pytest.mark.parametrize("seed", [*range(80), *RARE])

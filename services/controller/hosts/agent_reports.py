@@ -1,4 +1,8 @@
-"""Accept an agent's report only if its machine, boot and incarnation are current (rule 4)."""
+"""Accept an agent's report only if its machine, boot and incarnation are current (rule 4).
+
+A report that is sent again may arrive twice, and late. So none counts after a later one, and
+the log keeps each host's place, for the next leader.
+"""
 
 from reberth.events import facts, reports, watchdog_timing
 from reberth.events.alerts import Alert
@@ -40,6 +44,12 @@ def hear(ctx: Context, name: str, report: Report) -> None:
         return
     signs.seq = report.seq
     sign_of_life(ctx, name)
+    with ctx.told_by(name, report.seq):
+        _take(ctx, name, report, newcomer)
+
+
+def _take(ctx: Context, name: str, report: Report, newcomer: bool) -> None:
+    host, signs = ctx.state.hosts[name], ctx.liveness.by_host[name]
     match report:
         case reports.Heartbeat():
             _heartbeat(ctx, name, signs, report)
@@ -136,7 +146,8 @@ def _admit(ctx: Context, name: str, host: Host, report: Report) -> bool:
         ask_inventory(ctx, name)
         return False
     if report.boot == host.boot and not stranger:
-        ctx.record(facts.AgentRestarted(host=name, incarnation=report.incarnation))
+        told = name, report.seq
+        ctx.record(facts.AgentRestarted(host=name, incarnation=report.incarnation, report=told))
     elif host.boot and report.boot_id in (host.boot_id, *host.retired):
         _retired_boot_heard(ctx, name, report)
         return False
@@ -170,6 +181,7 @@ def _join(ctx: Context, name: str, host: Host, report: reports.Inventory) -> Non
         boot_id=report.boot_id,
         identity=report.identity,
         was_away=was_away,
+        report=(name, report.seq),
     )
     ctx.record(joined)
     ctx.alert(Alert.RETIRED_BOOT, name, None)

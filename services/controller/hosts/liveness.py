@@ -17,7 +17,7 @@ class HostLiveness:
     booted_at: float = -math.inf  # When this leader saw it come back from a reboot.
     heard_at: float | None = None  # The wall time of that report.
     trusted: bool = False  # Heard since the leader last lost contact, so its silence is its own.
-    seq: int = -1
+    seq: int = -1  # A report up to this one is late, or a repeat.
     revision: int | None = None  # None until a whole inventory has come, and after a gap.
     echo: str | None = None
     surveyed: int = 0  # The latest of this leader's surveys that it has answered.
@@ -75,8 +75,8 @@ class Liveness:
     undeclared: dict[str, float] = field(default_factory=dict)
     server_problems: tuple[str, ...] = ()
 
-    def listen(self, host: str, now: float, earlier: float) -> None:
-        self.by_host[host] = self.beating[host] = HostLiveness(now, earlier)
+    def listen(self, host: str, now: float, earlier: float, seq: int) -> None:
+        self.by_host[host] = self.beating[host] = HostLiveness(now, earlier, seq=seq)
 
     def hears(self, host: str) -> bool:
         return host in self.beating and self.beating[host].trusted

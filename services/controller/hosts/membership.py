@@ -21,7 +21,8 @@ def follow(ctx: Context) -> None:
     retimed = old.settings.heartbeat != new.settings.heartbeat
     for name in new.hosts:
         if name not in ctx.liveness.by_host:
-            ctx.liveness.listen(name, ctx.now.monotonic, ctx.state.hosts[name].silent_for)
+            host = ctx.state.hosts[name]
+            ctx.liveness.listen(name, ctx.now.monotonic, host.silent_for, host.last_report)
             ctx.liveness.undeclared.pop(name, None)
         elif not removed and not retimed:
             continue

@@ -33,6 +33,8 @@ def fold(state: State, event: Event) -> None:
     state.position = event.position
     state.at = event.at
     FOLDS[type(event)](state, event)
+    if event.report:
+        _note_report(state, *event.report)
 
 
 def replay(events: Iterable[Event], state: State | None = None) -> State:
@@ -40,4 +42,10 @@ def replay(events: Iterable[Event], state: State | None = None) -> State:
     for event in events:  # As `fold`, less a call for each of millions.
         state.position, state.at = event.position, event.at
         FOLDS[type(event)](state, event)
+        if event.report:
+            _note_report(state, *event.report)
     return state
+
+
+def _note_report(state: State, host: str, seq: int) -> None:
+    state.hosts[host].last_report = seq
