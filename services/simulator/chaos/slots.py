@@ -16,6 +16,7 @@ class SlotChecker:
         self._reading_since: dict[str, float] = {}  # It is heard as well.
         self._last_reader_at = -math.inf
         self._stranded_at: dict[str, float] = {}
+        self._told: set[str] = set()  # To feed on their slots, as of the last sample.
         self._actions = 0
 
     def sample(self) -> None:
@@ -26,6 +27,11 @@ class SlotChecker:
             if action.op in ("pause", "reset") and self._is_covered(action.host):
                 harm = f"{action.host} has a clean slot, yet there is a {action.op}"
                 raise Violation("needless-harm", harm)
+        self._told = {
+            name
+            for name, known in world.recorder.state.hosts.items()
+            if known.terms.slots and known.machine.terms == (known.terms,)
+        }
         for name, host in world.site.hosts.items():
             writing = self._writes(host)
             reading = writing and host.connected and world.server.up
@@ -47,9 +53,7 @@ class SlotChecker:
         return bool(runs and sound and in_use and host.has_storage and host.ledger.assignment.slot)
 
     def _is_covered(self, name: str) -> bool:
-        known = self._world.recorder.state.hosts[name]
-        told = known.terms.slots and known.machine.terms == (known.terms,)
-        return bool(told) and self._world.clock.now - self._writing_since[name] > _SETTLED
+        return name in self._told and self._world.clock.now - self._writing_since[name] > _SETTLED
 
     def had_a_reader(self) -> bool:
         """Lately, some host could show that the leader is not the blind one."""
