@@ -148,6 +148,9 @@ class ResourceTable:
         entry = self.dirty[order.resource] = self.entry(order.resource, order.spec)
         if not entry.managed and (other := self.others.get(entry.domain or "")):
             entry.seen = replace(entry.seen, state="incoming" if other.incoming else "running")
+            entry.ran = not other.incoming
+        if order.op == "watch" and order.peer and entry.domain:
+            entry.ran = True  # It may have arrived and ended unseen.
         entry.accept(order)
         entry.identify(self.definitions.identities)
 

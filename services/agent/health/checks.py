@@ -4,7 +4,7 @@ A hung storage makes monitors fail before any slot is overdue, and lets a guest 
 still queued. So a failure or an end is believed only once a later beat has reached the storage.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import inf
 from typing import NamedTuple
@@ -12,11 +12,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reberth.events.health import HealthDuties, HealthReport, place_of
+from reberth.events.reports import Seen
 from reberth.events.slots import SlotFault
+from reberth.events.spec import ResourceSpec
 from reberth.services.agent.health.hangs import Hangs
 from reberth.services.agent.health.uplinks import Links, Uplinks
 from reberth.services.agent.managed_resource import PRESENT, ManagedResource
-from reberth.services.agent.resource_table import ResourceTable
+from reberth.services.agent.resource_table import RETRY, ResourceTable
 from reberth.services.agent.slots.duties import HUNG, Slots
 from reberth.services.agent.slots.operations import WriteBeat
 from reberth.services.agent.tasks import DriverListing, Finding, Look, Work
@@ -117,9 +119,10 @@ class HealthChecks:
         sees_guests = self._slots.assignment.storage and look.driver == "libvirt"
         if sees_guests:
             self._note_storage(listed)
+        here = (*self._table.managed(), *self._unmanaged()) if sees_guests else ()
         ended = [
             entry
-            for entry in (self._table.managed() if sees_guests and not listed.blind else ())
+            for entry in (() if listed.blind else here)
             if entry.domain and entry.domain not in listed.domains
             if entry.seen.state in PRESENT and not entry.ordered and self._needs(entry)
             if _may_have_queued(entry, listed.findings.get(entry.domain))
@@ -129,9 +132,17 @@ class HealthChecks:
         else:
             self._table.see(look, listed, now)
 
+    def _unmanaged(self) -> Iterator[ManagedResource]:
+        """Domains that no order has named. One may be the pool's, and have just migrated here."""
+        for domain, other in self._table.others.items():
+            if not other.incoming:
+                entry = ManagedResource(domain, ResourceSpec(domain=domain), Seen("running"))
+                entry.ran = True
+                yield entry
+
     def _note_storage(self, listed: DriverListing) -> None:
-        managed = {entry.domain for entry in self._table.managed()}
-        self._ran_on = {name: used for name, used in self._ran_on.items() if name in managed}
+        here = {*self._table.others, *(entry.domain for entry in self._table.managed())}
+        self._ran_on = {name: used for name, used in self._ran_on.items() if name in here}
         for reading in listed.definitions.values():
             if reading.summary.storage is not None:
                 self._ran_on[reading.summary.name] = reading.summary.storage
@@ -159,9 +170,15 @@ class HealthChecks:
         now: float,
         away: set[str],
     ) -> None:
-        unflushed = (each for each in ended if not away.isdisjoint(self._needs(each)))
-        findings = listed.findings | {each.domain or "": _UNFLUSHED for each in unflushed}
-        self._table.see(look, replace(listed, findings=findings), now)
+        unflushed = [each.domain or "" for each in ended if not away.isdisjoint(self._needs(each))]
+        findings = listed.findings | dict.fromkeys(unflushed, _UNFLUSHED)
+        # Nothing monitors an unmanaged one, so it stays listed until a look finds the storage back.
+        kept = {name: other for name, other in self._table.others.items() if name in unflushed}
+        self._table.see(
+            look, replace(listed, domains=listed.domains | kept, findings=findings), now
+        )
+        if kept:
+            self._table.look("libvirt", now + RETRY)
 
     def _finish(
         self, entry: ManagedResource, work: Work, found: Finding, now: float, away: set[str]
