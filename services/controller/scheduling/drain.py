@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from reberth.events import facts
 from reberth.events.plan_kinds import PLAN_KINDS, PlanKind
 from reberth.events.steps import Proposal, Unplaced
+from reberth.events.support.text import listing
 from reberth.services.controller.background import Task, pause_for, planned, run, settling
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import plans
@@ -22,7 +23,9 @@ from reberth.services.planner.reserve import guarded
 from reberth.services.planner.reserve.guarded import Evacuation
 from reberth.services.planner.situation import PlannerInput
 from reberth.services.planner.verify import verify
-from reberth.services.projector.state import Plan, State
+from reberth.services.projector.state import Host, Plan, State
+
+_EMPTY = ("standby", "draining", "maintenance")
 
 
 class _Job(NamedTuple):
@@ -32,11 +35,14 @@ class _Job(NamedTuple):
 
 
 def finish(ctx: Context) -> None:
-    """End the plans whose hosts are empty. This needs no planner, and is done in any mode."""
+    """End the plans whose hosts are empty, or open again. This is done in any mode."""
     state = ctx.state
     for plan in _resting(state):
         if not any(state.hosts[host].holds for host in plan.hosts):
             plans.end(ctx, plan, ())
+        elif not any(_is_to_be_emptied(state.hosts[host]) for host in plan.hosts):
+            why = f"there is no more need to empty {listing(plan.hosts)}"
+            ctx.record(facts.PlanCancelled(plan=plan.id, why=why), plan.position)
     for name, host in state.hosts.items():
         if host.service == "draining" and not host.holds and not plans_for(state, name):
             ctx.record(facts.ServiceSet(host=name, service="maintenance", why=host.service_why))
@@ -94,17 +100,21 @@ def plans_for(state: State, host: str) -> list[Plan]:
     ]
 
 
+def _is_to_be_emptied(host: Host) -> bool:
+    return bool(host.service in _EMPTY or host.condemned or host.shutting_down)
+
+
 def _jobs(state: State) -> list[_Job]:
     jobs = [_Job(plan.kind, plan.hosts, plan) for plan in _resting(state)]
     for name, host in state.hosts.items():
-        if host.service == "open" and not (host.condemned or host.shutting_down):
+        if not _is_to_be_emptied(host):
             continue
         if host.state != "up" or not host.holds or host.fencing or plans_for(state, name):
             continue
         if host.condemned:
             if not escalation.was_evacuated(state, name):
                 jobs.append(_Job("escalation", (name,)))
-        elif host.service in ("standby", "draining", "maintenance"):
+        elif host.service in _EMPTY:
             jobs.append(_Job("standby" if host.service == "standby" else "drain", (name,)))
         elif host.shutting_down:
             jobs.append(_Job("standby", (name,)))
