@@ -27,6 +27,7 @@ from reberth.services.controller.turn import (
     Input,
     Malformed,
     Now,
+    SentEarlier,
     ServerChecked,
     Turn,
 )
@@ -92,6 +93,8 @@ class Engine:
                 heartbeats.contact_lost(ctx)
             case ServerChecked():
                 server.checked(ctx, item)
+            case SentEarlier():
+                agent_reports.sent_earlier(ctx, item.host, item.report)
             case Malformed():
                 ctx.liveness.malformed[item.source] += 1
             case BackgroundResult():

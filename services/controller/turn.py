@@ -44,6 +44,13 @@ class Heard(NamedTuple):
     report: Report
 
 
+class SentEarlier(NamedTuple):
+    """A host's last report from before this leader listened."""
+
+    host: str
+    report: Report
+
+
 class Malformed(NamedTuple):
     source: str  # A host's name, "commands" or "notes".
 
@@ -62,9 +69,8 @@ class BackgroundResult(NamedTuple):
     error: Exception | None = None
 
 
-Input = (
-    Elected | ContactLost | ServerChecked | Heard | Malformed | BackgroundResult | Command | Note
-)
+FromInbox = Heard | SentEarlier | Malformed
+Input = Elected | ContactLost | ServerChecked | FromInbox | BackgroundResult | Command | Note
 
 
 @dataclass(slots=True)

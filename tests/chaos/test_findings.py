@@ -139,3 +139,22 @@ def test_a_new_primary_that_missed_a_publication_is_sent_everything():
     world.server.data.orders[9, "h2/web"] = "long since carried out"
     world.settle()
     assert (list(world.server.data.targets), world.server.data.orders) == (["h1", "h2"], {})
+
+
+def test_a_new_leader_does_not_believe_the_late_copy_of_an_old_heartbeat(monkeypatch):
+    world = World()
+    world.boot(PoolSpec(hosts={name: HostSpec() for name in ("h1", "h2", "h3")}))
+    world.settle()
+    sent, report = [], world.server.report
+    monkeypatch.setattr(world.server, "report", lambda *each: (sent.append(each), report(*each)))
+    world.clock.run(10)
+    old = next(each for host, each in sent if host == "h1")
+    world.site.hosts["h1"].power_off()
+    world.clock.run(60)
+
+    world.controllers[0].kill()
+    world.start_controller()
+    assert world.run_until(lambda: world.engine is not None, 10)
+    report("h1", old)
+    world.clock.run(1)
+    assert world.recorder.state.hosts["h1"].state == "lost"

@@ -1,7 +1,7 @@
 """Accept an agent's report only if its machine, boot and incarnation are current (rule 4).
 
-A report that is sent again may arrive twice, and late. So none counts after a later one, and
-the log keeps each host's place, for the next leader.
+A report that is sent again may arrive twice, and late. So none counts after a later one. The
+next leader learns each host's place from the log, and from the end of its inbox.
 """
 
 from reberth.events import facts, reports, watchdog_timing
@@ -46,6 +46,16 @@ def hear(ctx: Context, name: str, report: Report) -> None:
     sign_of_life(ctx, name)
     with ctx.told_by(name, report.seq):
         _take(ctx, name, report, newcomer)
+
+
+def sent_earlier(ctx: Context, name: str, report: Report) -> None:
+    """Only a goodbye still holds: its agent cannot say it again. Any other outdates its elders."""
+    host = ctx.state.hosts.get(name)
+    if host and _is_current(host, report):
+        signs = ctx.liveness.by_host[name]
+        signs.seq = max(signs.seq, report.seq)
+        if isinstance(report, reports.Goodbye):
+            hear(ctx, name, report)
 
 
 def _take(ctx: Context, name: str, report: Report, newcomer: bool) -> None:

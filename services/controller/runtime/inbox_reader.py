@@ -10,8 +10,8 @@ import structlog
 from reberth.events.redis import inboxes, streams
 from reberth.events.redis.connection import RedisConnection, Request, seconds_in
 from reberth.events.redis.memory import Memory
-from reberth.events.reports import Goodbye, Inventory
-from reberth.services.controller.turn import Heard, Malformed
+from reberth.events.reports import Inventory
+from reberth.services.controller.turn import FromInbox, Heard, Malformed, SentEarlier
 
 PAGE = 256
 MOST_AT_ONCE = 4 * 2**20  # Bytes, from all inboxes together, that make a burst.
@@ -91,14 +91,14 @@ class InboxReader:
         self._heard_at: dict[str, float] = {}
         self._resting: dict[str, float] = {}
         self._urgent: set[str] = set()
-        self._found: list[Heard | Malformed] = []
+        self._found: list[FromInbox] = []
         self._spent: list[Request] = []  # To delete inventories. A new leader asks for its own.
         self._opened = self._now = 0.0  # By the server's clock.
         self._round_at = 0.0
         self._scan = b"0"
 
     def open(self, declared: Collection[str]) -> None:
-        """Start at the ends. Only a goodbye still holds: its agent cannot say it again."""
+        """Start at the ends, and tell what came last."""
         keys = [self._keys.inbox(host) for host in declared]
         now, *lasts = self._link.attempt([("TIME",), *map(streams.newest, keys)])
         self._link.check(now)
@@ -108,8 +108,8 @@ class InboxReader:
         for host, key, last in zip(declared, keys, lasts, strict=True):
             entry = last[0] if isinstance(last, list) and last else None
             self._cursors[key] = entry[0] if entry else streams.START
-            if entry and isinstance(report := inboxes.parse_report(entry), Goodbye):
-                self._found.append(Heard(host, report))
+            if entry and (report := inboxes.parse_report(entry)):
+                self._found.append(SentEarlier(host, report))
 
     def cursors(self) -> dict[str, bytes]:
         now = time.monotonic()
@@ -215,7 +215,7 @@ class InboxReader:
         """On a full server, free what the inboxes take. Reports state how things are."""
         self._link.call(*self._tending(self._link.scan(self._keys.inbox("*")), kept=_FRESH))
 
-    def take(self, pages: dict[str, list[streams.Entry]]) -> list[Heard | Malformed]:
+    def take(self, pages: dict[str, list[streams.Entry]]) -> list[FromInbox]:
         found, self._found = self._found, []
         now = time.monotonic()
         for key, entries in pages.items():

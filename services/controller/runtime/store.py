@@ -10,7 +10,7 @@ from reberth.events.jobs import Job, Note
 from reberth.events.load import HostLoad
 from reberth.events.orders import ToAgent
 from reberth.events.views import Publication, Vitals
-from reberth.services.controller.turn import Heard, Malformed
+from reberth.services.controller.turn import FromInbox
 
 LEASE = 3.0  # Seconds without a renewal after which a standby may take the token.
 
@@ -43,7 +43,7 @@ class Mail:
     refusing: bool = False  # The server turned writes away, so heartbeats may be missing.
     stalled: float = 0.0  # The longest that it kept us waiting, and perhaps the agents too.
     caught_up: bool = True
-    reports: list[Heard | Malformed] = field(default_factory=list)
+    reports: list[FromInbox] = field(default_factory=list)
     commands: list[Posted] = field(default_factory=list)  # None of them has a stored outcome.
     notes: list[tuple[str, Note | None]] = field(default_factory=list)  # By ref.
 

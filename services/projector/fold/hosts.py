@@ -34,7 +34,7 @@ def _unseen_arrivals(state: State, name: str) -> set[str]:
 def _joined(state: State, event: facts.HostJoined) -> None:
     host = _with_resources(state, event.host)
     host.state, host.cause = "up", event.position
-    host.boot, host.incarnation = event.boot, event.incarnation
+    host.boot, host.incarnation, host.last_report = event.boot, event.incarnation, -1
     host.boot_id, host.identity = event.boot_id, event.identity
     host.longest_lease = lease_of(state.spec.settings, event)
     host.terms, host.unsure, host.echoed, host.slot_verdict = WatchdogTerms(), None, {}, None
@@ -55,6 +55,7 @@ def _witnessed(state: State, event: facts.ReturnWitnessed) -> None:
 def _agent_restarted(state: State, event: facts.AgentRestarted) -> None:
     host = _with_resources(state, event.host)
     host.incarnation, host.agent_left, host.shutting_down = event.incarnation, False, False
+    host.last_report = -1
 
 
 @folds.on

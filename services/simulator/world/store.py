@@ -10,7 +10,7 @@ from reberth.events.jobs import Job
 from reberth.events.load import HostLoad
 from reberth.events.orders import ToAgent
 from reberth.events.redis.server import Unavailable
-from reberth.events.reports import Goodbye, Report
+from reberth.events.reports import Report
 from reberth.events.views import Publication, Vitals
 from reberth.services.controller.runtime.store import (
     LEASE,
@@ -20,7 +20,7 @@ from reberth.services.controller.runtime.store import (
     Mail,
     Posted,
 )
-from reberth.services.controller.turn import Heard, Malformed
+from reberth.services.controller.turn import FromInbox, Heard, SentEarlier
 from reberth.services.simulator.world.clock import Clock, FaultTiming, WriteFault
 from reberth.services.simulator.world.server import Server
 
@@ -41,7 +41,7 @@ class MemoryStore:
         """`interrupt` pauses or kills the calling process in the middle of a step."""
         self.connected = True
         self._server, self._clock, self._timing, self._interrupt = server, clock, timing, interrupt
-        self._unread: list[tuple[Heard, float]] = []  # With when each arrived.
+        self._unread: list[tuple[Heard | SentEarlier, float]] = []  # With when each arrived.
         self._last_command = self._last_note = 0
         self._behind_since: float | None = None
 
@@ -103,8 +103,8 @@ class MemoryStore:
     def listen(self, hosts: Collection[str]) -> None:
         self._reach()
         last = self._server.data.last_reports
-        gone = (host for host in hosts if type(last.get(host)) is Goodbye)
-        self._unread = [(Heard(host, last[host]), self._clock.now) for host in gone]
+        earlier = (SentEarlier(host, last[host]) for host in hosts if host in last)
+        self._unread = [(each, self._clock.now) for each in earlier]
         self._last_command = self._last_note = 0
         self._behind_since = None
 
@@ -128,13 +128,13 @@ class MemoryStore:
         mail.caught_up = self._behind_since is None or now - self._behind_since > _LONGEST_BEHIND
         return mail
 
-    def _take_reports(self) -> list[Heard | Malformed]:
+    def _take_reports(self) -> list[FromInbox]:
         """A page of each host's reports, without those that have waited too long."""
         oldest = self._clock.now - _REPORTS_KEPT
         waiting, self._unread = self._unread, []
         if len(waiting) <= _PAGE:
             return [heard for heard, at in waiting if at >= oldest]
-        taken: list[Heard | Malformed] = []
+        taken: list[FromInbox] = []
         counts = Counter[str]()
         for heard, at in waiting:
             if at < oldest:

@@ -17,7 +17,7 @@ from reberth.events.views import AlertView, Message, Target, Vitals
 from reberth.services.controller.runtime import redis_store
 from reberth.services.controller.runtime.inbox_reader import PAGE
 from reberth.services.controller.runtime.store import Batch, Deposed, Store
-from reberth.services.controller.turn import Heard
+from reberth.services.controller.turn import Heard, SentEarlier
 from reberth.services.simulator.world import store as memory_store
 from tests.controller.runtime.stores import InMemory, OnRedis, publication, raises_code
 from tests.events.samples import beat, sealed
@@ -307,14 +307,15 @@ def test_a_steady_flood_of_commands_does_not_put_off_failover(backend, store):
     assert (len(mail.commands), mail.caught_up) == (PAGE, True)
 
 
-def test_old_heartbeats_are_no_sign_of_life_but_a_last_goodbye_stands(backend, store):
+def test_of_the_reports_from_before_it_listened_only_the_last_is_told(backend, store):
     goodbye = Goodbye(**STAMP)
     backend.report("h1", goodbye, beat(1))
     backend.report("h2", beat(1), goodbye)
     backend.report("stranger", goodbye)
     store.listen(HOSTS)
     declared = [each for each in store.read(HOSTS).reports if each.host in HOSTS]
-    assert declared == [Heard("h2", goodbye)]
+    assert [type(each) for each in declared] == [SentEarlier] * 2
+    assert dict(declared) == {"h1": beat(1), "h2": goodbye}
 
 
 def test_a_hosts_reports_are_read_once_in_order(backend, store):
