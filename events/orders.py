@@ -41,7 +41,8 @@ class Order(_ToAgent, frozen=True, kw_only=True, tag="order"):
     position: int  # Of the event that recorded the intent.
     spec: ResourceSpec
     packed_xml: bytes = b""  # In place of `spec.xml`.
-    peer: str | None = None  # For `migrate` the destination; for a `watch` there, the source.
+    # For `migrate` the destination. For a `watch` there the source, if it may have handed over.
+    peer: str | None = None
     uri: str | None = None  # The destination's libvirt.
     unsafe: bool = False
     address: str | None = None  # The destination's, on the migration network.

@@ -25,7 +25,8 @@ Severity = Literal["soft", "hard", "fatal", "unsafe"]
 Result = Literal["ok", "failed", "unreachable", "interrupted"]
 # Why a migration failed, where that is no fault of its destination. `busy`: a backup or a block
 # job has the guest. `source`: its hypervisor will not let it go.
-MigrationFault = Literal["busy", "source", "not-converging", "called-off"]
+ENDED_HERE: tuple[Cause, ...] = ("crashed", "guest-shutdown")  # So it was not handed over.
+MigrationFault = Literal["busy", "source", "not-converging", "called-off", "guest-ended"]
 
 
 class Seen(Struct, frozen=True, omit_defaults=True, gc=False):

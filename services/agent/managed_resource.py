@@ -244,6 +244,5 @@ class ManagedResource:
         self.seen = replace(seen, awaiting_health=False) if ended else seen
         if seen.state == "running" or seen.cause in ("migrated", "vanished"):
             self.permitted = seen.state == "running" or self.starting
-        self.ran = seen.state == "running" or (
-            self.ran and (seen.state != "stopped" or seen.cause == "crashed")
-        )
+        afresh = seen.state == "incoming" or (seen.state == "stopped" and seen.cause != "crashed")
+        self.ran = seen.state == "running" or (self.ran and not afresh)

@@ -71,6 +71,7 @@ class Migration(Stored, gc=False):
     fault: MigrationFault | None = None
     sealed: int = 0  # The position from which the source can no longer hand the guest over.
     inspected: bool = False  # The destination was looked at, or proven off, after that.
+    stalled: bool = False  # After that, the copy there was found still paused.
 
 
 class Search(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reberth.events.health import HealthDuties, HealthReport, place_of
-from reberth.events.reports import Seen
+from reberth.events.reports import ENDED_HERE, Seen
 from reberth.events.slots import SlotFault
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.health.hangs import Hangs
@@ -239,7 +239,8 @@ class HealthChecks:
 
 def _may_have_queued(entry: ManagedResource, found: Finding | None) -> bool:
     """A migration flushes the guest's writes before it hands over."""
-    migrated = entry.seen.op == "migrate" or bool(found and found.cause == "migrated")
+    cause = found.cause if found else None
+    migrated = cause == "migrated" or (entry.seen.op == "migrate" and cause not in ENDED_HERE)
     return bool(entry.domain) and entry.ran and not migrated
 
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from reberth.events import facts
-from reberth.events.reports import Seen
+from reberth.events.reports import ENDED_HERE, Seen
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans
 from reberth.services.controller.health import excuses
@@ -40,6 +40,7 @@ def is_void(ctx: Context, order: facts.Ordered, seen: Seen) -> bool:
 
 def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
     name, host, result = order.resource, order.host, seen.result or "interrupted"
+    died = order.op == "migrate" and seen.cause in ENDED_HERE
     event = facts.OrderEnded(
         op=order.op,
         resource=name,
@@ -47,7 +48,7 @@ def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
         result=result,
         state=seen.state if result in ("ok", "failed") else "unknown",
         message=seen.message if result != "ok" else "",
-        fault=seen.fault,
+        fault="guest-ended" if died else seen.fault,
     )
     was_gone = ctx.state.resources[name].holds[host].state == "stopped"
     if was_gone and seen.cause in ("vanished", "migrated"):

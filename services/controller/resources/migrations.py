@@ -37,8 +37,14 @@ def resolve(ctx: Context, name: str, resource: Resource, migration: Migration) -
         orders.may_ask_again(ctx, name, migration.to)
         orders.issue(ctx, "stop", name, migration.to, cause=resource.cause)
     else:
-        left = migration.source not in resource.seen_on
-        _look(ctx, name, migration.to, migration.source if left else None)
+        sender = migration.source if _may_have_arrived(resource, migration) else None
+        _look(ctx, name, migration.to, sender)
+
+
+def _may_have_arrived(resource: Resource, migration: Migration) -> bool:
+    """And run there, before the agent could see it."""
+    stayed = migration.source in resource.seen_on or migration.fault == "guest-ended"
+    return not (stayed or migration.stalled)
 
 
 def is_resolved(ctx: Context, resource: Resource, migration: Migration) -> bool:

@@ -97,11 +97,13 @@ def _order_ended(state: State, event: facts.OrderEnded) -> None:
         return
     if event.op == "migrate" and event.result == "failed":
         migration.error, migration.fault = event.message or "the migration failed", event.fault
-    elif event.op == "watch" and event.state not in ("unknown", "incoming"):
-        if event.host == migration.source:
+    elif event.op == "watch" and event.state != "unknown":
+        paused = event.state == "incoming"
+        if event.host == migration.source and not paused:
             migration.sealed = migration.sealed or event.position
         elif event.host == migration.to and 0 < migration.sealed < order.position:
-            migration.inspected = True
+            migration.stalled |= paused
+            migration.inspected |= not paused
 
 
 @folds.on
