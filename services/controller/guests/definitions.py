@@ -281,6 +281,9 @@ def _undefine(ctx: Context, name: str, copy: Copy) -> None:
 def _is_due(ctx: Context, name: str, copy: Copy, what: str) -> bool:
     """Asked again until a report shows that it is done. A host that cannot answer is no hurry."""
     answers = _answers(ctx, name, copy.host)
+    if what == "describe":  # The agent has that in memory, so it needs no disk and no libvirt.
+        host = ctx.state.hosts[copy.host]
+        answers = host.state == "up" and not (host.agent_left or copy.host in ctx.liveness.silent)
     stuck = not answers or (bool(copy.summary.problem) and what != "describe")
     usual = pause_for(ctx) if what == "define" else SEND_AGAIN  # It carries the whole XML.
     wait, token = max(usual, AFTER_REJECTION if stuck else 0), (copy.summary, answers)
