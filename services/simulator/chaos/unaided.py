@@ -64,11 +64,16 @@ def _watchdog_must_prove(world: World, name: str) -> bool:
     witnessed = any(
         hosts[each].powered and not known.returned for each, known in state.hosts.items()
     )
+    # One whose quarantine waits for the dead host's word cannot touch the storage.
+    able = (
+        hosts[each].powered and not (known.machine.quarantined and known.unsure is not None)
+        for each, known in state.hosts.items()
+    )
     return (
         bool(armed)
         and not storage.disclaims_its_watchdog(hosts[name])
         and witnessed
-        and 2 * sum(hosts[each].powered for each in state.hosts) > len(state.hosts)
+        and 2 * sum(able) > len(state.hosts)
     )
 
 
