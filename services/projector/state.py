@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from reberth.events.definitions import GuestSnapshot
 from reberth.events.devices import Verdict
+from reberth.events.drivers import Driver
 from reberth.events.facts import (
     AlertRaised,
     FenceKind,
@@ -207,6 +208,7 @@ class Host(Stored):
     machine: Machine = Machine()
     others: dict[str, Domain] = {}
     shut_off: dict[str, Domain] = {}  # Like `others`, which are active.
+    left_running: dict[str, Driver] = {}  # Removed resources that only a probe would find there.
     holds: dict[str, None] = {}
     expects: dict[str, None] = {}  # Unresolved migrations to it, which outlast its holds.
     service: Service = "open"

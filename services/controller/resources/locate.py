@@ -121,7 +121,10 @@ def ask(ctx: Context, hosts: list[str]) -> None:
 
 
 def is_awaited(host: Host, signs: HostLiveness, search: SearchRound) -> bool:
-    if host.state == "fenced" or (host.state == "lost" and host.drained and not search.moved):
+    if host.state == "fenced":
+        return False
+    emptied = host.state == "lost" and host.drained
+    if emptied and not (search.moved or search.driver in host.left_running.values()):
         return False
     if search.reach == "nearby" and (host.state != "up" or not host.boot):
         return False

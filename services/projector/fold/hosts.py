@@ -213,7 +213,7 @@ def _fenced(state: State, event: facts.HostFenced) -> None:
     host.state, host.proof, host.cause = "fenced", event.proof, event.position
     host.fencing = host.fence_failed = host.revoked = host.withheld = None
     host.unsure, host.slot_verdict, host.poisoned = None, None, False
-    host.others, host.silent_for, host.booting = {}, 0.0, False
+    host.others, host.left_running, host.silent_for, host.booting = {}, {}, 0.0, False
     proof = PROOFS[event.proof]
     if proof.was_down and not (proof.rests_on_agent and _unseen_arrivals(state, event.host)):
         host.off_since = max(host.off_since, event.since or event.position)

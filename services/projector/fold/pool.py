@@ -117,12 +117,14 @@ def _change_storage(
 def _remove_resource(state: State, name: str, applied: ResourceSpec) -> None:
     removed = state.resources.pop(name)
     spec, stored = with_learned(name, applied, removed), removed.definition
-    for host in removed.holds:
-        del state.host(host).holds[name]
-    if spec.is_guest:  # It runs on, and uses room before its agent says so.
-        domain = Domain(spec.memory, spec.cpus, uuid=stored.uuid if stored else "")
-        for host in removed.seen_on:
-            state.hosts[host].others = state.hosts[host].others | {spec.domain or name: domain}
+    for holder, hold in removed.holds.items():
+        host = state.host(holder)
+        del host.holds[name]
+        if not spec.is_guest:
+            host.left_running[name] = spec.driver
+        elif hold.state != "stopped" or hold.order:  # It uses room before its agent says so.
+            domain = Domain(spec.memory, spec.cpus, not hold.present, stored.uuid if stored else "")
+            host.others = host.others | {spec.domain or name: domain}
     if state.spec.settings.protect_new and (uuid := stored.uuid if stored else uuid_of(spec)):
         state.let_go[uuid] = None
     if stored and stored.autostart and stored.host in state.hosts:

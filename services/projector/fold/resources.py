@@ -12,7 +12,9 @@ folds = Folds()
 
 
 def _hold(state: State, name: str, host: str) -> Hold:
-    state.host(host).holds[name] = None
+    holder = state.host(host)
+    holder.holds[name] = None
+    holder.left_running.pop(name, None)
     resource = state.resource(name)
     resource.pending = resource.restart_on = None
     return resource.holds.get(host) or resource.holds.setdefault(host, Hold())

@@ -117,7 +117,8 @@ def _asks_to_confirm_off(alert: AlertView, state: State, name: str) -> bool:
         case "history-doubted":
             return host.state != "fenced" or host.off_since <= (state.doubt or 0)
         case "awaiting-hosts":
-            return host.state != "fenced" and not host.drained and _is_awaited(state, name)
+            emptied = host.drained and not host.left_running
+            return host.state != "fenced" and not emptied and _is_awaited(state, name)
         case _:
             return False
 
