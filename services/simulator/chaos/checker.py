@@ -113,8 +113,14 @@ class Checker:
             too_long = silence >= settings.host_timeout - _MARGIN and not excused
             if too_long or not host.powered or host.boot_id != known.boot_id:
                 self._failed_at[name] = now
-            elif known.state == "up" and now - self._failed_at.get(name, now) > _FORGIVEN_AFTER:
+            elif known.state == "up" and self._is_forgiven(name):
                 del self._failed_at[name]
+
+    def _is_forgiven(self, host: str) -> bool:
+        """A heartbeat that Redis never took does not count."""
+        world, failed_at = self._world, self._failed_at.get(host, math.inf)
+        heard = world.server.heard_at.get(host, -math.inf) > failed_at
+        return heard and world.clock.now - failed_at > _FORGIVEN_AFTER
 
     def _check_verdict(self, host: str) -> None:
         world = self._world
