@@ -258,6 +258,11 @@ class Locate:
         self.survey_again = Timer(clock)
 
 
+class QueuedWrites:
+    def __init__(self, clock: Clock) -> None:
+        self.landing = Timer(clock)
+
+
 class Migrations:
     def __init__(self, clock: Clock) -> None:
         self.discarded = Timer(clock, "resource")
@@ -508,6 +513,7 @@ class LeaderState:
         self.dependents = Dependents()
         self.locate = Locate(clock)
         self.migrations = Migrations(clock)
+        self.queued_writes = QueuedWrites(clock)
         self.definitions = Definitions(clock)
         self.unprotected = Unprotected()
         self.protect_new = ProtectNew(clock)

@@ -79,6 +79,7 @@ class Search(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     reach: Reach
     why: str
     moved: bool = False  # It was seen to leave by migration, so it runs somewhere.
+    since: float = 0.0  # When, if it was.
 
 
 class StoredDefinition(Stored, gc=False):

@@ -281,7 +281,7 @@ def _undefine(ctx: Context, name: str, copy: Copy) -> None:
 def _is_due(ctx: Context, name: str, copy: Copy, what: str) -> bool:
     """Asked again until a report shows that it is done. A host that cannot answer is no hurry."""
     answers = _answers(ctx, name, copy.host)
-    if what == "describe":  # The agent has that in memory, so it needs no disk and no libvirt.
+    if what == "describe":  # The agent has that in memory, so it needs no disk and no driver.
         host = ctx.state.hosts[copy.host]
         answers = host.state == "up" and not (host.agent_left or copy.host in ctx.liveness.silent)
     stuck = not answers or (bool(copy.summary.problem) and what != "describe")

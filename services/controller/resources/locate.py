@@ -8,7 +8,7 @@ from reberth.events.orders import Survey
 from reberth.events.support.text import counted, listing
 from reberth.services.controller.context import Context
 from reberth.services.controller.guests import definitions, start_gate
-from reberth.services.controller.health import excuses
+from reberth.services.controller.health import queued_writes
 from reberth.services.controller.hosts.liveness import HostLiveness
 from reberth.services.controller.leader_state import Locate, SearchRound
 from reberth.services.controller.timers import POOL
@@ -16,7 +16,6 @@ from reberth.services.projector.state import Host
 
 ASK_AGAIN = 2.0
 PER_HOST = 0.0005  # The least time between surveys, so that a large pool shares each one.
-_MAY_WAIT = "its last writes may be queued on {}. Mend the storage there, or use `reberth fence`"
 
 
 def note(ctx: Context, name: str) -> None:
@@ -157,16 +156,6 @@ def _silent_last_host(ctx: Context, name: str, search: SearchRound) -> str | Non
     return last if silent and ctx.liveness.by_host[last].surveyed < search.number else None
 
 
-def _where_writes_may_wait(ctx: Context, name: str, search: SearchRound) -> list[str]:
-    """A guest that was on the move and is found nowhere has ended where no agent would hold it."""
-    resource, hosts = ctx.state.resources[name], ctx.state.hosts
-    source = resource.vanished_from
-    if resource.holds or source not in hosts:
-        return []
-    places = [each for each in hosts if each != source] if search.moved else [source]
-    return [h for h in places if hosts[h].state == "up" and excuses.storage_away(ctx, name, h)]
-
-
 def _conclude(ctx: Context, search: SearchRound) -> bool:
     by_host = ctx.liveness.by_host
     if any(is_awaited(host, by_host[name], search) for name, host in ctx.state.hosts.items()):
@@ -179,7 +168,7 @@ def _conclude(ctx: Context, search: SearchRound) -> bool:
         name
         for name in search.names
         if not (definitions.is_being_fetched(ctx, name) or _silent_last_host(ctx, name, search))
-        if not _where_writes_may_wait(ctx, name, search)
+        if not (search.moved and queued_writes.may_still_land(ctx, name, search.number))
     )
     if known:
         ctx.record(facts.SearchEnded(resources=known))
@@ -210,9 +199,9 @@ def _chase(ctx: Context, stuck: list[SearchRound], late: list[SearchRound]) -> N
     routine = not unanswered and len(late) == len(stuck)
     ctx.leader.locate.survey_again.start(POOL, ASK_AGAIN, background=routine)
     for each in late:
-        for name in each.names:
-            if not awaited[name] and (cut_off := _where_writes_may_wait(ctx, name, each)):
-                _note_pending(ctx, name, _MAY_WAIT.format(listing(cut_off)))
+        for name in each.names if each.moved else ():
+            if not awaited[name] and (obstacle := queued_writes.obstacle(ctx, name)):
+                _note_pending(ctx, name, obstacle)
     waiting = [name for each in late for name in each.names if _say_why(ctx, name, awaited[name])]
     message = (
         f"{counted(len(waiting), 'resource')} cannot start until {listing(hosts)} can say what "

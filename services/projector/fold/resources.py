@@ -142,7 +142,7 @@ def _released(state: State, event: facts.ResourceReleased) -> None:
 @folds.on
 def _search_began(state: State, event: facts.SearchBegan) -> None:
     state.resource(event.resource).search = Search(
-        event.reach, event.why, moved=event.reach == "everywhere"
+        event.reach, event.why, moved=event.reach == "everywhere", since=event.at
     )
 
 
