@@ -264,7 +264,8 @@ class Host(Stored):
     @property
     def drained(self) -> bool:
         """Emptied for maintenance, or with the whole site: it may go silent."""
-        return (self.service == "maintenance" or self.ready_for_off) and not self.holds
+        emptied = self.service == "maintenance" or self.ready_for_off
+        return emptied and not (self.holds or self.expects)
 
 
 class PlanStep(Stored, gc=False):
