@@ -217,6 +217,8 @@ class HealthChecks:
         """Whether it may be unwell only for want of its storage or its uplink."""
         if found.state == "stopped":
             return False
+        if entry.spec.storage and not self._slots.assignment.pool:
+            return True  # A start overtook this boot's slot duties, so no beat can tell.
         if any(now < self._storage_settles.get(each, -inf) for each in self._needs(entry)):
             return True
         if not (self._uplinks.lost or now < self._uplinks_settle):
