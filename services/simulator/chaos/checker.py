@@ -29,6 +29,7 @@ _FORGIVEN_AFTER = 20.0  # A paused leader may still write a verdict that it reac
 
 class _Intent(NamedTuple):
     serial: int  # Unlike a position, it never runs backwards.
+    at: float
     op: str
     constraints: Constraints
     moving: set[str]  # The resources that this plan or another was placing.
@@ -70,8 +71,13 @@ class Checker:
                     for name, each in state.resources.items()
                     if each.is_new and not (each.holds or state.spec.resources[name].is_guest)
                 }
-                intent = _Intent(next(self._serials), event.op, Constraints(state), moving, unfound)
+                serial, constraints = next(self._serials), Constraints(state)
+                intent = _Intent(serial, event.at, event.op, constraints, moving, unfound)
                 self._intents[event.resource, event.peer or event.host] = intent
+            case facts.AlertRaised(code="rule-set-aside"):
+                for intent in self._intents.values():
+                    if event.at - intent.at < _MARGIN:  # The alert is worked out in the background.
+                        intent.constraints.set_aside(event.subject)
             case facts.PoolChanged():
                 for name in (name for name, spec in event.resources.items() if spec is None):
                     self._guests.forgive(name)

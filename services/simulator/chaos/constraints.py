@@ -19,6 +19,9 @@ class Constraints:
             if rule.strict and rule.enabled and f"rule-set-aside {name}" not in state.alerts
         }
 
+    def set_aside(self, rule: str) -> None:
+        self._rules.pop(rule, None)
+
     def rules(self, kind: str, resource: str) -> Iterator[tuple[str, RuleSpec]]:
         return (
             (n, r) for n, r in self._rules.items() if r.type == kind and resource in r.resources

@@ -191,7 +191,11 @@ class AgentProcess:
     def _begin(self, task: Task, now: float) -> None:
         host = self._host
         if type(task) is Work and task.op in _OPERATIONS:
-            _OPERATIONS[task.op](host, task, partial(self._finish, task))
+            work = partial(_OPERATIONS[task.op], host, task, partial(self._finish, task))
+            if task.discard:
+                work()
+            else:  # Every driver waits for what an earlier agent began.
+                host.when_free(task.resource, lambda: work() if self.alive else None)
         elif type(task) is Work and task.op == "watch":
             host.when_free(task.resource, lambda: self._finish(task, drivers.inspect(host, task)))
         elif type(task) is WriteBeat or type(task) is ReadSlots:
