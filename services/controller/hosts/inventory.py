@@ -84,8 +84,9 @@ def _may_be_here(ctx: Context, host: str, name: str, seen: Seen) -> bool:
     if seen.state != "unknown":
         return seen.state != "stopped"
     spec = ctx.state.spec.resources[name]
-    if spec.is_guest and spec.driver in ctx.state.hosts[host].machine.still_seen:
-        return True  # No search waits for this host, and it cannot rule the guest out.
+    unsettled = spec.is_guest or seen.result == "interrupted"  # Such a start may still succeed.
+    if unsettled and spec.driver not in ctx.state.hosts[host].machine.unseen:
+        return True  # No search waits for this host, and it cannot rule the resource out.
     # A probe that could not tell. A hypervisor that cannot be reached holds up the search itself.
     probed = bool(ctx.state.resources[name].search or ctx.state.doubt)
     return probed and not spec.is_guest
