@@ -166,6 +166,11 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
         host = seen_on[0]
     elif resource.last_host is None:
         host = ctx.leader.definitions.first_found_on.get(name)
+    elif host is None and not resource.holds:
+        # It ended before the pool had learned from its last host. What was taken over there from
+        # the pool's present XML is no older than that.
+        ours = digest_of(stored_spec(ctx.state, name))
+        host, found = resource.last_host, [each for each in found if each.summary.basis == ours]
     there = [each for each in found if each.host == host]
     # What a guest left behind speaks for it only on the host that the pool last learned from.
     known = resource.definition and resource.definition.host == host
