@@ -41,7 +41,7 @@ class Order(_ToAgent, frozen=True, kw_only=True, tag="order"):
     position: int  # Of the event that recorded the intent.
     spec: ResourceSpec
     packed_xml: bytes = b""  # In place of `spec.xml`.
-    # For `migrate` the destination. For a `watch` there the source, if it may have handed over.
+    # For `migrate` the destination. For a `watch` the other end, if it may have run here unseen.
     peer: str | None = None
     uri: str | None = None  # The destination's libvirt.
     unsafe: bool = False

@@ -25,6 +25,7 @@ Severity = Literal["soft", "hard", "fatal", "unsafe"]
 Result = Literal["ok", "failed", "unreachable", "interrupted"]
 # Why a migration failed, where that is no fault of its destination. `busy`: a backup or a block
 # job has the guest. `source`: its hypervisor will not let it go.
+ENDED_HERE: tuple[Cause, ...] = ("crashed", "guest-shutdown")  # So it was not handed over.
 MigrationFault = Literal["busy", "source", "not-converging", "called-off", "guest-ended"]
 
 

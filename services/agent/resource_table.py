@@ -150,7 +150,7 @@ class ResourceTable:
             entry.seen = replace(entry.seen, state="incoming" if other.incoming else "running")
             entry.ran = not other.incoming
         if order.op == "watch" and order.peer and entry.domain:
-            entry.ran = True  # It may have arrived and ended unseen.
+            entry.ran = True  # It may have ended here unseen, during a migration.
         entry.accept(order)
         entry.identify(self.definitions.identities)
 

@@ -10,7 +10,6 @@ from msgspec import Struct, field
 
 from reberth.events.definitions import GuestSnapshot
 from reberth.events.devices import Verdict
-from reberth.events.drivers import Driver
 from reberth.events.facts import (
     AlertRaised,
     FenceKind,
@@ -73,6 +72,7 @@ class Migration(Stored, gc=False):
     sealed: int = 0  # The position from which the source can no longer hand the guest over.
     inspected: bool = False  # The destination was looked at, or proven off, after that.
     stalled: bool = False  # After that, the copy there was found still paused.
+    source_rechecked: bool = False  # For queued writes, as the guest did not turn up.
 
 
 class Search(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -209,7 +209,7 @@ class Host(Stored):
     machine: Machine = Machine()
     others: dict[str, Domain] = {}
     shut_off: dict[str, Domain] = {}  # Like `others`, which are active.
-    left_running: dict[str, Driver] = {}  # Removed resources that only a probe would find there.
+    left_running: dict[str, None] = {}  # Removed resources that only a probe would find there.
     holds: dict[str, None] = {}
     expects: dict[str, None] = {}  # Unresolved migrations to it, which outlast its holds.
     service: Service = "open"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reberth.events.health import HealthDuties, HealthReport, place_of
-from reberth.events.reports import Seen
+from reberth.events.reports import ENDED_HERE, Seen
 from reberth.events.slots import SlotFault
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.health.hangs import Hangs
@@ -240,8 +240,9 @@ class HealthChecks:
 
 
 def _may_have_queued(entry: ManagedResource, found: Finding | None) -> bool:
-    """A migration flushes the guest's writes before it hands over."""
-    migrated = found is not None and found.cause == "migrated"
+    """A migration flushes the guest's writes. If it never arrived, the controller asks again."""
+    cause = found.cause if found else None
+    migrated = cause == "migrated" or (entry.seen.op == "migrate" and cause not in ENDED_HERE)
     return bool(entry.domain) and entry.ran and not migrated
 
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from reberth.events import facts
-from reberth.events.reports import Seen
+from reberth.events.reports import ENDED_HERE, Seen
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, plans
 from reberth.services.controller.health import excuses
@@ -41,7 +41,7 @@ def is_void(ctx: Context, order: facts.Ordered, seen: Seen) -> bool:
 def _ended(ctx: Context, order: facts.Ordered, seen: Seen) -> None:
     name, host, result = order.resource, order.host, seen.result or "interrupted"
     is_guest = ctx.state.spec.resources[name].is_guest
-    died = is_guest and order.op == "migrate" and seen.cause in ("crashed", "guest-shutdown")
+    died = is_guest and order.op == "migrate" and seen.cause in ENDED_HERE
     event = facts.OrderEnded(
         op=order.op,
         resource=name,

@@ -170,7 +170,8 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
         # It ended before the pool had learned from its last host. What was taken over there from
         # the pool's present XML is no older than that.
         ours = digest_of(stored_spec(ctx.state, name))
-        host, found = resource.last_host, [each for each in found if each.summary.basis == ours]
+        found = [each for each in found if each.summary.basis == ours and not each.summary.departed]
+        host = resource.last_host
     there = [each for each in found if each.host == host]
     # What a guest left behind speaks for it only on the host that the pool last learned from.
     known = resource.definition and resource.definition.host == host

@@ -39,8 +39,11 @@ def _where_queued(ctx: Context, name: str) -> list[str]:
 
 
 def _was_cut_off_before(ctx: Context, name: str, host: str) -> bool:
-    search, verdicts = ctx.state.resources[name].search, ctx.state.hosts[host].storage
-    return search is not None and any(
-        verdicts[each].at < search.since - LONG_BEFORE
-        for each in health.missed(ctx.state, name, host)
-    )
+    """A source that has been lost since then may have told of the move late."""
+    resource, hosts = ctx.state.resources[name], ctx.state.hosts
+    source = hosts.get(resource.vanished_from or "")
+    if source is None or resource.search is None:
+        return False
+    latest = resource.search.since - ctx.state.spec.settings.host_timeout - LONG_BEFORE
+    verdicts = (hosts[host].storage[each] for each in health.missed(ctx.state, name, host))
+    return any(each.at < latest and each.position > (source.cause or 0) for each in verdicts)

@@ -123,7 +123,7 @@ def is_awaited(host: Host, signs: HostLiveness, search: SearchRound) -> bool:
     if host.state == "fenced":
         return False
     emptied = host.state == "lost" and host.drained
-    if emptied and not (search.moved or search.driver in host.left_running.values()):
+    if emptied and not search.moved and search.names.keys().isdisjoint(host.left_running):
         return False
     if search.reach == "nearby" and (host.state != "up" or not host.boot):
         return False

@@ -20,8 +20,10 @@ A_TRY = 20.0  # One that takes longer has got past the job.
 
 def resolve(ctx: Context, name: str, resource: Resource, migration: Migration) -> None:
     if is_resolved(ctx, resource, migration):
+        if _may_have_died_on_source(ctx, name, resource, migration):
+            _look(ctx, name, migration.source, migration.to)
         # The destination gets the guest's snapshots from the pool, so the pool needs the latest.
-        if not definitions.is_being_fetched(ctx, name):
+        elif not definitions.is_being_fetched(ctx, name):
             _conclude(ctx, name, resource, migration)
         else:
             ctx.leader.migrations.fetching.start(name, definitions.SEND_AGAIN)
@@ -45,6 +47,17 @@ def _may_have_arrived(resource: Resource, migration: Migration) -> bool:
     """And run there, before the agent could see it."""
     stayed = migration.source in resource.seen_on or migration.fault == "guest-ended"
     return not (stayed or migration.stalled)
+
+
+def _may_have_died_on_source(
+    ctx: Context, name: str, resource: Resource, migration: Migration
+) -> bool:
+    """Its agent took it for handed over, and so did not wait for its writes to land."""
+    source, spec = resource.holds.get(migration.source), ctx.state.spec
+    if migration.source_rechecked or not (spec.storage and spec.resources[name].is_guest):
+        return False
+    runs = any(hold.state == "running" for hold in resource.holds.values())
+    return source is not None and source.state == "stopped" and not runs
 
 
 def is_resolved(ctx: Context, resource: Resource, migration: Migration) -> bool:

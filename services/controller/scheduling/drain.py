@@ -44,7 +44,8 @@ def finish(ctx: Context) -> None:
             why = f"there is no more need to empty {listing(plan.hosts)}"
             ctx.record(facts.PlanCancelled(plan=plan.id, why=why), plan.position)
     for name, host in state.hosts.items():
-        if host.service == "draining" and not host.holds and not plans_for(state, name):
+        empty = not (host.holds or host.expects)
+        if host.service == "draining" and empty and not plans_for(state, name):
             ctx.record(facts.ServiceSet(host=name, service="maintenance", why=host.service_why))
 
 

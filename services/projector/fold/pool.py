@@ -120,9 +120,11 @@ def _remove_resource(state: State, name: str, applied: ResourceSpec) -> None:
     for holder, hold in removed.holds.items():
         host = state.host(holder)
         del host.holds[name]
+        if hold.state == "stopped" and not hold.order:
+            continue
         if not spec.is_guest:
-            host.left_running[name] = spec.driver
-        elif hold.state != "stopped" or hold.order:  # It uses room before its agent says so.
+            host.left_running[name] = None
+        else:  # It uses room before its agent says so.
             domain = Domain(spec.memory, spec.cpus, not hold.present, stored.uuid if stored else "")
             host.others = host.others | {spec.domain or name: domain}
     if state.spec.settings.protect_new and (uuid := stored.uuid if stored else uuid_of(spec)):

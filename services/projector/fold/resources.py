@@ -103,6 +103,7 @@ def _order_ended(state: State, event: facts.OrderEnded) -> None:
         paused = event.state == "incoming"
         if event.host == migration.source and not paused:
             migration.sealed = migration.sealed or event.position
+            migration.source_rechecked |= order.peer is not None
         elif event.host == migration.to and 0 < migration.sealed < order.position:
             migration.stalled |= paused
             migration.inspected |= not paused
