@@ -6,6 +6,7 @@ import pytest
 
 from reberth.services.cli import parsing
 from reberth.services.simulator.scenarios import play, script
+from reberth.services.simulator.world.simulation import World
 
 HERE = Path(__file__).parent
 COMMANDS = script.Commands(parsing.commands_of, parsing.COMMAND_NAMES)
@@ -25,3 +26,15 @@ def test_scenario(path):
         if each.failure
     ]
     assert not failures, "\n".join([*failures, f"see: reberth simulate -v {path}"])
+
+
+def test_a_hand_over_that_the_next_agent_cannot_tell_from_a_death(monkeypatch):
+    """A real agent learns why a guest ended only from an event that it saw itself."""
+    start_agent = World.start_agent
+
+    def start_forgetful(world, host):
+        host.ended = dict.fromkeys(host.ended, "vanished")
+        start_agent(world, host)
+
+    monkeypatch.setattr(World, "start_agent", start_forgetful)
+    test_scenario(HERE / "health" / "no-queued-writes-after-an-unseen-hand-over.toml")
