@@ -83,16 +83,21 @@ count_on() {
   echo "$count" >/count
   if dd if=/count of="/dev/$1" bs=4096 conv=sync,fsync,notrunc 2>/dev/null; then
     say synced "$name=$count"
-  else
+  elif [ ! -e /leaving ]; then # Powering off takes the disks from under a write.
     say failed "$name"
   fi
+}
+
+power_off() {
+  touch /leaving
+  poweroff -f
 }
 
 exec 3>/dev/ttyS0
 stty -opost <&3
 echo >&3 # A power cut may have left half a line.
 boot=$(fresh)
-on_key "Power Button" poweroff -f &
+on_key "Power Button" power_off &
 grep -q burn /proc/cmdline && while :; do :; done &
 grep -q guest_agent /proc/cmdline &&
   until qemu-ga -t / -f /qemu-ga.pid -p /dev/vport*p1 2>/dev/null; do usleep 300000; done &
