@@ -96,7 +96,7 @@ def _recover(world: World) -> None:
         world.run_until(lambda: not _is_booting(world), settings.boot_grace + GRACE, tick=5.0)
         settled = world.settle()
         remedies = list(operator.remedies(world))
-        if settled and not remedies:
+        if settled and not (remedies or _is_booting(world)):
             return
         for command in remedies:
             world.post(command)
