@@ -6,7 +6,7 @@ from reberth.events import facts
 from reberth.events.reports import Domain, Inventory, Seen
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, results
-from reberth.services.controller.guests import start_gate
+from reberth.services.controller.guests import definitions, start_gate
 from reberth.services.controller.health import excuses
 from reberth.services.controller.resources import failures
 from reberth.services.domains.identity import Identity
@@ -78,6 +78,8 @@ def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
         _seen_by_holder(ctx, host, name, hold, seen)
     elif _may_be_here(ctx, host, name, seen):
         _record_seen(ctx, host, name, seen)
+    elif ctx.state.doubt:
+        definitions.follow_lost_move(ctx, name, host, seen)
 
 
 def _may_be_here(ctx: Context, host: str, name: str, seen: Seen) -> bool:
