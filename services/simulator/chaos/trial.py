@@ -87,16 +87,22 @@ def _is_shutting_down(world: World) -> bool:
     return any(each.shutting_down and hosts[name].powered for name, each in known.items())
 
 
+def _lacks_an_agent(world: World) -> bool:
+    return any(host.agent_left and host.alive for host in world.recorder.state.hosts.values())
+
+
 def _recover(world: World) -> None:
     settings = world.recorder.state.spec.settings
     for _ in range(_ROUNDS_OF_REMEDIES):
         world.run_until(lambda: not _is_shutting_down(world), 2 * handover.LIMIT, tick=5.0)
-        if any(host.agent_left and host.alive for host in world.recorder.state.hosts.values()):
+        if _lacks_an_agent(world):
             world.clock.run(settings.agent_grace + LEASE)
         world.run_until(lambda: not _is_booting(world), settings.boot_grace + GRACE, tick=5.0)
         settled = world.settle()
         remedies = list(operator.remedies(world))
-        if settled and not (remedies or _is_booting(world)):
+        # The pool may have begun one of these waits only as it settled.
+        waits = _is_shutting_down(world) or _lacks_an_agent(world) or _is_booting(world)
+        if settled and not (remedies or waits):
             return
         for command in remedies:
             world.post(command)
