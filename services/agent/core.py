@@ -46,12 +46,14 @@ from reberth.events.reports import (
     Update,
 )
 from reberth.events.slots import Health
-from reberth.services.agent.handover import Handover
+from reberth.services.agent.departure import Departure
 from reberth.services.agent.health.checks import HealthChecks
 from reberth.services.agent.health.uplinks import Links
 from reberth.services.agent.ledger import Ledger
 from reberth.services.agent.load.window import Sample, Window
+from reberth.services.agent.numbering import Numbering
 from reberth.services.agent.order_queue import OrderQueue
+from reberth.services.agent.progress import Progress
 from reberth.services.agent.resource_table import ResourceTable
 from reberth.services.agent.self_fencing.feeding import Feeding
 from reberth.services.agent.self_fencing.lease import needs_lease
@@ -81,7 +83,6 @@ from reberth.services.agent.tasks import (
 )
 
 START_PATIENCE = 5.0  # How long a start may wait for a host that cannot act.
-IDLE_PATIENCE = 10.0  # How long an emptied host's shutdown waits for its last orders to end.
 
 
 class Core:
@@ -106,17 +107,13 @@ class Core:
         self._checks = HealthChecks(self._table, self._slots)
         self._window = Window()
         self._load: HostLoad | None = None  # For the next heartbeat.
-        self._handover: Handover | None = None
-        self._leaving = self._emptying = False
-        self._surveys = Surveys(self._table)
-        self._closing: list[tuple[int, Survey]] = []  # Each waits for that write of the ledger.
+        self._departure = Departure(self._table, self._orders_in, self._feeding)
+        self._surveys = Surveys(self._table, self._orders_in)
         self._remarks: list[tuple[Callable[..., Report], dict[str, Any]]] = []
-        self._progress: dict[str, float] = {}
-        self._ends_in: dict[str, float | None] = {}
-        self._allowed: dict[str, float] = {}  # Until when each resource's OCF agent may take.
+        self._progress = Progress(self._table)
         self._surveyed: str | None = None
         self._witnessed = 0
-        self._beat_at = self._give_up_at = self._idle_by = inf
+        self._beat_at = self._give_up_at = inf
         self._eventful = True  # False while there are only heartbeats and good monitors.
         self._introduce(now)
 
@@ -128,19 +125,9 @@ class Core:
     def idle(self) -> bool:
         """Nothing is under way but heartbeats, monitors and retries."""
         resources = self._table.resources.values()
-        return not (
-            self._surveys.under_way
-            or self._closing
-            or self._orders_in.offered
-            or any(c.open for c in resources)
+        return self._surveys.idle and not (
+            self._orders_in.offered or any(c.open for c in resources)
         )
-
-    @property
-    def empty(self) -> bool:
-        """Nothing runs here, or may be about to."""
-        table = self._table
-        stopped = all(table.shown(c).state == "stopped" for c in table.managed())
-        return stopped and self.idle and not (table.others or table.blind)
 
     def receive(self, now: float, message: ToAgent) -> str | None:
         """Take a message from the order stream. Returns why, if it is refused."""
@@ -156,7 +143,7 @@ class Core:
                 return self._orders_in.offer(message)
             case Survey():
                 self._interval = message.heartbeat or self._interval
-                self._survey(message, now)
+                self._surveys.ask(message, now)
             case Renewal(device=device) if not self._feeding or self._feeding.path != device:
                 return f"the agent was not started with --watchdog {device}"
             case Witness() | Remember() | Renewal() | SlotDuties() | CheckHealth():
@@ -209,21 +196,6 @@ class Core:
             case CheckHealth():
                 self._checks.take(notice.duties)
 
-    def _survey(self, survey: Survey, now: float) -> None:
-        """The gate closes before the look, or a start by hand could slip in behind it."""
-        unwritten = bool(survey.close_gate and self._orders_in.problem and not self._closing)
-        if self._table.close_gate(survey.close_gate) or unwritten:
-            self._closing.append((self._orders_in.begun + 1, survey))
-        elif self._closing and survey.close_gate:
-            if survey.nonce:  # It stands for the earlier one.
-                self._closing[-1] = (self._closing[-1][0], survey)
-        else:
-            self._surveys.open(survey, now)
-
-    def _survey_behind_gate(self, now: float) -> None:
-        while self._closing and self._closing[0][0] <= self._orders_in.gated:
-            self._surveys.open(self._closing.pop(0)[1], now)
-
     def _protect(self, change: Protect) -> None:
         table = self._table
         if change.since == table.protection.digest:  # Otherwise it is late, or a repeat.
@@ -248,9 +220,7 @@ class Core:
     def finish(self, now: float, task: Task, outcome: Outcome) -> None:
         if type(task) is Work and type(outcome) is Finding:
             self._checks.finish(now, task, outcome)
-            if self._progress:
-                self._progress.pop(task.resource, None)
-                self._ends_in.pop(task.resource, None)
+            self._progress.end(task.resource)
             if self._feeding and task.op in ("start", "stop") and outcome.result == "ok":
                 self._feeding.quarantine.hurry()
             return
@@ -271,12 +241,12 @@ class Core:
                 if self._feeding and not problem:
                     self._feeding.saved(ledger, whole=True)
                 self._orders_in.saved(problem, now)
-                self._survey_behind_gate(now)
+                self._surveys.open_behind_gate(now)
             case CloseGate() as closing, (str() | None) as problem:
                 if self._feeding and not problem:
                     self._feeding.saved(closing.ledger, whole=False)
                 self._orders_in.gate_closed(closing, problem)
-                self._survey_behind_gate(now)
+                self._surveys.open_behind_gate(now)
             case ListProcesses(serial), ProcessListing(guests):
                 self._table.see_processes(serial, guests)
             case Feed(), (Armed() | str()) as fed if self._feeding:
@@ -301,12 +271,7 @@ class Core:
             self._table.look(driver)
 
     def allow(self, resource: str, until: float) -> None:
-        self._allowed[resource] = until
-
-    def _in_time(self, now: float) -> tuple[str, ...]:
-        self._allowed = {name: until for name, until in self._allowed.items() if until > now}
-        entries = filter(None, map(self._table.resources.get, self._allowed))
-        return tuple(entry.name for entry in entries if entry.open)
+        self._progress.allow(resource, until)
 
     def see_links(self, now: float, links: Links) -> None:
         self._checks.see_links(now, links)
@@ -318,8 +283,7 @@ class Core:
         )
 
     def progress(self, resource: str, fraction: float, ends_in: float | None = None) -> None:
-        if (entry := self._table.resources.get(resource)) and entry.busy:
-            self._progress[resource], self._ends_in[resource] = fraction, ends_in
+        self._progress.note(resource, fraction, ends_in)
 
     def server_changed(self, now: float) -> None:
         """Redis restarted or has a new primary, and may have lost what we told it."""
@@ -330,53 +294,37 @@ class Core:
 
     def shut_down(self, now: float) -> None:
         """The host is going down. Call `advance` until `handed_over`, then `prepare_to_leave`."""
-        self._handover = self._handover or Handover(now)
-        if self._seq:
+        self._departure.shut_down(now)
+        if self._numbering.introduced:
             self._beat_at = now
 
     @property
     def handed_over(self) -> bool:
-        return bool(self._handover and self._handover.over)
-
-    def _review_handover(self, handover: Handover, now: float) -> None:
-        here = list(self._table.managed())
-        busy = any(each.open for each in here) or bool(self._progress)
-        movable = any(
-            each.seen.state in ("running", "incoming") and each.spec.mobility != "never"
-            for each in here
-        )
-        unsealed = any(each.seen.op == "migrate" for each in here)  # An order is still to come.
-        handover.review(now, busy, movable or unsealed or bool(self._orders_in.offered))
+        handover = self._departure.handover
+        return bool(handover and handover.over)
 
     def prepare_to_leave(self, now: float) -> None:
         """The agent is to stop. Keep calling `advance` until `may_leave`, then `leave`."""
-        self._leaving = True
-        # Nothing will prove a host off that has disarmed, so one that is going down empties itself.
-        self._emptying = bool(self._handover and self._feeding and self._feeding.armed)
+        self._departure.begin_to_leave()
         self.wake = now
 
     def may_leave(self, now: float) -> bool:
-        if not self._feeding:
-            return True
-        unsaved = self._table.unsaved or self._orders_in.saving
-        stored = not unsaved or bool(self._orders_in.problem)
-        return stored and not self._emptying and self._feeding.may_leave(now)
+        return self._departure.may_leave(now)
 
     def leave(self) -> list[Report]:
-        return [self._stamp(Goodbye)] if self._seq else []
+        return [self._numbering.stamp(Goodbye)] if self._numbering.introduced else []
 
     def advance(self, now: float) -> tuple[list[Report], list[Task]]:
         """The reports to send, in order, and the tasks to begin, in any order."""
         table, feeding, orders_in = self._table, self._feeding, self._orders_in
+        departure = self._departure
         reports: list[Report] = []
         if self._checks.held:
             self._checks.release(now)
             self._eventful = True
         if feeding:
-            if self._leaving:
-                self._emptying = self._emptying and not self._has_emptied(now)
-                if not self._emptying:
-                    feeding.leave(now, self.empty, going_down=bool(self._handover))
+            if departure.leaving:
+                departure.let_go_of_watchdog(now, feeding, self.idle)
             feeding.advance(now)
             if any(map(needs_lease, orders_in.offered.values())):
                 feeding.lease.await_first(now)
@@ -394,10 +342,10 @@ class Core:
         if now >= self._beat_at:
             reports.append(self._beat(now))
             wake = now if self._checks.held else wake  # They may have waited for that heartbeat.
-            if self._handover:
-                reports.append(self._stamp(ShuttingDown))
-        if self._handover:
-            self._review_handover(self._handover, now)
+            if departure.handover:
+                reports.append(self._numbering.stamp(ShuttingDown))
+        if departure.handover:
+            departure.review_handover(departure.handover, now, bool(self._progress.fractions))
         if feeding:
             wake = min(wake, feeding.wake)
             for report in reports:
@@ -405,16 +353,6 @@ class Core:
         self.wake = wake if wake < self._beat_at else self._beat_at
         tasks, table.tasks = table.tasks, []
         return reports, tasks
-
-    def _has_emptied(self, now: float) -> bool:
-        """Nothing proves it off afterwards, so no order and no start gate may be left open."""
-        if self._table.quarantined:
-            return True
-        if not self._table.stop_all():
-            return False
-        self._idle_by = min(self._idle_by, now + IDLE_PATIENCE)
-        gate_open = any(each.permitted for each in self._table.managed())
-        return (self.idle and not gate_open) or now >= self._idle_by
 
     @property
     def _obstacle(self) -> str | None:
@@ -442,30 +380,31 @@ class Core:
             self.server_changed(now)
 
     def _introduce(self, now: float) -> None:
-        self._seq = self._revision = 0
+        self._numbering = Numbering(self._orders_in)
         self._beat_at = inf
         self._surveys.introduce(now)
 
     def _report(self, now: float, reports: list[Report]) -> float:
         """Add whatever there is to tell, and return when a round runs out of patience."""
         table, echo = self._table, False
-        introduced, whole = self._seq > 0, False
-        for survey in self._surveys.take_ended(now, self._orders_in.unrecorded):
+        introduced, whole = self._numbering.introduced, False
+        for survey in self._surveys.take_ended(now):
             whole |= not survey or survey.full
             self._surveyed = (survey and survey.nonce) or self._surveyed
             echo = True
         news, table.news = table.news, []
         redefined = table.definitions.changes()
         if introduced:  # Definitions go first: what follows from the news may need them.
-            reports += [self._revise(Redefined, uuid=uuid, summary=s) for uuid, s in redefined]
-            reports += [self._revise(Update, resource=name, seen=seen) for name, seen in news]
+            revise = self._numbering.revise
+            reports += [revise(Redefined, uuid=uuid, summary=s) for uuid, s in redefined]
+            reports += [revise(Update, resource=name, seen=seen) for name, seen in news]
         if introduced or whole:
             machine = self._describe()
             if whole or table.reshaped or machine != self._told:
                 reports.append(self._inventory(machine))
             for kind, fields in self._remarks:
                 about = {"machine": machine} if kind is Inspected else {}
-                reports.append(self._stamp(kind, **fields, **about))
+                reports.append(self._numbering.stamp(kind, **fields, **about))
             self._remarks = []
         if echo:
             self._beat_at = now
@@ -487,7 +426,7 @@ class Core:
     def _inventory(self, machine: Machine) -> Report:
         table, orders_in = self._table, self._orders_in
         self._told, table.reshaped = machine, False
-        return self._revise(
+        return self._numbering.revise(
             Inventory,
             boot_id=orders_in.boot_id,
             position=orders_in.position,
@@ -503,39 +442,18 @@ class Core:
         if self._feeding and now < (until := self._feeding.lease.until):
             interval = min(interval, max((until - now) / 2, 1.0))  # The pool's may have just grown.
         self._beat_at = now + interval
-        self._seq += 1
         faults, load, self._load = self._slots.faults(now), self._load, None
-        return Heartbeat(
-            identity=self._orders_in.identity,
-            boot=self._orders_in.boot,
-            incarnation=self._orders_in.incarnation,
-            seq=self._seq,
-            revision=self._revision,
+        return self._numbering.stamp(
+            Heartbeat,
             surveyed=self._surveyed,
             witnessed=self._witnessed,
-            progress=self._progress.copy(),
-            ends_in={name: left for name, left in self._ends_in.items() if left is not None},
+            progress=self._progress.fractions.copy(),
+            ends_in=self._progress.ends_in.copy(),
             remembered=self._orders_in.remembered,
             duties=self._slots.stamp,
             storage=faults,
             health=self._checks.report(now, faults),
             readings=self._slots.readings(now),
-            in_time=self._in_time(now) if self._allowed else (),
+            in_time=self._progress.in_time(now),
             load=load,
-        )
-
-    def _revise(self, kind: Callable[..., Report], /, **fields: Any) -> Report:
-        self._revision += 1
-        return self._stamp(kind, **fields)
-
-    def _stamp(self, kind: Callable[..., Report], /, **fields: Any) -> Report:
-        self._seq += 1
-        orders_in = self._orders_in
-        return kind(
-            identity=orders_in.identity,
-            boot=orders_in.boot,
-            incarnation=orders_in.incarnation,
-            seq=self._seq,
-            revision=self._revision,
-            **fields,
         )

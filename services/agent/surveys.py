@@ -5,6 +5,7 @@ from math import inf
 
 from reberth.events.orders import Survey
 from reberth.services.agent.managed_resource import ManagedResource
+from reberth.services.agent.order_queue import OrderQueue
 from reberth.services.agent.resource_table import ResourceTable
 
 PATIENCE = 2.0  # How long a slow driver may hold up an incarnation's first report.
@@ -21,22 +22,42 @@ class _Round:
 
 
 class Surveys:
-    def __init__(self, table: ResourceTable) -> None:
-        self._table = table
+    def __init__(self, table: ResourceTable, orders_in: OrderQueue) -> None:
+        self._table, self._orders_in = table, orders_in
         self._rounds: list[_Round] = []
+        self._closing: list[tuple[int, Survey]] = []  # Each waits for that write of the ledger.
 
     @property
     def under_way(self) -> bool:
         return bool(self._rounds)
 
+    @property
+    def idle(self) -> bool:
+        return not (self._rounds or self._closing)
+
+    def ask(self, survey: Survey, now: float) -> None:
+        """The gate closes before the look, or a start by hand could slip in behind it."""
+        unwritten = bool(survey.close_gate and self._orders_in.problem and not self._closing)
+        if self._table.close_gate(survey.close_gate) or unwritten:
+            self._closing.append((self._orders_in.begun + 1, survey))
+        elif self._closing and survey.close_gate:
+            if survey.nonce:  # It stands for the earlier one.
+                self._closing[-1] = (self._closing[-1][0], survey)
+        else:
+            self._open(survey, now)
+
+    def open_behind_gate(self, now: float) -> None:
+        while self._closing and self._closing[0][0] <= self._orders_in.gated:
+            self._open(self._closing.pop(0)[1], now)
+
     def introduce(self, now: float) -> None:
         self._rounds = [pending for pending in self._rounds if pending.survey]
-        self.open(None, now)
+        self._open(None, now)
 
-    def take_ended(self, now: float, unrecorded: bool) -> list[Survey | None]:
-        """In order. `unrecorded`: the incarnation is not on disk yet."""
+    def take_ended(self, now: float) -> list[Survey | None]:
+        """In order."""
         ended = []
-        while self._rounds and self._is_over(self._rounds[0], now, unrecorded):
+        while self._rounds and self._is_over(self._rounds[0], now):
             ended.append(self._rounds.pop(0).survey)
         if self._rounds and self._rounds[0].survey:
             ended += self._take_overdue_inventories(now)
@@ -58,7 +79,7 @@ class Surveys:
         limits = (each.began + wait for each in self._rounds for wait in waits)
         return min((limit for limit in limits if limit > now), default=inf)
 
-    def open(self, survey: Survey | None, now: float) -> None:
+    def _open(self, survey: Survey | None, now: float) -> None:
         table = self._table
         resources = [entry for entry in table.managed() if not entry.domain or entry.wanted]
         for name, spec in survey.probe.items() if survey else ():
@@ -72,13 +93,13 @@ class Surveys:
         table.list_processes()
         self._rounds.insert(len(self._rounds) if survey else 0, pending)
 
-    def _is_over(self, pending: _Round, now: float, unrecorded: bool) -> bool:
+    def _is_over(self, pending: _Round, now: float) -> bool:
         table, since = self._table, pending.since
         unseen = [d for d, at in table.looked.items() if at <= since and d not in table.blind]
         pending.resources = late = [c for c in pending.resources if table.awaits(c, since)]
         if now < pending.began + PATIENCE:
             unlisted = pending.survey and table.awaits_processes(since)
-            return not (unseen or late or unlisted or unrecorded)
+            return not (unseen or late or unlisted or self._orders_in.unrecorded)
         if pending.survey and unseen and now < pending.began + SURVEY_PATIENCE:
             return False
         for driver in unseen:
