@@ -171,6 +171,7 @@ class HostInventoried(Fact, kw_only=True, tag="host.inventoried"):
     machine: Machine | None = None  # None: as before.
     others: dict[str, Domain | None] = {}  # Only what changed.
     generation: int = 0  # The agent has accepted orders up to this one, beyond the log's.
+    left_running: tuple[str, ...] = ()  # The log has lost that they were ever declared.
 
 
 class HostSilent(Fact, kw_only=True, tag="host.silent"):
@@ -401,6 +402,13 @@ class ResourceSeen(Fact, kw_only=True, tag="resource.seen"):
     generation: int = 0
     failures: int = 0  # The agent's count of failed monitors, as far as they are accounted for.
     paused: bool = False
+
+
+class ResourceTraced(Fact, kw_only=True, tag="resource.traced"):
+    """It last ran on this host, by orders that the log has lost, and has ended since."""
+
+    resource: str
+    host: str
 
 
 class ResourceReleased(Fact, kw_only=True, tag="resource.released"):
@@ -760,6 +768,7 @@ Event = (
     | Ordered
     | OrderEnded
     | ResourceSeen
+    | ResourceTraced
     | ResourceReleased
     | SearchBegan
     | SearchEnded

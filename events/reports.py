@@ -19,13 +19,13 @@ from reberth.events.slots import SlotFault, SlotReading, WatchdogTerms
 Presence = Literal["running", "stopped", "failed", "incoming", "unknown"]
 # Why it stopped unordered. After `crashed` monitors go on failing; after the others they end.
 Cause = Literal["crashed", "guest-shutdown", "migrated", "vanished", "quarantined"]
+ENDED_HERE: tuple[Cause, ...] = ("crashed", "guest-shutdown")  # So it was not handed over.
 # `hard`: this host cannot run it. `fatal`: no host can. `unsafe`: a start could lose data.
 Severity = Literal["soft", "hard", "fatal", "unsafe"]
 # `unreachable` (the driver) and `interrupted` (the agent) are no failures of the resource.
 Result = Literal["ok", "failed", "unreachable", "interrupted"]
 # Why a migration failed, where that is no fault of its destination. `busy`: a backup or a block
 # job has the guest. `source`: its hypervisor will not let it go.
-ENDED_HERE: tuple[Cause, ...] = ("crashed", "guest-shutdown")  # So it was not handed over.
 MigrationFault = Literal["busy", "source", "not-converging", "called-off", "guest-ended"]
 
 

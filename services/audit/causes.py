@@ -26,6 +26,7 @@ _OF_A_RESOURCE = (
     | facts.Ordered
     | facts.OrderEnded
     | facts.ResourceSeen
+    | facts.ResourceTraced
     | facts.ResourceReleased
     | facts.MigrationEnded
     | facts.OpFailed

@@ -20,6 +20,7 @@ _SINCE_FORMAT_2 = (
     "last_slot",
     "site",
     "definitions",
+    "kept_generation",
 )
 
 

@@ -327,6 +327,7 @@ class State(Struct, dict=True, forbid_unknown_fields=True):
     mode: Mode = "armed"
     restored: bool = False
     doubt: int | None = None  # The position at which history was doubted.
+    kept_generation: int | None = None  # Meanwhile, the log's latest from before the loss.
     generation: int = 0  # One counter for the pool, so that a name can be used again.
     hosts: dict[str, Host] = {}
     resources: dict[str, Resource] = {}

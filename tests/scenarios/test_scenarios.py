@@ -28,7 +28,11 @@ def test_scenario(path):
     assert not failures, "\n".join([*failures, f"see: reberth simulate -v {path}"])
 
 
-def test_a_hand_over_that_the_next_agent_cannot_tell_from_a_death(monkeypatch):
+@pytest.mark.parametrize(
+    "name",
+    ["health/no-queued-writes-after-an-unseen-hand-over", "definitions/lost-move-then-unseen-end"],
+)
+def test_an_end_whose_cause_the_next_agent_cannot_tell(name, monkeypatch):
     """A real agent learns why a guest ended only from an event that it saw itself."""
     start_agent = World.start_agent
 
@@ -37,4 +41,4 @@ def test_a_hand_over_that_the_next_agent_cannot_tell_from_a_death(monkeypatch):
         start_agent(world, host)
 
     monkeypatch.setattr(World, "start_agent", start_forgetful)
-    test_scenario(HERE / "health" / "no-queued-writes-after-an-unseen-hand-over.toml")
+    test_scenario(HERE / f"{name}.toml")

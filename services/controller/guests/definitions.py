@@ -8,7 +8,7 @@ from reberth.events import facts
 from reberth.events.alerts import Alert
 from reberth.events.definitions import Definition, Summary
 from reberth.events.orders import Define, Describe, EnableAutostart, Undefine
-from reberth.events.reports import Described, Seen
+from reberth.events.reports import Described
 from reberth.events.spec import PoolSpec, ResourceSpec
 from reberth.events.stored_xml import StoredXml, pack
 from reberth.events.support.text import listing
@@ -156,24 +156,6 @@ def take_as_original(ctx: Context, name: str, copy: Copy) -> None:
     ctx.record(event)
 
 
-def follow_lost_move(ctx: Context, name: str, host: str, seen: Seen) -> None:
-    """A start elsewhere would have shut this host's gate, so a guest that ran here did so last."""
-    if not (seen.startable and seen.result == "ok") or ctx.state.resources[name].last_host == host:
-        return
-    for copy in _descendants(ctx, name, copies(ctx, name)):
-        # A start that failed may leave the gate open too, but then there is nothing to learn.
-        if copy.host == host and (seen.cause or not copy.summary.untouched):
-            domain, uuid = copy.summary.name, copy.uuid
-            event = facts.DefinitionLearned(resource=name, host=host, domain=domain, uuid=uuid)
-            ctx.record(event, ctx.state.doubt)
-
-
-def _descendants(ctx: Context, name: str, found: list[Copy]) -> list[Copy]:
-    """What a host took over from the pool's present XML is no older than that."""
-    ours = digest_of(stored_spec(ctx.state, name))
-    return [each for each in found if each.summary.basis == ours and not each.summary.departed]
-
-
 def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
     """The domain whose definition is the guest's."""
     resource = ctx.state.resources[name]
@@ -184,8 +166,14 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
         host = seen_on[0]
     elif resource.last_host is None:
         host = ctx.leader.definitions.first_found_on.get(name)
-    elif host is None and not resource.holds:  # It ended before the pool had learned from there.
-        host, found = resource.last_host, _descendants(ctx, name, found)
+    elif host is None and not resource.holds:
+        # It ended before the pool had learned from its last host. What was taken over there from
+        # the pool's present XML is no older than that.
+        ours = {digest_of(stored_spec(ctx.state, name))}
+        if resource.definition and resource.definition.replaces:
+            ours.add(resource.definition.replaces)  # An `apply` has yet to reach any host.
+        found = [each for each in found if each.summary.basis in ours and not each.summary.departed]
+        host = resource.last_host
     there = [each for each in found if each.host == host]
     # What a guest left behind speaks for it only on the host that the pool last learned from.
     known = resource.definition and resource.definition.host == host

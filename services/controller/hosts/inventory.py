@@ -3,11 +3,12 @@
 from msgspec.structs import replace
 
 from reberth.events import facts
-from reberth.events.reports import Domain, Inventory, Seen
+from reberth.events.reports import ENDED_HERE, Domain, Inventory, Seen
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, results
-from reberth.services.controller.guests import definitions, start_gate
+from reberth.services.controller.guests import start_gate
 from reberth.services.controller.health import excuses
+from reberth.services.controller.hosts import log_loss
 from reberth.services.controller.resources import failures
 from reberth.services.domains.identity import Identity
 from reberth.services.projector.state import Hold
@@ -53,11 +54,17 @@ def _record_machine(ctx: Context, name: str, inventory: Inventory) -> None:
         machine=None if inventory.machine == host.machine else inventory.machine,
         others=others,
         generation=generation if generation > ctx.state.generation else 0,
+        left_running=tuple(
+            each
+            for each, seen in inventory.resources.items()
+            if seen.state != "stopped" and log_loss.is_lost_order(ctx, seen)
+            if each not in ctx.state.resources and each not in host.left_running
+        ),
     )
     for each in sorted(host.machine.unreadable_secrets | inventory.machine.unreadable_secrets):
         if event.machine and each in ctx.state.resources:
             ctx.undecided.resources[each] = None
-    if event.machine or event.others or event.generation:
+    if event.machine or event.others or event.generation or event.left_running:
         ctx.record(event)
 
 
@@ -72,14 +79,31 @@ def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
     if hold and hold.order and not results.take(ctx, hold.order, seen):
         return
     let_go = seen.op == "forget"  # Whatever its state says, nobody has looked at it since.
-    if let_go or (seen.op and seen.result is None):
+    untraced = resource.migration is None and _vanished_in_migration(seen)
+    if let_go or untraced or (seen.op and seen.result is None):
         _busy_unasked(ctx, host, name, seen)
     elif hold := resource.holds.get(host):
         _seen_by_holder(ctx, host, name, hold, seen)
     elif _may_be_here(ctx, host, name, seen):
         _record_seen(ctx, host, name, seen)
-    elif ctx.state.doubt:
-        definitions.follow_lost_move(ctx, name, host, seen)
+    elif resource.last_host != host and _last_ran_here(ctx, name, seen):
+        ctx.record(facts.ResourceTraced(resource=name, host=host), ctx.state.doubt)
+
+
+def _vanished_in_migration(seen: Seen) -> bool:
+    """Its agent took it for handed over, and only the migration's inquiry can tell (rule 9)."""
+    accounted_for = seen.cause == "migrated" or seen.cause in ENDED_HERE
+    return seen.op == "migrate" and seen.state == "stopped" and not accounted_for
+
+
+def _last_ran_here(ctx: Context, name: str, seen: Seen) -> bool:
+    """Then this host has the guest's latest definition, NVRAM and TPM state."""
+    if not (log_loss.is_lost_order(ctx, seen) and ctx.state.spec.resources[name].is_guest):
+        return False
+    # A later start on another host would have shut this gate. So does an end that nobody saw.
+    return seen.result == "ok" and (
+        seen.startable or (seen.op, seen.cause) == ("start", "vanished")
+    )
 
 
 def _may_be_here(ctx: Context, host: str, name: str, seen: Seen) -> bool:

@@ -2,6 +2,7 @@
 
 from reberth.events import facts
 from reberth.events.alerts import Alert
+from reberth.events.reports import Seen
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
 from reberth.services.controller.hosts import witnesses
@@ -33,6 +34,12 @@ def check_position(ctx: Context, host: str, position: int) -> None:
     if position > ctx.state.position and not repeated and not ctx.state.doubt:
         reason = f"{host} has acted on position {position}, which the log no longer has"
         ctx.record(facts.HistoryDoubted(reason=reason))
+
+
+def is_lost_order(ctx: Context, seen: Seen) -> bool:
+    """For a host that the log does not know to have the resource."""
+    kept = ctx.state.kept_generation
+    return kept is not None and seen.generation > kept
 
 
 def stopped_in_place(ctx: Context, order: facts.Ordered) -> None:

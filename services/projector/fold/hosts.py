@@ -77,6 +77,7 @@ def _inventoried(state: State, event: facts.HostInventoried) -> None:
     host.watchdog_armed &= host.is_guarded or host.machine.nowayout or host.machine.quarantined
     host.resumed &= host.machine.quarantined
     host.others = merged(host.others, event.others)
+    host.left_running |= dict.fromkeys(event.left_running)
     state.generation = max(state.generation, event.generation)
 
 

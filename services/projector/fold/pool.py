@@ -209,6 +209,8 @@ def _history_doubted(state: State, event: facts.HistoryDoubted | facts.PoolResto
         _name_witnesses(state, kept)
     if event.v >= 2:
         _doubt_watchdogs(state, kept)
+        if state.kept_generation is None:
+            state.kept_generation = state.generation
         for name in [name for name, host in state.hosts.items() if host.silent_for]:
             state.host(name).silent_for = 0.0  # It may have been heard in what was lost.
     state.doubt = event.position
@@ -235,7 +237,7 @@ def _name_witnesses(state: State, kept: int) -> None:
 @folds.on
 def _history_trusted(state: State, event: facts.HistoryTrusted) -> None:
     _name_witnesses(state, 0)
-    state.doubt, state.restored = None, False
+    state.doubt, state.kept_generation, state.restored = None, None, False
     # A forgotten migration may have landed on a host just after that host had reported.
     for resource in state.resources.values():
         if not resource.holds and not resource.search:

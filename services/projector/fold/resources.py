@@ -122,6 +122,11 @@ def _seen(state: State, event: facts.ResourceSeen) -> None:
 
 
 @folds.on
+def _traced(state: State, event: facts.ResourceTraced) -> None:
+    state.resource(event.resource).last_host = event.host
+
+
+@folds.on
 def _released(state: State, event: facts.ResourceReleased) -> None:
     resource = state.resource(event.resource)
     room_for = resource.holds.pop(event.host).room_for
