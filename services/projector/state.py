@@ -359,6 +359,10 @@ class State(Struct, dict=True, forbid_unknown_fields=True):
         """The site is shut down, or on its way to be, and nobody has asked for its startup."""
         return self.site is not None and not self.site.startup
 
+    def has_lost(self, generation: int) -> bool:
+        """History is in doubt, and this order is later than all that the log kept."""
+        return self.kept_generation is not None and generation > self.kept_generation
+
     def host(self, name: str) -> Host:
         """A host that is about to change."""
         self.touched.hosts[name] = None

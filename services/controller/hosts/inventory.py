@@ -3,12 +3,11 @@
 from msgspec.structs import replace
 
 from reberth.events import facts
-from reberth.events.reports import ENDED_HERE, Domain, Inventory, Seen
+from reberth.events.reports import Domain, Inventory, Seen
 from reberth.services.controller.context import Context
 from reberth.services.controller.execution import orders, results
-from reberth.services.controller.guests import start_gate
+from reberth.services.controller.guests import lost_moves, start_gate
 from reberth.services.controller.health import excuses
-from reberth.services.controller.hosts import log_loss
 from reberth.services.controller.resources import failures
 from reberth.services.domains.identity import Identity
 from reberth.services.projector.state import Hold
@@ -57,7 +56,7 @@ def _record_machine(ctx: Context, name: str, inventory: Inventory) -> None:
         left_running=tuple(
             each
             for each, seen in inventory.resources.items()
-            if seen.state != "stopped" and log_loss.is_lost_order(ctx, seen)
+            if seen.state != "stopped" and ctx.state.has_lost(seen.generation)
             if each not in ctx.state.resources and each not in host.left_running
         ),
     )
@@ -75,35 +74,17 @@ def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
             orders.forget(ctx, name, host)
         return
     start_gate.note_permit(ctx, host, name, seen.startable)
+    lost_moves.note(ctx, host, name, seen)
     hold = resource.holds.get(host)
     if hold and hold.order and not results.take(ctx, hold.order, seen):
         return
     let_go = seen.op == "forget"  # Whatever its state says, nobody has looked at it since.
-    untraced = resource.migration is None and _vanished_in_migration(seen)
-    if let_go or untraced or (seen.op and seen.result is None):
+    if let_go or lost_moves.vanished_on_the_way(ctx, name, seen) or (seen.op and not seen.result):
         _busy_unasked(ctx, host, name, seen)
     elif hold := resource.holds.get(host):
         _seen_by_holder(ctx, host, name, hold, seen)
     elif _may_be_here(ctx, host, name, seen):
         _record_seen(ctx, host, name, seen)
-    elif resource.last_host != host and _last_ran_here(ctx, name, seen):
-        ctx.record(facts.ResourceTraced(resource=name, host=host), ctx.state.doubt)
-
-
-def _vanished_in_migration(seen: Seen) -> bool:
-    """Its agent took it for handed over, and only the migration's inquiry can tell (rule 9)."""
-    accounted_for = seen.cause == "migrated" or seen.cause in ENDED_HERE
-    return seen.op == "migrate" and seen.state == "stopped" and not accounted_for
-
-
-def _last_ran_here(ctx: Context, name: str, seen: Seen) -> bool:
-    """Then this host has the guest's latest definition, NVRAM and TPM state."""
-    if not (log_loss.is_lost_order(ctx, seen) and ctx.state.spec.resources[name].is_guest):
-        return False
-    # A later start on another host would have shut this gate. So does an end that nobody saw.
-    return seen.result == "ok" and (
-        seen.startable or (seen.op, seen.cause) == ("start", "vanished")
-    )
 
 
 def _may_be_here(ctx: Context, host: str, name: str, seen: Seen) -> bool:

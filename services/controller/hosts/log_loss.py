@@ -2,9 +2,9 @@
 
 from reberth.events import facts
 from reberth.events.alerts import Alert
-from reberth.events.reports import Seen
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
+from reberth.services.controller.guests import lost_moves
 from reberth.services.controller.hosts import witnesses
 from reberth.services.controller.leader_state import LogLoss
 from reberth.services.controller.resources import locate
@@ -34,12 +34,6 @@ def check_position(ctx: Context, host: str, position: int) -> None:
     if position > ctx.state.position and not repeated and not ctx.state.doubt:
         reason = f"{host} has acted on position {position}, which the log no longer has"
         ctx.record(facts.HistoryDoubted(reason=reason))
-
-
-def is_lost_order(ctx: Context, seen: Seen) -> bool:
-    """For a host that the log does not know to have the resource."""
-    kept = ctx.state.kept_generation
-    return kept is not None and seen.generation > kept
 
 
 def stopped_in_place(ctx: Context, order: facts.Ordered) -> None:
@@ -103,6 +97,7 @@ def decide(ctx: Context) -> None:
     if not awaited:
         for name in ctx.liveness.silent:
             locate.record_listed_domains(ctx, name)
+        lost_moves.conclude(ctx)
         ctx.record(facts.HistoryTrusted(), doubt)
         ctx.alert(Alert.HISTORY_DOUBTED, "", None)
         return
