@@ -405,10 +405,11 @@ class ResourceSeen(Fact, kw_only=True, tag="resource.seen"):
 
 
 class ResourceTraced(Fact, kw_only=True, tag="resource.traced"):
-    """It last ran on this host, by orders that the log has lost, and has ended since."""
+    """While history is in doubt, an agent says that it ran there under this order, and ended."""
 
     resource: str
     host: str
+    generation: int
 
 
 class ResourceReleased(Fact, kw_only=True, tag="resource.released"):

@@ -105,7 +105,7 @@ def _wording(e: facts.Event) -> str:
             hosts = listing(dict.fromkeys(host for host, _ in e.failures))
             return f"{e.resource} has nowhere else to run, and may be tried again on {hosts}"
         case facts.ResourceTraced():
-            return f"{e.resource} last ran on {e.host}, by a move that the log has lost"
+            return f"{e.resource} last ran on {e.host}, as the agent there remembers"
         case facts.RestartAllowed():
             return f"{e.resource} may start again on {e.host} while history is in doubt"
         case facts.LeaseReset():

@@ -83,11 +83,6 @@ class LogLoss:
         self.asked = Timer(clock)
 
 
-class LostMoves:
-    def __init__(self) -> None:
-        self.last_ran: dict[str, tuple[float, str]] = {}  # By guest: a generation, and its host.
-
-
 class Remembering:
     def __init__(self, clock: Clock) -> None:
         self.wanted = 0  # The position that every host is to remember.
@@ -499,7 +494,6 @@ class LeaderState:
         self.probes = Probes(clock)
         self.witnesses = Witnesses(clock)
         self.log_loss = LogLoss(clock)
-        self.lost_moves = LostMoves()
         self.remembering = Remembering(clock)
         self.duties = Duties(clock)
         self.readers = Readers(clock)

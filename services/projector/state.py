@@ -109,6 +109,7 @@ class Resource(Stored, gc=False):
     search: Search | None = None  # It gets no new holder until the hosts have been asked.
     steps: list[tuple[int, int]] = []  # Its unfinished steps, as plan and index.
     last_host: str | None = None
+    last_ran: int = 0  # The generation as of which that is known. Kept up only in doubt.
     orphaned: bool = False  # Its host was proven off under it.
     vanished_from: str | None = None
     failures: dict[str, dict[Op, OpFailed]] = {}  # The latest, by host and op.

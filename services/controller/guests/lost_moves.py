@@ -1,12 +1,8 @@
 """Works out where a guest went by orders that Redis has lost, from what the agents remember."""
 
-from math import inf
-
 from reberth.events import facts
 from reberth.events.reports import ENDED_HERE, Seen
 from reberth.services.controller.context import Context
-
-_SEEN_RUNNING = inf  # Later than any lost order, and in the log already.
 
 
 def vanished_on_the_way(ctx: Context, name: str, seen: Seen) -> bool:
@@ -17,26 +13,12 @@ def vanished_on_the_way(ctx: Context, name: str, seen: Seen) -> bool:
     return seen.op == "migrate" and seen.state == "stopped" and not accounted_for
 
 
-def note(ctx: Context, host: str, name: str, seen: Seen) -> None:
-    """Several hosts may have had the guest in what was lost. The latest order counts."""
-    last_ran = ctx.leader.lost_moves.last_ran
-    if ctx.state.doubt and seen.state == "running":
-        last_ran[name] = _SEEN_RUNNING, host
-    elif _is_by_lost_order(ctx, name, seen) and _ran_and_ended(seen):
-        last_ran[name] = max(last_ran.get(name, (0, "")), (seen.generation, host))
-
-
-def conclude(ctx: Context) -> None:
-    """Every host has reported. A guest's last one has its latest XML, NVRAM and TPM state."""
-    last_ran = ctx.leader.lost_moves.last_ran
-    for name, (generation, host) in last_ran.items():
-        resource = ctx.state.resources.get(name)
-        if resource is None or generation == _SEEN_RUNNING or host not in ctx.state.hosts:
-            continue
-        runs = any(hold.state == "running" for hold in resource.holds.values())
-        if resource.last_host != host and not runs:
-            ctx.record(facts.ResourceTraced(resource=name, host=host), ctx.state.doubt)
-    last_ran.clear()
+def trace(ctx: Context, host: str, name: str, seen: Seen) -> None:
+    """Its last host has its latest XML, NVRAM and TPM state. Of several, the later order counts."""
+    is_later = seen.generation > ctx.state.resources[name].last_ran
+    if is_later and _is_by_lost_order(ctx, name, seen) and _ran_and_ended(seen):
+        event = facts.ResourceTraced(resource=name, host=host, generation=seen.generation)
+        ctx.record(event, ctx.state.doubt)
 
 
 def _is_by_lost_order(ctx: Context, name: str, seen: Seen) -> bool:

@@ -74,7 +74,7 @@ def reconcile(ctx: Context, host: str, name: str, seen: Seen) -> None:
             orders.forget(ctx, name, host)
         return
     start_gate.note_permit(ctx, host, name, seen.startable)
-    lost_moves.note(ctx, host, name, seen)
+    lost_moves.trace(ctx, host, name, seen)
     hold = resource.holds.get(host)
     if hold and hold.order and not results.take(ctx, hold.order, seen):
         return

@@ -4,7 +4,6 @@ from reberth.events import facts
 from reberth.events.alerts import Alert
 from reberth.events.support.text import listing
 from reberth.services.controller.context import Context
-from reberth.services.controller.guests import lost_moves
 from reberth.services.controller.hosts import witnesses
 from reberth.services.controller.leader_state import LogLoss
 from reberth.services.controller.resources import locate
@@ -97,7 +96,6 @@ def decide(ctx: Context) -> None:
     if not awaited:
         for name in ctx.liveness.silent:
             locate.record_listed_domains(ctx, name)
-        lost_moves.conclude(ctx)
         ctx.record(facts.HistoryTrusted(), doubt)
         ctx.alert(Alert.HISTORY_DOUBTED, "", None)
         return

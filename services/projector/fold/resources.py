@@ -26,11 +26,13 @@ def _begin_migration(state: State, name: str, source: str, to: str) -> None:
     state.resources[name].migration = Migration(source, to)
 
 
-def _settle(resource: Resource, host: str) -> None:
+def _settle(state: State, resource: Resource, host: str) -> None:
     """It runs here, so whatever befell it before is over."""
     if resource.migration is None:
         resource.last_host, resource.orphaned, resource.vanished_from = host, False, None
         resource.as_is, resource.displaced, resource.gave_way_to = False, False, None
+        if state.kept_generation is not None:
+            resource.last_ran = state.generation
         if (stored := resource.definition) and stored.shut_down:
             stored.live_disks, stored.shut_down = "", False
         if resource.search and resource.search.moved:
@@ -93,7 +95,7 @@ def _order_ended(state: State, event: facts.OrderEnded) -> None:
     if not (hold.verdict or (event.op, event.result) == ("stop", "failed")):
         hold.room_for = None
     if event.state == "running":
-        _settle(resource, event.host)
+        _settle(state, resource, event.host)
     migration = resource.migration
     if migration is None or order is None:
         return
@@ -118,12 +120,13 @@ def _seen(state: State, event: facts.ResourceSeen) -> None:
     hold.state, hold.generation, hold.failures = event.state, event.generation, event.failures
     hold.paused = event.paused
     if event.state == "running":
-        _settle(resource, event.host)
+        _settle(state, resource, event.host)
 
 
 @folds.on
 def _traced(state: State, event: facts.ResourceTraced) -> None:
-    state.resource(event.resource).last_host = event.host
+    resource = state.resource(event.resource)
+    resource.last_host, resource.last_ran = event.host, event.generation
 
 
 @folds.on
@@ -173,7 +176,7 @@ def _migration_ended(state: State, event: facts.MigrationEnded) -> None:
     elif migration and migration.error:
         _count_failed_migration(resource, migration)
     for host in resource.seen_on:
-        _settle(resource, host)
+        _settle(state, resource, host)
 
 
 def _count_failed_migration(resource: Resource, migration: Migration) -> None:
