@@ -82,6 +82,13 @@ class Search(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     since: float = 0.0  # When, if it was.
 
 
+class LastRun(Stored, gc=False):
+    generation: int
+    seen_in: int | None = (
+        None  # The doubt in which it was seen running. None: it had ended by then.
+    )
+
+
 class StoredDefinition(Stored, gc=False):
     """What the pool has learned of a guest from its holders. Its spec keeps what was applied."""
 
@@ -109,7 +116,7 @@ class Resource(Stored, gc=False):
     search: Search | None = None  # It gets no new holder until the hosts have been asked.
     steps: list[tuple[int, int]] = []  # Its unfinished steps, as plan and index.
     last_host: str | None = None
-    last_ran: int = 0  # The generation as of which that is known. Kept up only in doubt.
+    last_run: LastRun | None = None  # Only if that host was learned of while in doubt.
     orphaned: bool = False  # Its host was proven off under it.
     vanished_from: str | None = None
     failures: dict[str, dict[Op, OpFailed]] = {}  # The latest, by host and op.

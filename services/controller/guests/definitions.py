@@ -166,19 +166,24 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
         host = seen_on[0]
     elif resource.last_host is None:
         host = ctx.leader.definitions.first_found_on.get(name)
-    elif host is None and not resource.holds:
-        # It ended before the pool had learned from its last host. What was taken over there from
-        # the pool's present XML is no older than that.
-        ours = {digest_of(stored_spec(ctx.state, name))}
-        if resource.definition and resource.definition.replaces:
-            ours.add(resource.definition.replaces)  # An `apply` has yet to reach any host.
-        found = [each for each in found if each.summary.basis in ours and not each.summary.departed]
-        host = resource.last_host
+    elif host is None and not resource.holds:  # It ended before the pool had learned from there.
+        host, found = resource.last_host, [each for each in found if _is_current(ctx, name, each)]
     there = [each for each in found if each.host == host]
     # What a guest left behind speaks for it only on the host that the pool last learned from.
     known = resource.definition and resource.definition.host == host
     there = [each for each in there if each.summary.active or known or not seen_on]
     return max(there, key=lambda each: each.summary.active, default=None)
+
+
+def _is_current(ctx: Context, name: str, copy: Copy) -> bool:
+    """It was taken over from the pool's present XML, or from a later one that the log has lost."""
+    resource = ctx.state.resources[name]
+    ours = {digest_of(stored_spec(ctx.state, name))}
+    if resource.definition and resource.definition.replaces:
+        ours.add(resource.definition.replaces)  # An `apply` has yet to reach any host.
+    basis = copy.summary.basis
+    descends = bool(basis) if resource.last_run else basis in ours
+    return descends and not copy.summary.departed
 
 
 def _answers(ctx: Context, name: str, host: str) -> bool:

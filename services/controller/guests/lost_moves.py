@@ -15,10 +15,17 @@ def vanished_on_the_way(ctx: Context, name: str, seen: Seen) -> bool:
 
 def trace(ctx: Context, host: str, name: str, seen: Seen) -> None:
     """Its last host has its latest XML, NVRAM and TPM state. Of several, the later order counts."""
-    is_later = seen.generation > ctx.state.resources[name].last_ran
-    if is_later and _is_by_lost_order(ctx, name, seen) and _ran_and_ended(seen):
+    if _is_by_lost_order(ctx, name, seen) and _ran_and_ended(seen) and _is_later(ctx, name, seen):
         event = facts.ResourceTraced(resource=name, host=host, generation=seen.generation)
         ctx.record(event, ctx.state.doubt)
+
+
+def _is_later(ctx: Context, name: str, seen: Seen) -> bool:
+    # A guest that has run since the loss did so after every lost order, whatever their numbers.
+    known = ctx.state.resources[name].last_run
+    return known is None or (
+        known.seen_in != ctx.state.doubt and seen.generation > known.generation
+    )
 
 
 def _is_by_lost_order(ctx: Context, name: str, seen: Seen) -> bool:

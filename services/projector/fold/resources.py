@@ -6,7 +6,7 @@ from reberth.events import facts
 from reberth.events.steps import Refusal
 from reberth.services.projector.fold.table import Folds
 from reberth.services.projector.index import MIGRATION_TRIES
-from reberth.services.projector.state import Hold, Migration, Resource, Search, State
+from reberth.services.projector.state import Hold, LastRun, Migration, Resource, Search, State
 
 folds = Folds()
 
@@ -31,8 +31,8 @@ def _settle(state: State, resource: Resource, host: str) -> None:
     if resource.migration is None:
         resource.last_host, resource.orphaned, resource.vanished_from = host, False, None
         resource.as_is, resource.displaced, resource.gave_way_to = False, False, None
-        if state.kept_generation is not None:
-            resource.last_ran = state.generation
+        in_doubt = state.kept_generation is not None
+        resource.last_run = LastRun(state.generation, state.doubt) if in_doubt else None
         if (stored := resource.definition) and stored.shut_down:
             stored.live_disks, stored.shut_down = "", False
         if resource.search and resource.search.moved:
@@ -126,7 +126,7 @@ def _seen(state: State, event: facts.ResourceSeen) -> None:
 @folds.on
 def _traced(state: State, event: facts.ResourceTraced) -> None:
     resource = state.resource(event.resource)
-    resource.last_host, resource.last_ran = event.host, event.generation
+    resource.last_host, resource.last_run = event.host, LastRun(event.generation)
 
 
 @folds.on
