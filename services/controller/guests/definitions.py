@@ -177,13 +177,14 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
 
 def _is_current(ctx: Context, name: str, copy: Copy) -> bool:
     """It was taken over from the pool's present XML, or from a later one that the log has lost."""
-    resource = ctx.state.resources[name]
-    ours = {digest_of(stored_spec(ctx.state, name))}
-    if resource.definition and resource.definition.replaces:
-        ours.add(resource.definition.replaces)  # An `apply` has yet to reach any host.
-    basis = copy.summary.basis
-    descends = bool(basis) if resource.last_run else basis in ours
-    return descends and not copy.summary.departed
+    resource, summary = ctx.state.resources[name], copy.summary
+    # It is set while an `apply` has yet to reach any host. Only an edit overrules that.
+    replaced = resource.definition.replaces if resource.definition else ""
+    if summary.departed or not summary.basis:
+        return False
+    if summary.basis in (digest_of(stored_spec(ctx.state, name)), replaced):
+        return True
+    return resource.last_run is not None and not (replaced and summary.untouched)
 
 
 def _answers(ctx: Context, name: str, host: str) -> bool:
