@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from reberth.services.simulator.chaos import trial
-from reberth.services.simulator.chaos.faults import Faults
+from reberth.services.simulator.chaos import faults, trial
 
 # Each broke a promise, or misled a check. A change to the storms gives them other stories.
 RARE = [11981, 13184, 16540, 18268, 18540, 19689, 22009, 22093, 23073, 28269, 32258, 34283]
@@ -22,7 +21,7 @@ def test_every_promise_holds(seed):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_resource_that_is_removed_and_declared_again_is_found(seed):
-    assert trial.run(seed, [Faults.remove_and_apply]).violation is None
+    assert trial.run(seed, [faults.remove_and_apply]).violation is None
 
 
 def storms(hash_seed, *flags):

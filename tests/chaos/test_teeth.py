@@ -30,9 +30,8 @@ from reberth.services.controller.runtime.controller import Controller
 from reberth.services.controller.site import quorum
 from reberth.services.projector import devices, planner_input, publication
 from reberth.services.projector.fold import pool as pool_folds
-from reberth.services.simulator.chaos import final_checks, trial
+from reberth.services.simulator.chaos import faults, final_checks, trial
 from reberth.services.simulator.chaos.checker import Checker
-from reberth.services.simulator.chaos.faults import Faults as F
 from reberth.services.simulator.scenarios import play, script
 from reberth.services.simulator.world.recorder import Violation
 from reberth.services.simulator.world.simulation import World
@@ -57,9 +56,9 @@ STORAGE = '[storage.san]\npath = "/san"\n'
 STORMS, STORIES = {}, {}
 
 
-def storm(harm, *faults):
+def storm(harm, *kinds):
     def register(sabotage):
-        STORMS[sabotage.__name__] = sabotage, harm, faults
+        STORMS[sabotage.__name__] = sabotage, harm, kinds
 
     return register
 
@@ -91,7 +90,7 @@ def rule_2_orders_go_out_before_they_are_logged(patch):
     patch(Controller, "_record", publish_first)
 
 
-@storm("double-run", F.migrate, F.migrate, F.guest_ends, F.command)
+@storm("double-run", faults.migrate, faults.migrate, faults.guest_ends, faults.command)
 def rule_3_an_agent_obeys_an_older_generation(patch):
     def offer(self, order):
         entry = self._table.resources.get(order.resource)
@@ -101,7 +100,7 @@ def rule_3_an_agent_obeys_an_older_generation(patch):
     patch(OrderQueue, "offer", offer)
 
 
-@storm("double-run", F.libvirt_down, F.partition)
+@storm("double-run", faults.libvirt_down, faults.partition)
 def rule_3_an_unreachable_driver_means_stopped(patch):
     shown = ManagedResource.shown
     patch(
@@ -112,7 +111,7 @@ def rule_3_an_unreachable_driver_means_stopped(patch):
     patch(locate, "is_awaited", lambda host, signs, search: False)
 
 
-@storm("double-run", F.partition)
+@storm("double-run", faults.partition)
 def rule_4_silence_is_proof(patch):
     patch(attempts, "order", lambda ctx, name, *_: attempts.prove(ctx, name, "power-off", ""))
 
@@ -122,7 +121,7 @@ def rule_4_power_is_not_read_back(patch):
     patch(fence_job, "read_back", lambda *_: iter(()))
 
 
-@storm("double-run", F.misread_fence, F.partition)
+@storm("double-run", faults.misread_fence, faults.partition)
 def rule_4_every_device_is_trusted(patch):
     patch(devices, "trusted", lambda state, name: tuple(devices.fit_devices(state, name)))
 
@@ -180,17 +179,24 @@ def rule_14_a_revocation_need_not_be_remembered(patch):
     patch(remembering, "is_remembered", lambda *_: True)
 
 
-@storm("needless-harm", F.redis_down, F.partition)
+@storm("needless-harm", faults.redis_down, faults.partition)
 def rule_14_nobody_feeds_from_a_slot(patch):
     patch(Slots, "valid_until", lambda *_: -math.inf)
 
 
-@storm("unclaimed-fence", F.partition)
+@storm("unclaimed-fence", faults.partition)
 def rule_5_a_job_needs_no_claim(patch):
     patch(fence_job, "obtain_claim", lambda asked: fence_job.read_target(asked.host))
 
 
-@storm("late-fence", F.power_cut, F.partition, F.fence_trouble, F.worker_trouble, F.migrate)
+@storm(
+    "late-fence",
+    faults.power_cut,
+    faults.partition,
+    faults.fence_trouble,
+    faults.worker_trouble,
+    faults.migrate,
+)
 def rule_5_an_open_claim_keeps_no_host_out(patch):
     why_closed = planner_input.why_closed
 
@@ -207,7 +213,7 @@ def rule_6_silence_counts_while_the_leader_was_out_of_contact(patch):
     patch(policy, "is_mass_failure", lambda *_: False)  # The brake is the second line of defence.
 
 
-@storm("mass-fence", F.switch_failure)
+@storm("mass-fence", faults.switch_failure)
 def rule_7_there_is_no_brake(patch):
     patch(policy, "is_mass_failure", lambda *_: False)
 
@@ -244,12 +250,12 @@ def rule_8_a_host_that_was_off_is_never_awaited(patch):
     patch(witnesses, "all_vouch", lambda *_: True)
 
 
-@storm("given-up", F.storage_outage, F.op_fails)
+@storm("given-up", faults.storage_outage, faults.op_fails)
 def a_default_ban_is_for_ever(patch):
     patch(restart_policy, "is_forgivable", lambda *_: False)
 
 
-@storm("needless-harm", F.storage_outage)
+@storm("needless-harm", faults.storage_outage)
 def a_failed_stop_fences_at_once(patch):
     patch(restart_policy, "STOP_RETRIES", 0)
 
@@ -305,13 +311,13 @@ def trouble_on_one_host_is_never_compared_with_the_others(patch):
     patch(planner_input, "why_closed", lambda *_: None)
 
 
-@storm("bad-placement", F.power_cut, F.command)
+@storm("bad-placement", faults.power_cut, faults.command)
 def the_planner_is_told_of_no_guests(patch):
     situation = Context.situation
     patch(Context, "situation", lambda *args, **kw: replace(situation(*args, **kw), homes={}))
 
 
-@storm("replay-differs", F.power_cut)
+@storm("replay-differs", faults.power_cut)
 def the_engine_changes_the_state_without_an_event(patch):
     prove = attempts.prove
 
@@ -322,12 +328,12 @@ def the_engine_changes_the_state_without_an_event(patch):
     patch(attempts, "prove", and_forget)
 
 
-@storm("not-recovered", F.power_cut, F.migrate, F.worker_trouble)
+@storm("not-recovered", faults.power_cut, faults.migrate, faults.worker_trouble)
 def a_lost_job_is_never_issued_again(patch):
     patch(orders, "SEND_AGAIN", math.inf)
 
 
-@storm("double-run", F.started_by_hand, F.migrate, F.command)
+@storm("double-run", faults.started_by_hand, faults.migrate, faults.command)
 def rule_12_a_permit_is_never_taken_back(patch):
     patch(
         ManagedResource, "_permitted_by", lambda self, order: order.op == "start" or self.permitted
@@ -336,13 +342,13 @@ def rule_12_a_permit_is_never_taken_back(patch):
     patch(ResourceTable, "close_gate", lambda *_: False)
 
 
-@storm("old-image", F.changed_by_hand, F.changed_by_hand, F.partition)
+@storm("old-image", faults.changed_by_hand, faults.changed_by_hand, faults.partition)
 def rule_13_nobody_looks_at_the_images(patch):
     launch = publication.launch
     patch(publication, "launch", lambda *args: replace(launch(*args), as_is=True))
 
 
-@storm("lost-edit", F.changed_by_hand, F.guest_ends)
+@storm("lost-edit", faults.changed_by_hand, faults.guest_ends)
 def rule_13_the_pools_copy_is_never_brought_up_to_date(patch):
     patch(definitions, "_original", lambda *_: None)
 
@@ -358,13 +364,13 @@ def rule_8_a_host_that_a_shutdown_emptied_is_never_awaited(patch):
 
 @pytest.mark.parametrize("name", STORMS)
 def test_a_storm_finds_the_harm(name, monkeypatch):
-    sabotage, harm, faults = STORMS[name]
+    sabotage, harm, kinds = STORMS[name]
     sabotage(monkeypatch.setattr)
-    trials = (trial.run(seed, faults) for seed in SEEDS)
+    trials = (trial.run(seed, kinds) for seed in SEEDS)
     told = next((each for each in trials if each.violation and each.violation.code == harm), None)
     assert told, f"no seed led to {harm}"
     monkeypatch.undo()
-    assert trial.run(told.seed, faults).violation is None
+    assert trial.run(told.seed, kinds).violation is None
 
 
 @pytest.mark.parametrize("name", STORIES)
@@ -381,8 +387,8 @@ def harm_in(path, steps, fence, stalls, slots):
     played = play.play(script.load(path, COMMANDS), world)
     next(played)
     world.recorder.followers.append(Checker(world).saw)
-    faults = (("pause", seconds) for seconds in stalls)
-    world.timing.write_fault = lambda: next(faults, None)
+    pauses = (("pause", seconds) for seconds in stalls)
+    world.timing.write_fault = lambda: next(pauses, None)
     for step in played:
         if step.failure:
             return step.failure.code

@@ -11,9 +11,9 @@ from reberth.events.steps import Refusal
 from reberth.services.agent import handover
 from reberth.services.controller.hosts.heartbeats import GRACE
 from reberth.services.controller.runtime.store import LEASE
-from reberth.services.simulator.chaos import final_checks, load, operator, unaided
+from reberth.services.simulator.chaos import faults, final_checks, load, operator, unaided
 from reberth.services.simulator.chaos.checker import Checker
-from reberth.services.simulator.chaos.faults import Fault, Faults
+from reberth.services.simulator.chaos.injector import Fault, Injector
 from reberth.services.simulator.chaos.pools import random_pool
 from reberth.services.simulator.chaos.storm import Storm
 from reberth.services.simulator.world.recorder import Line, Violation
@@ -39,22 +39,22 @@ def run(seed: int, kinds: Sequence[Fault] = ()) -> Trial:
     pool = random_pool(dice)
     storm = Storm(dice)
     world = World(storm, workers=2)
-    faults, violation = Faults(world, storm, dice, kinds), None
+    injector, violation = Injector(world, storm, dice, kinds or faults.draw(dice)), None
     try:
         with muted():
-            _run_stages(world, pool, faults, dice)
+            _run_stages(world, pool, injector, dice)
     except Violation as error:
         violation = Refusal(error.code, error.message)
     except Exception:
         violation = Refusal("crash", traceback.format_exc())
     head = world.server.data.head.hash
-    return Trial(seed, pool, world.recorder.lines, faults.count, world.clock.now, head, violation)
+    return Trial(seed, pool, world.recorder.lines, injector.count, world.clock.now, head, violation)
 
 
-def _run_stages(world: World, pool: PoolSpec, faults: Faults, dice: Random) -> None:
+def _run_stages(world: World, pool: PoolSpec, injector: Injector, dice: Random) -> None:
     applied = world.boot(pool)
-    checker = Checker(world, faults.troubled)
-    world.recorder.followers += [checker.saw, faults.saw]
+    checker = Checker(world, injector.troubled)
+    world.recorder.followers += [checker.saw, injector.saw]
     if dice.random() < 0.6:
         world.start_controller()
     world.clock.run(dice.choice((0.1, 3.0, 3.0, 3.0)))
@@ -63,9 +63,9 @@ def _run_stages(world: World, pool: PoolSpec, faults: Faults, dice: Random) -> N
     if any(host.cpus for host in pool.hosts.values()):
         load.warm_up(world, dice)
     seconds = LONG_STORM if dice.random() < 0.08 else STORM
-    faults.begin(seconds / STORM)
+    injector.begin(seconds / STORM)
     world.clock.run(seconds)
-    faults.end()
+    injector.end()
     if any(host.watchdog for host in pool.hosts.values()):  # One may be about to fire.
         world.clock.run(watchdog_timing.validity(pool.settings) + pool.settings.watchdog_timeout)
     unaided.check(world)
