@@ -344,8 +344,7 @@ class Core:
             wake = now if self._checks.held else wake  # They may have waited for that heartbeat.
             if departure.handover:
                 reports.append(self._numbering.stamp(ShuttingDown))
-        if departure.handover:
-            departure.review_handover(departure.handover, now, bool(self._progress.fractions))
+        departure.review_handover(now, bool(self._progress.fractions))
         if feeding:
             wake = min(wake, feeding.wake)
             for report in reports:

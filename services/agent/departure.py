@@ -23,7 +23,9 @@ class Departure:
     def shut_down(self, now: float) -> None:
         self.handover = self.handover or Handover(now)
 
-    def review_handover(self, handover: Handover, now: float, migrating: bool) -> None:
+    def review_handover(self, now: float, migrating: bool) -> None:
+        if not self.handover:
+            return
         here = list(self._table.managed())
         busy = any(each.open for each in here) or migrating
         movable = any(
@@ -31,7 +33,7 @@ class Departure:
             for each in here
         )
         unsealed = any(each.seen.op == "migrate" for each in here)  # An order is still to come.
-        handover.review(now, busy, movable or unsealed or bool(self._orders_in.offered))
+        self.handover.review(now, busy, movable or unsealed or bool(self._orders_in.offered))
 
     def begin_to_leave(self) -> None:
         self.leaving = True

@@ -84,9 +84,7 @@ class Search(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
 class LastRun(Stored, gc=False):
     generation: int
-    seen_in: int | None = (
-        None  # The doubt in which it was seen running. None: it had ended by then.
-    )
+    seen_in: int | None = None  # The doubt in which it was seen running. None: it had ended.
 
 
 class StoredDefinition(Stored, gc=False):

@@ -178,10 +178,10 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
 def _is_current(ctx: Context, name: str, copy: Copy) -> bool:
     """It was taken over from the pool's present XML, or from a later one that the log has lost."""
     resource, summary = ctx.state.resources[name], copy.summary
-    # It is set while an `apply` has yet to reach any host. Only an edit overrules that.
-    replaced = resource.definition.replaces if resource.definition else ""
     if summary.departed or not summary.basis:
         return False
+    # An `apply` that has yet to reach any host replaces this XML. Only an edit overrules it.
+    replaced = resource.definition.replaces if resource.definition else ""
     if summary.basis in (digest_of(stored_spec(ctx.state, name)), replaced):
         return True
     return resource.last_run is not None and not (replaced and summary.untouched)
