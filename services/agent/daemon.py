@@ -251,7 +251,8 @@ class _Agent:
             with self._saving:
                 self._finish(task, self._store.close_gate(task.ledger))
         elif isinstance(task, WriteBeat | ReadSlots):
-            self._finish(task, self._media.perform(task))
+            with self._quarantiner.image_locks.kept_if_slow():
+                self._finish(task, self._media.perform(task))
         elif isinstance(task, NoteCover):
             self._store.note_cover(task.until)
         elif isinstance(task, Freeze):

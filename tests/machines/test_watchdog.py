@@ -180,3 +180,23 @@ def test_the_guest_of_a_host_that_alone_lost_its_storage_is_recovered(pool):
     pool.await_guarded()
     assert not guest.has_written(1)
     assert m1.watchdog_resets == []
+
+
+@pytest.mark.parametrize("killed_first", [False, True])
+def test_storage_that_returns_just_after_a_discard_keeps_no_lock(pool, killed_first):
+    m1, _ = pool.hosts
+    guest = pool.protect(f"unlocked{killed_first:d}", m1, cache="writeback")
+    m1.cable("down", [STORAGE_NETWORK])
+    guest.write(m1, 1)
+    if killed_first:
+        m1.run("until pgrep -f 'lock_keeper[.]py'; do sleep .5; done")
+        m1.run(f"kill -KILL $(cat /run/libvirt/qemu/{guest.name}.pid)")
+    discarding = "ls /run/reberth-held/discard_*"
+    m1.run(f"until {discarding}; do sleep .2; done; while {discarding}; do sleep .2; done")
+    m1.cable("up")
+    clock = Stopwatch()
+    guest.await_ticks(boots=2)
+    clock.note("the guest counts again")
+    m1.run(f"date >{SHARE}/heard && sync")
+    assert not guest.has_written(1)
+    m1.run("while pgrep -f 'lock_keeper[.]py'; do sleep .5; done")

@@ -22,19 +22,21 @@ from reberth.services.agent.isolation import disks, qemu, sockets
 from reberth.services.agent.isolation.disks import Disks
 from reberth.services.agent.isolation.endpoints import CannotCut, Endpoint
 from reberth.services.agent.isolation.hold import Hold, processes_of
+from reberth.services.agent.isolation.image_locks import ImageLocks
 from reberth.services.agent.isolation.mounts import Mount
 from reberth.services.agent.isolation.qemu import Qemu
 from reberth.services.agent.isolation.routes import Place, Routes
 from reberth.services.agent.isolation.sockets import Connection
 
 _PATIENCE = 30.0
-_LONGEST_LEASE = 90.0  # Linux's server. Waiting for a longer one would outlast the order.
 _GLANCE = 0.2
 _ENV = PRIVATE | {"LC_ALL": "C"}
 _WRITEBACK = Path("/sys/kernel/debug/bdi")
 
 
-def discard(hold: Hold, virsh: Virsh, name: str, spec: ResourceSpec) -> str | None:
+def discard(
+    hold: Hold, locks: ImageLocks, virsh: Virsh, name: str, spec: ResourceSpec
+) -> str | None:
     """The caller undoes the hold. What is not known to be droppable is neither cut nor killed."""
     running = qemu.running()
     alive = processes_of(name, spec, running)
@@ -46,7 +48,6 @@ def discard(hold: Hold, virsh: Virsh, name: str, spec: ResourceSpec) -> str | No
         return problem  # Any earlier try was about another run, or another guest of that name.
     hold.traced.pop(name, None)  # Its definition may have changed.
 
-    answering = {(each.address, each.port) for each in sockets.outgoing() if not each.unsent}
     if problem := hold.enforce({name: spec}):
         return problem
     record, routes = hold.record, Routes()
@@ -59,6 +60,8 @@ def discard(hold: Hold, virsh: Virsh, name: str, spec: ResourceSpec) -> str | No
         for share in _remote(hold.traced.values(), routes)
         if isinstance(share, Mount)
     }
+    if shares and (problem := locks.keep(record.frozen)):  # After the cut, or it might let go.
+        return problem
 
     # While QEMU still has them: before Linux 6.11, a socket that was closed cannot be aborted.
     own = {inode for each in record.frozen if each.exists for inode in each.socket_inodes()}
@@ -89,12 +92,6 @@ def discard(hold: Hold, virsh: Virsh, name: str, spec: ResourceSpec) -> str | No
 
     if not _until(lambda: not any(map(is_left, _connections(record.cut)))):
         return f"a connection to storage may still hold writes of {name}"
-
-    # The requests to unlock its images have failed too. A server that heard from this host
-    # again would keep those locks for good, so a silent one is left to expire them.
-    for mount in (mount for found in hold.traced.values() for mount in found.locked):
-        if not any(end.covers(*peer) for end in routes.of_place(mount) for peer in answering):
-            _await_lease(mount, routes)
     return None
 
 
@@ -150,13 +147,6 @@ def _is_clean(mount: Mount) -> bool:
     return not has_changed_files()
 
 
-def _await_lease(mount: Mount, routes: Routes) -> None:
-    def has_expired() -> bool:
-        return routes.nfs_figure(mount, "lease_expired") not in ("0", "1")
-
-    _until(has_expired, seconds=_LONGEST_LEASE)
-
-
 def _connections(endpoints: Collection[Endpoint]) -> list[Connection]:
     found = sockets.outgoing()
     return [each for each in found if any(end.covers(each.address, each.port) for end in endpoints)]
@@ -168,10 +158,8 @@ def _abort(connections: list[Connection]) -> set[int]:
     return {each.inode for each in connections}
 
 
-def _until(
-    done: Callable[[], bool], step: Callable[[], object] = bool, seconds: float = _PATIENCE
-) -> bool:
-    deadline = time.monotonic() + seconds
+def _until(done: Callable[[], bool], step: Callable[[], object] = bool) -> bool:
+    deadline = time.monotonic() + _PATIENCE
     while not done():
         if time.monotonic() > deadline:
             return False

@@ -1,6 +1,7 @@
 """Where one guest's writes go."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -10,7 +11,7 @@ from reberth.events.spec import ResourceSpec
 from reberth.services.agent.isolation import mounts, sockets
 from reberth.services.agent.isolation.endpoints import CEPH, CannotCut, Endpoint, endpoint
 from reberth.services.agent.isolation.mounts import Mount
-from reberth.services.agent.isolation.qemu import Qemu
+from reberth.services.agent.isolation.qemu import OpenFile, Qemu
 from reberth.services.agent.isolation.routes import Place, Routes, block_device
 from reberth.services.domains.description import parse
 from reberth.services.domains.disks import writable
@@ -23,7 +24,6 @@ _ANY_PORT = ("rbd", "gluster", "nfs")  # The server that is named tells QEMU of 
 class Disks(Struct, frozen=True):
     places: list[Place]  # Those that the kernel writes to for it.
     direct: set[Endpoint]  # Those that QEMU speaks to itself.
-    locked: list[Mount] = []
 
     def endpoints(self, routes: Routes) -> set[Endpoint]:
         return self.direct.union(*map(routes.of_place, self.places))
@@ -42,16 +42,20 @@ def of_process(qemu: Qemu, routes: Routes) -> Disks:
     if (domain := live_domain(qemu.name)) is None:
         raise CannotCut(f"libvirt has no record of its disks in {_STATUS}")
     disks = _beside_its_files(domain, qemu.socket_inodes(), routes)
-    known = mounts.of_process(qemu.pid) | routes.mounts  # libvirt gives it a namespace.
-    own = {mount.device: mount for mount in routes.mounts.values()}
-    for file in qemu.written_files():
-        if (mount := known.get(file.mount)) is None:
+    for file, mount in _open_files(qemu, routes):
+        if not file.written:
+            continue
+        if mount is None:
             raise CannotCut(f"{file.name} is on a filesystem that has been unmounted")
-        mount = own.get(mount.device, mount)
         disks.places.append((mount.is_local and block_device(file.link)) or mount)
-        if file.locked:
-            disks.locked.append(mount)
     return disks
+
+
+def locked_on_nfs(qemu: Qemu, routes: Routes) -> list[tuple[OpenFile, Mount]]:
+    with suppress(OSError):  # It is ending.
+        files = _open_files(qemu, routes) if qemu.exists else []
+        return [(file, mount) for file, mount in files if file.locked and mount and mount.is_nfs]
+    return []
 
 
 def of_ended(name: str, spec: ResourceSpec, routes: Routes) -> Disks:
@@ -62,6 +66,14 @@ def of_ended(name: str, spec: ResourceSpec, routes: Routes) -> Disks:
     paths = (source.get("file") or source.get("dev") for source in _sources(domain))
     disks.places.extend(routes.place_of(path) for path in paths if path)
     return disks
+
+
+def _open_files(qemu: Qemu, routes: Routes) -> list[tuple[OpenFile, Mount | None]]:
+    """Each with its mount as the agent sees it, since libvirt gives QEMU a namespace."""
+    own = {mount.device: mount for mount in routes.mounts.values()}
+    known = mounts.of_process(qemu.pid) | routes.mounts
+    seen = {number: own.get(mount.device, mount) for number, mount in known.items()}
+    return [(file, seen.get(file.mount)) for file in qemu.open_files()]
 
 
 def _beside_its_files(domain: Element, inodes: set[int], routes: Routes) -> Disks:

@@ -22,6 +22,7 @@ class OpenFile(NamedTuple):
     link: Path  # In /proc. Following it may hang.
     name: str
     mount: int
+    written: bool
     locked: bool
 
 
@@ -56,14 +57,14 @@ class Qemu(Struct, frozen=True, order=True):
             if _birth(self.pid) == self.born:
                 os.kill(self.pid, number)
 
-    def written_files(self) -> list[OpenFile]:
+    def open_files(self) -> list[OpenFile]:
         found = []
         for link, name in self._descriptors():
             if name.startswith("/") and not name.startswith("/memfd:"):
                 info = Path(f"/proc/{self.pid}/fdinfo/{link.name}").read_text()
                 flags, mount = int(_field(info, "flags"), 8), int(_field(info, "mnt_id"))
-                if flags & os.O_ACCMODE != os.O_RDONLY:
-                    found.append(OpenFile(link, name, mount, "\nlock:" in info))
+                written = flags & os.O_ACCMODE != os.O_RDONLY
+                found.append(OpenFile(link, name, mount, written, "\nlock:" in info))
         return found
 
     def socket_inodes(self) -> set[int]:
