@@ -24,6 +24,7 @@ from reberth.services.agent.core import Core
 from reberth.services.agent.drivers.base import PRIVATE
 from reberth.services.agent.drivers.registry import DriverRegistry, check_drivers
 from reberth.services.agent.health.sysfs import LinkWatcher
+from reberth.services.agent.isolation import image_locks
 from reberth.services.agent.isolation.quarantiner import Quarantiner
 from reberth.services.agent.load.procfs import Meter
 from reberth.services.agent.options import AgentOptions
@@ -251,7 +252,7 @@ class _Agent:
             with self._saving:
                 self._finish(task, self._store.close_gate(task.ledger))
         elif isinstance(task, WriteBeat | ReadSlots):
-            with self._quarantiner.image_locks.kept_if_slow():
+            with image_locks.kept_if_slow():
                 self._finish(task, self._media.perform(task))
         elif isinstance(task, NoteCover):
             self._store.note_cover(task.until)

@@ -3,12 +3,17 @@
 import errno
 import fcntl
 import os
+import select
 import subprocess
-import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from reberth.services.agent.isolation import lock_keeper
+from reberth.events.spec import ResourceSpec
+from reberth.services.agent.drivers.libvirt import processes
+from reberth.services.agent.isolation import disks, image_locks, lock_keeper
+from tests.waiting import until
 
 
 @pytest.fixture
@@ -37,24 +42,49 @@ def test_a_lock_outlasts_its_guest_until_the_share_answers(locked, monkeypatch):
     errors, seen = [errno.EIO, 512, errno.ETIMEDOUT, errno.ESTALE], []
 
     def ask_the_server(_):
-        guest.kill()
-        guest.wait()
         seen.append(is_locked(image))
         raise OSError(errors.pop(0), "no")
 
+    def kill_the_guest(*_):
+        guest.kill()
+        guest.wait()
+
+    monkeypatch.setattr(select, "select", kill_the_guest)
     monkeypatch.setattr(os, "fstatvfs", ask_the_server)
     monkeypatch.setattr(lock_keeper, "_AGAIN", 0)
-    lock_keeper.main([f"{guest.pid}:0"])
+    lock_keeper.main(guest.pid, [0])
     assert seen == [True] * 4
     assert not is_locked(image)
 
 
-def test_what_is_closed_already_needs_no_keeping(locked):
+def test_slow_storage_gets_a_guest_one_keeper_that_ends_with_it(locked, monkeypatch):
+    image, guest = locked
+    name, looks = f"guest{guest.pid}", []
+
+    def as_if_on_nfs(qemu, routes):
+        looks.append(qemu)
+        return [(SimpleNamespace(link=Path("0")), next(iter(routes.mounts.values())))]
+
+    def keepers():
+        return [each for each in image_locks._keepers().values() if each.guest.name == name]
+
+    monkeypatch.setattr(processes, "qemus", lambda: [(guest.pid, name, name)])
+    monkeypatch.setattr(disks, "locked_on_nfs", as_if_on_nfs)
+    monkeypatch.setattr(image_locks, "_SLOW", 0.01)
+    with image_locks.kept_if_slow():
+        until(lambda: len(looks) > 2, "several looks")
+    assert len(keepers()) == 1
+    guest.kill()
+    image_locks.await_release(name, ResourceSpec())
+    assert not keepers() and not is_locked(image)
+
+
+def test_a_guest_that_is_gone_needs_no_keeping(locked, capsys):
     _, guest = locked
     guest.kill()
     guest.wait()
-    argv = [sys.executable, "-I", "-S", lock_keeper.__file__, f"{guest.pid}:0"]
-    assert subprocess.run(argv, capture_output=True, check=True).stdout == b"\n"
+    lock_keeper.main(guest.pid, [0])
+    assert capsys.readouterr().out == "\n"
 
 
 def test_it_says_why_it_cannot_have_a_file(monkeypatch, capsys):
@@ -62,5 +92,5 @@ def test_it_says_why_it_cannot_have_a_file(monkeypatch, capsys):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr(os, "pidfd_open", refuse)
-    lock_keeper.main(["1:0"])
+    lock_keeper.main(os.getpid(), [0])
     assert capsys.readouterr().out == "Function not implemented\n"

@@ -18,11 +18,10 @@ from reberth.events.spec import ResourceSpec
 from reberth.events.support import programs
 from reberth.services.agent.drivers.base import PRIVATE
 from reberth.services.agent.drivers.libvirt.virsh import Virsh
-from reberth.services.agent.isolation import disks, qemu, sockets
+from reberth.services.agent.isolation import disks, image_locks, qemu, sockets
 from reberth.services.agent.isolation.disks import Disks
 from reberth.services.agent.isolation.endpoints import CannotCut, Endpoint
 from reberth.services.agent.isolation.hold import Hold, processes_of
-from reberth.services.agent.isolation.image_locks import ImageLocks
 from reberth.services.agent.isolation.mounts import Mount
 from reberth.services.agent.isolation.qemu import Qemu
 from reberth.services.agent.isolation.routes import Place, Routes
@@ -34,13 +33,11 @@ _ENV = PRIVATE | {"LC_ALL": "C"}
 _WRITEBACK = Path("/sys/kernel/debug/bdi")
 
 
-def discard(
-    hold: Hold, locks: ImageLocks, virsh: Virsh, name: str, spec: ResourceSpec
-) -> str | None:
+def discard(hold: Hold, virsh: Virsh, name: str, spec: ResourceSpec) -> str | None:
     """The caller undoes the hold. What is not known to be droppable is neither cut nor killed."""
     running = qemu.running()
     alive = processes_of(name, spec, running)
-    if problem := _foresee(name, spec, alive):
+    if problem := _foresee(name, spec, alive) or image_locks.keep(alive):
         return problem
     earlier = hold.record.frozen
     strangers = earlier.intersection(running).difference(alive)
@@ -60,8 +57,6 @@ def discard(
         for share in _remote(hold.traced.values(), routes)
         if isinstance(share, Mount)
     }
-    if shares and (problem := locks.keep(record.frozen)):  # After the cut, or it might let go.
-        return problem
 
     # While QEMU still has them: before Linux 6.11, a socket that was closed cannot be aborted.
     own = {inode for each in record.frozen if each.exists for inode in each.socket_inodes()}

@@ -18,6 +18,7 @@ from reberth.services.domains.disks import writable
 
 _STATUS = Path("/run/libvirt/qemu")
 _USUAL_PORTS = {"nbd": 10809, "iscsi": 3260, "nfs": 2049, "rbd": 6789, "gluster": 24007}
+_LOOKS = 3
 _ANY_PORT = ("rbd", "gluster", "nfs")  # The server that is named tells QEMU of others.
 
 
@@ -52,9 +53,10 @@ def of_process(qemu: Qemu, routes: Routes) -> Disks:
 
 
 def locked_on_nfs(qemu: Qemu, routes: Routes) -> list[tuple[OpenFile, Mount]]:
-    with suppress(OSError):  # It is ending.
-        files = _open_files(qemu, routes) if qemu.exists else []
-        return [(file, mount) for file, mount in files if file.locked and mount and mount.is_nfs]
+    for _ in range(_LOOKS):
+        with suppress(OSError):  # It has just closed a file, or is ending.
+            files = _open_files(qemu, routes) if qemu.exists else []
+            return [(f, mount) for f, mount in files if f.locked and mount and mount.locks_on_nfs]
     return []
 
 

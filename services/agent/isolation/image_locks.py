@@ -2,7 +2,7 @@
 
 A discard fails every request that is queued for the share, those to unlock too, and the server
 keeps such locks for as long as it hears from this host. So a keeper holds the images open, and
-they are unlocked only once the share answers.
+they are unlocked only once the share answers. Keepers outlive the agent, and are found in /proc.
 """
 
 import subprocess
@@ -10,94 +10,107 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from pathlib import Path
 
 import structlog
+from msgspec import DecodeError, Struct, json
 
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.isolation import disks, lock_keeper, qemu
 from reberth.services.agent.isolation.hold import processes_of
-from reberth.services.agent.isolation.mounts import Mount
 from reberth.services.agent.isolation.qemu import Qemu
 from reberth.services.agent.isolation.routes import Routes
 
 _SLOW = 2.0
 _LONGEST_LEASE = 90.0  # Linux's server. Waiting for a longer one would outlast the order.
+_UNEXPIRED = ("", "0", "1")  # Seconds since the lease ran out. NFSv3 has none.
 _GLANCE = 0.2
 
 log = structlog.get_logger()
 
 
-class _Keeper(NamedTuple):
-    process: subprocess.Popen[str]
-    share: Mount
-    guests: list[Qemu]
+class _Kept(Struct, frozen=True):
+    """A keeper's label."""
+
+    guest: Qemu
+    share: str  # MAJOR:MINOR
 
 
-class ImageLocks:
-    def __init__(self) -> None:
-        self._keepers: list[_Keeper] = []
-        self._lock = threading.Lock()
+@contextmanager
+def kept_if_slow() -> Iterator[None]:
+    """Around a use of storage. In an outage, a guest may end well before any discard."""
+    over = threading.Event()
 
-    @contextmanager
-    def kept_if_slow(self) -> Iterator[None]:
-        """Around a use of storage. In an outage a guest may end well before any discard."""
-        timer = threading.Timer(_SLOW, self._keep_the_rest)
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-
-    def keep(self, guests: Iterable[Qemu]) -> str | None:
-        """None once their images will stay open, whatever becomes of them."""
-        routes = Routes()
-        found: dict[str, list[tuple[Mount, Qemu, str]]] = defaultdict(list)
-        for guest in guests:
-            for file, mount in disks.locked_on_nfs(guest, routes):
-                found[mount.device].append((mount, guest, f"{guest.pid}:{file.link.name}"))
-        problems = [self._start_keeper(files) for files in found.values()]
-        return next(filter(None, problems), None)
-
-    def await_release(self, name: str, spec: ResourceSpec) -> None:
-        """Until another host can lock its images: they are closed, or our lease has run out."""
-        deadline, routes = time.monotonic() + _LONGEST_LEASE, Routes()
-        while time.monotonic() < deadline and any(
-            routes.nfs_figure(keeper.share, "lease_expired") in ("0", "1")
-            for keeper in self._living()
-            if processes_of(name, spec, keeper.guests)
-        ):
-            time.sleep(_GLANCE)
-
-    def _keep_the_rest(self) -> None:
-        kept = {guest for keeper in self._living() for guest in keeper.guests}
-        with suppress(OSError):  # A discard tries again, and fails if it cannot.
-            if problem := self.keep(each for each in qemu.running() if each not in kept):
+    def watch() -> None:
+        while not over.wait(_SLOW):
+            if problem := keep(qemu.running(), but=set(_keepers().values())):
                 log.warning(problem)
+                return
 
-    def _living(self) -> list[_Keeper]:
-        with self._lock:
-            self._keepers = [each for each in self._keepers if each.process.poll() is None]
-            return self._keepers.copy()
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
-    def _start_keeper(self, files: list[tuple[Mount, Qemu, str]]) -> str | None:
-        shares, guests, descriptors = zip(*files, strict=True)
-        process = subprocess.Popen(
-            [sys.executable, "-I", "-S", lock_keeper.__file__, *descriptors],
+
+def keep(guests: Iterable[Qemu], but: Container[_Kept] = ()) -> str | None:
+    """None once their images will stay open, whatever becomes of them."""
+    routes, found = Routes(), defaultdict(list)
+    for guest in guests:
+        for file, mount in disks.locked_on_nfs(guest, routes):
+            found[_Kept(guest, mount.device)].append(file.link.name)
+    problems = [_start_keeper(kept, files) for kept, files in found.items() if kept not in but]
+    return next(filter(None, problems), None)
+
+
+def await_release(name: str, spec: ResourceSpec) -> None:
+    """Until another host can lock its images: they are closed, or our lease has run out."""
+    deadline, routes = time.monotonic() + _LONGEST_LEASE, Routes()
+    shares = {mount.device: mount for mount in routes.mounts.values()}
+    for pid, kept in _keepers().items():
+        if (share := shares.get(kept.share)) and processes_of(name, spec, [kept.guest]):
+            while (
+                time.monotonic() < deadline
+                and _label_of(pid) == kept
+                and routes.nfs_figure(share, "lease_expired") in _UNEXPIRED
+            ):
+                time.sleep(_GLANCE)
+
+
+def _start_keeper(kept: _Kept, descriptors: list[str]) -> str | None:
+    arguments = [json.encode(kept).decode(), str(kept.guest.pid), *descriptors]
+    try:
+        keeper = subprocess.Popen(
+            [sys.executable, "-I", "-S", lock_keeper.__file__, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             errors="replace",
             start_new_session=True,
         )
-        assert process.stdout
-        with process.stdout as answer:
-            if (said := answer.readline()) != "\n":
-                why = said.strip() or "its keeper ended"
-                return f"the image locks on {shares[0].point} cannot be kept for release: {why}"
-        with self._lock:
-            self._keepers.append(_Keeper(process, shares[0], list(guests)))
-        return None
+    except OSError as error:
+        said = str(error)
+    else:
+        threading.Thread(target=keeper.wait, daemon=True).start()
+        assert keeper.stdout
+        with keeper.stdout as answer:
+            if (said := answer.readline()) == "\n":
+                return None
+    why = said.strip() or "its keeper ended"
+    return f"the images of {kept.guest.name} cannot be held open until they can be unlocked: {why}"
+
+
+def _keepers() -> dict[int, _Kept]:
+    pids = (int(each.name) for each in Path("/proc").glob("[0-9]*"))
+    return {pid: kept for pid in pids if (kept := _label_of(pid))}
+
+
+def _label_of(pid: int) -> _Kept | None:
+    with suppress(OSError, IndexError, DecodeError):
+        words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+        if words[3].endswith(b"/lock_keeper.py"):
+            return json.decode(words[4], type=_Kept)
+    return None

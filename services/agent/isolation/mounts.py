@@ -29,6 +29,11 @@ class Mount(NamedTuple):
     def is_nfs(self) -> bool:
         return self.kind in ("nfs", "nfs4")
 
+    @property
+    def locks_on_nfs(self) -> bool:
+        """Whether its locks are an NFS server's, and not only this host's."""
+        return self.is_nfs and self.options.get("local_lock") not in ("all", "posix")
+
 
 def of_process(pid: int | str = "self") -> dict[int, Mount]:
     """By id, in the order of mounting. Ids are unique across namespaces."""

@@ -12,9 +12,9 @@ from reberth.events.errors import BadInput
 from reberth.events.redis.server import Server
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.drivers.libvirt.virsh import Virsh
+from reberth.services.agent.isolation import image_locks
 from reberth.services.agent.isolation.discarding import discard
 from reberth.services.agent.isolation.hold import Hold, recorded
-from reberth.services.agent.isolation.image_locks import ImageLocks
 from reberth.services.agent.isolation.qemu import Qemu
 from reberth.services.agent.options import AgentOptions
 from reberth.services.agent.tasks import Freeze, Thaw
@@ -25,7 +25,6 @@ _DISCARD = "discard_"
 
 class Quarantiner:
     def __init__(self, options: AgentOptions) -> None:
-        self.image_locks = ImageLocks()
         self._spared_ports = _SSH_AND_REDIS | _ports_of(options.server)
         self._quarantine = Hold("quarantine", self._spared_ports)
         self._virsh = Virsh(options.libvirt_uri)
@@ -49,12 +48,12 @@ class Quarantiner:
         digest = hashlib.sha256(name.encode()).hexdigest()[:16]  # Not every name suits nftables.
         label = _DISCARD + digest
         hold = self._discards.setdefault(label, Hold(label, self._spared_ports))
-        problem = _answer(partial(discard, hold, self.image_locks, self._virsh, name, spec))
+        problem = _answer(partial(discard, hold, self._virsh, name, spec))
         # After a failure the pool keeps the guest here, so its writes may as well land.
         stuck = _answer(partial(self._undo, hold.suspend if problem else hold.lift))
         if problem or stuck:
             return "; ".join(filter(None, (problem, stuck)))
-        return _answer(partial(self.image_locks.await_release, name, spec))
+        return _answer(partial(image_locks.await_release, name, spec))
 
     def _undo(self, how: Callable[[Container[Qemu]], str | None]) -> str | None:
         """What the quarantine has frozen too stays frozen."""
