@@ -280,6 +280,7 @@ class Definitions:
         self.by_host = defaultdict[str, dict[str, Summary]](dict)  # By UUID.
         self.places: dict[str, tuple[tuple[str, str], ...]] = {}  # Host and UUID, by UUID or name.
         self.unreviewed: dict[str, None] = {}  # Resources.
+        self.unasked = defaultdict[str, dict[str, None]](dict)  # Resources, by a host that is away.
         self.changed_hosts: dict[str, None] = {}
         self.first_found_on: dict[str, str] = {}  # For those that have never run.
         self.logged: dict[tuple[str, str], object] = {}  # By resource and host.

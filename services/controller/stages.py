@@ -86,7 +86,7 @@ def _decide_hosts(ctx: Context) -> None:
             startup.review_host(ctx, name, host)
             conditions.review_host(ctx, name, host)
             start_gate.review_host(ctx, name, host)
-            definitions.restore_autostart(ctx, name, host)
+            definitions.review_host(ctx, name, host)
 
 
 def _decide_definitions(ctx: Context) -> None:

@@ -71,6 +71,7 @@ def test_slow_storage_gets_a_guest_one_keeper_that_ends_with_it(locked, monkeypa
     monkeypatch.setattr(processes, "qemus", lambda: [(guest.pid, name, name)])
     monkeypatch.setattr(disks, "locked_on_nfs", as_if_on_nfs)
     monkeypatch.setattr(image_locks, "_SLOW", 0.01)
+    monkeypatch.setattr(image_locks, "_AGAIN", 0.01)
     with image_locks.kept_if_slow():
         until(lambda: len(looks) > 2, "several looks")
     assert len(keepers()) == 1

@@ -5,6 +5,7 @@ keeps such locks for as long as it hears from this host. So a keeper holds the i
 they are unlocked only once the share answers. Keepers outlive the agent, and are found in /proc.
 """
 
+import os
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ import time
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, repeat
 from pathlib import Path
 
 import structlog
@@ -23,7 +25,7 @@ from reberth.services.agent.isolation.hold import processes_of
 from reberth.services.agent.isolation.qemu import Qemu
 from reberth.services.agent.isolation.routes import Routes
 
-_SLOW = 2.0
+_SLOW, _AGAIN = 2.0, 10.0
 _LONGEST_LEASE = 90.0  # Linux's server. Waiting for a longer one would outlast the order.
 _UNEXPIRED = ("", "0", "1")  # Seconds since the lease ran out. NFSv3 has none.
 _GLANCE = 0.2
@@ -44,7 +46,9 @@ def kept_if_slow() -> Iterator[None]:
     over = threading.Event()
 
     def watch() -> None:
-        while not over.wait(_SLOW):
+        for pause in chain([_SLOW], repeat(_AGAIN)):
+            if over.wait(pause):
+                return
             if problem := keep(qemu.running(), but=set(_keepers().values())):
                 log.warning(problem)
                 return
@@ -104,7 +108,7 @@ def _start_keeper(kept: _Kept, descriptors: list[str]) -> str | None:
 
 
 def _keepers() -> dict[int, _Kept]:
-    pids = (int(each.name) for each in Path("/proc").glob("[0-9]*"))
+    pids = map(int, filter(str.isdecimal, os.listdir("/proc")))
     return {pid: kept for pid in pids if (kept := _label_of(pid))}
 
 

@@ -95,6 +95,13 @@ def note(ctx: Context, name: str) -> None:
         reported.unreviewed[name] = None
 
 
+def review_host(ctx: Context, name: str, host: Host) -> None:
+    reported = ctx.leader.definitions
+    if name in reported.unasked and host.state == "up" and name not in ctx.liveness.silent:
+        reported.unreviewed |= reported.unasked.pop(name)
+    _restore_autostart(ctx, name, host)
+
+
 def decide(ctx: Context, put_off: Container[str]) -> None:
     """Hosts are sent nothing for what is `put_off`. It is reviewed again in its turn."""
     reported = ctx.leader.definitions
@@ -167,12 +174,30 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
     elif resource.last_host is None:
         host = ctx.leader.definitions.first_found_on.get(name)
     elif host is None and not resource.holds:  # It ended before the pool had learned from there.
+        if all(each.host != resource.last_host for each in found):
+            return _edited_where_it_came_from(ctx, name, found)
         host, found = resource.last_host, [each for each in found if _is_current(ctx, name, each)]
     there = [each for each in found if each.host == host]
     # What a guest left behind speaks for it only on the host that the pool last learned from.
     known = resource.definition and resource.definition.host == host
     there = [each for each in there if each.summary.active or known or not seen_on]
     return max(there, key=lambda each: each.summary.active, default=None)
+
+
+def _edited_where_it_came_from(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
+    """For a guest whose last host has no definition. A migration there may never have arrived."""
+    resource = ctx.state.resources[name]
+    if not (resource.definition and resource.last_host and _is_listed(ctx, resource.last_host)):
+        return None
+    kept = (c for c in found if c.host == resource.definition.host and not c.summary.departed)
+    return next((each for each in kept if _news(ctx, name, each).xml), None)
+
+
+def _is_listed(ctx: Context, name: str) -> bool:
+    """Whether we know all the domains that the host has now."""
+    host = ctx.state.hosts.get(name)
+    reports = host and host.state == "up" and not host.machine.blind
+    return bool(reports) and ctx.liveness.by_host[name].revision is not None
 
 
 def _is_current(ctx: Context, name: str, copy: Copy) -> bool:
@@ -298,6 +323,8 @@ def _is_due(ctx: Context, name: str, copy: Copy, what: str) -> bool:
     if what == "describe":  # The agent has that in memory, so it needs no disk and no driver.
         host = ctx.state.hosts[copy.host]
         answers = host.state == "up" and not (host.agent_left or copy.host in ctx.liveness.silent)
+    if not answers:
+        ctx.leader.definitions.unasked[copy.host][name] = None
     stuck = not answers or (bool(copy.summary.problem) and what != "describe")
     usual = pause_for(ctx) if what == "define" else SEND_AGAIN  # It carries the whole XML.
     wait, token = max(usual, AFTER_REJECTION if stuck else 0), (copy.summary, answers)
@@ -335,13 +362,12 @@ def _alert(ctx: Context, name: str, found: list[Copy]) -> None:
     ctx.alert(Alert.RESOURCE_OVERRULED, name, message if overruled else None)
 
 
-def restore_autostart(ctx: Context, name: str, host: Host) -> None:
+def _restore_autostart(ctx: Context, name: str, host: Host) -> None:
     """A guest that leaves the pool gets back the autostart that it came with."""
-    if not host.owed_autostart or host.state != "up" or not ctx.state.armed:
+    if not (host.owed_autostart and ctx.state.armed):
         return
     summaries = ctx.leader.definitions.by_host[name]
-    current = ctx.liveness.by_host[name].revision is not None and not host.machine.blind
-    for uuid, domain in list(host.owed_autostart.items()) if current else ():
+    for uuid, domain in list(host.owed_autostart.items()) if _is_listed(ctx, name) else ():
         summary = summaries.get(uuid)
         if summary is None or summary.autostart or uuid in ctx.index.by_uuid:
             done = bool(summary and summary.autostart)
