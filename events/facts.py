@@ -315,6 +315,7 @@ class SlotJudged(Fact, kw_only=True, tag="slot.judged"):
     verdict: SlotVerdict | None  # None: nobody can read it any more.
     evidence: str = ""
     all_run: bool = False  # The slot says that its resources do.
+    unread: bool = False  # The verdict is an old one, as no host can read the slot now.
 
 
 class PoisonOrdered(Fact, kw_only=True, tag="slot.poisoned"):

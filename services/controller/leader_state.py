@@ -116,6 +116,11 @@ class Readers:
         self.fruitless = Timer(clock, "host")
 
 
+class Evidence:
+    def __init__(self, clock: Clock) -> None:
+        self.unread = Timer(clock)
+
+
 class Echoes:
     def __init__(self, clock: Clock) -> None:
         self.storage: object = None  # As declared when `epoch` last rose.
@@ -498,6 +503,7 @@ class LeaderState:
         self.remembering = Remembering(clock)
         self.duties = Duties(clock)
         self.readers = Readers(clock)
+        self.evidence = Evidence(clock)
         self.echoes = Echoes(clock)
         self.silent_hosts = SilentHosts(clock)
         self.attempts = Attempts(clock)

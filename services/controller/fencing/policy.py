@@ -24,6 +24,7 @@ class Evidence(NamedTuple):
     agent_left: bool = False  # Its agent said that it was stopping.
     second_opinion: Literal["none", "awaited", "alive", "dead"] = "none"  # Its hypervisor's.
     slot: SlotVerdict | Literal["awaited"] | None = None  # What other hosts read in it.
+    slot_unread: bool = False  # That is an old reading, and there is no newer.
     mass_failure: bool = False
     grace_until: float = float("-inf")  # After a mass failure, hosts come back one by one.
     armed: bool = True
@@ -41,6 +42,7 @@ class Reason(Enum):
     AGENT_STOPPED = auto()
     BOOTING = auto()
     ISOLATED = auto()
+    WAS_ISOLATED = auto()
     MASS_FAILURE = auto()
     NO_FENCE_DEVICE = auto()
     STILL_ANSWERS = auto()
@@ -88,7 +90,7 @@ def verdict(host: Evidence, settings: Settings, now: float) -> Verdict:
 
 def _spared(host: Evidence, settings: Settings, now: float) -> Wait | Hold | None:
     if host.slot == "isolated":
-        return Hold(Reason.ISOLATED)
+        return Hold(Reason.WAS_ISOLATED if host.slot_unread else Reason.ISOLATED)
     if back_by := excused_until(host.agent_left, host.silent_since, settings, now):
         return Hold(Reason.AGENT_STOPPED, back_by)
     if host.booting and now < (up_by := host.silent_since + settings.boot_grace):

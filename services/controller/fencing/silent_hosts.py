@@ -25,6 +25,10 @@ _REASONS = {
         "its slot shows that it is alive, so its guests run on. Mend its way to Redis, or run "
         "`reberth fence {host}`"
     ),
+    Reason.WAS_ISOLATED: (
+        "it was alive when its slot was last read, and no host can read that now. If it is off, "
+        "run `reberth confirm-off {host}`"
+    ),
     Reason.MASS_FAILURE: "too many hosts are silent",
     Reason.NO_FENCE_DEVICE: (
         "it has no fence device to use. Once it is off, run `reberth confirm-off {host}`"
@@ -73,6 +77,7 @@ def _evidence(ctx: Context, name: str, host: Host, signs: HostLiveness) -> Evide
         contested=host.contested,
         agent_left=host.agent_left,
         slot="awaited" if slots.is_awaited(ctx, name, host) else _slot_verdict(host),
+        slot_unread=bool(host.slot_verdict and host.slot_verdict.unread),
         mass_failure=brake.braked,
         grace_until=brake.grace_until,
         armed=ctx.state.armed,

@@ -29,12 +29,15 @@ def _log(ctx: Context, name: str, host: Host, found: verdicts.Finding | None) ->
     if found is None:
         if judged and judged.verdict == "dead":
             ctx.record(facts.SlotJudged(host=name, verdict=None), host.cause)
+        elif judged and judged.verdict == "isolated" and not judged.unread:
+            _notice_unread(ctx, name, host, judged)
         return
+    ctx.leader.evidence.unread.cancel(name)
     if found.verdict == "stranded" and not troubles.most_have_uplinks(ctx):
         found = found._replace(verdict="isolated")  # Its guests would be no better off elsewhere.
     expected = sum(ctx.state.resources[each].holds[name].present for each in host.holds)
     all_run = found.verdict == "isolated" and found.reading.health.running >= expected
-    if judged is None or (judged.verdict, judged.all_run) != (found.verdict, all_run):
+    if not judged or judged.unread or (judged.verdict, judged.all_run) != (found.verdict, all_run):
         sees = f"{found.reader} sees its slot on {found.reading.storage}"
         still = f"{sees} stand still for {duration(round(found.reading.still_for))}"
         evidence = (
@@ -43,6 +46,17 @@ def _log(ctx: Context, name: str, host: Host, found: verdicts.Finding | None) ->
         event = facts.SlotJudged(
             host=name, verdict=found.verdict, evidence=evidence, all_run=all_run
         )
+        ctx.record(event, host.cause)
+
+
+def _notice_unread(ctx: Context, name: str, host: Host, judged: facts.SlotJudged) -> None:
+    """It may have died since, and then only an operator can say so."""
+    timeout = ctx.state.spec.settings.host_timeout
+    if any(not each.fault for each in readers.readings(ctx, name).values()):
+        ctx.leader.evidence.unread.cancel(name)
+    elif ctx.leader.evidence.unread.elapsed(name, timeout, judged.position):
+        evidence = "at least when last seen, as no host can read its slot now"
+        event = facts.SlotJudged(host=name, verdict="isolated", evidence=evidence, unread=True)
         ctx.record(event, host.cause)
 
 

@@ -107,7 +107,10 @@ def _asks_to_confirm_off(alert: AlertView, state: State, name: str) -> bool:
         case "fence-failed" | "name-conflict" | "watchdog-waits":
             return alert.subject == name
         case "host-held":  # If it is fenced, that proof is too old for a migration to it.
-            return alert.subject == name and (host.state == "fenced" or not can_fence(state, name))
+            unread = bool(host.slot_verdict and host.slot_verdict.unread)
+            return alert.subject == name and (
+                host.state == "fenced" or unread or not can_fence(state, name)
+            )
         case "host-dark":  # Another host's return waits for it.
             return alert.subject == name and any(each.returned for each in state.hosts.values())
         case "mass-failure":
