@@ -51,9 +51,16 @@ def under_way(ctx: Context) -> bool:
     return bool(searches.unasked) or any(each.began > young for each in searches.rounds)
 
 
+def hosts_are_failing(ctx: Context) -> bool:
+    """Whether a silent host's resources may be about to need a search."""
+    silent = (ctx.state.hosts[name] for name in ctx.liveness.silent)
+    return any(host.holds and (host.state == "up" or host.fencing) for host in silent)
+
+
 def decide(ctx: Context) -> None:
-    searches = ctx.leader.locate
-    if searches.unasked and ctx.leader.locate.surveyed.every(POOL, PER_HOST * len(ctx.state.hosts)):
+    searches, pause = ctx.leader.locate, PER_HOST * len(ctx.state.hosts)
+    # After the last of several failures, there is nobody left to share a survey with.
+    if searches.unasked and searches.surveyed.every(POOL, pause, hosts_are_failing(ctx)):
         _begin(ctx, searches)
     stuck = [each for each in searches.rounds if each.names and not _conclude(ctx, each)]
     searches.rounds = stuck

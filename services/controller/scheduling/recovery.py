@@ -73,13 +73,7 @@ def _is_due(ctx: Context, queue: Recovery) -> bool:
 
 def _more_to_come(ctx: Context) -> bool:
     """Hosts that fail together are planned for together, or the first would take the best room."""
-    hosts = ctx.state.hosts
-    failing = (hosts[name] for name in ctx.liveness.silent)
-    return (
-        locate.under_way(ctx)
-        or witnesses.under_way(ctx)
-        or any(host.holds and (host.state == "up" or host.fencing) for host in failing)
-    )
+    return locate.under_way(ctx) or witnesses.under_way(ctx) or locate.hosts_are_failing(ctx)
 
 
 def _try(ctx: Context, queue: Recovery) -> None:

@@ -29,6 +29,7 @@ CASES = [
     ({"contested": True}, 999, Hold(Reason.CONTESTED)),
     ({"contested": True, "reads_off": True}, 999, Hold(Reason.CONTESTED)),
     ({"slot": "isolated"}, 999, Hold(Reason.ISOLATED)),
+    ({"slot": "isolated", "slot_unread": True}, 999, Hold(Reason.WAS_ISOLATED)),
     ({"slot": "awaited"}, 39, Wait(40)),
     ({"slot": "awaited"}, 40, Fence(Cause.SILENT)),
     ({"slot": "dead"}, 10, Fence(Cause.SILENT)),
