@@ -26,8 +26,8 @@ _REASONS = {
         "`reberth fence {host}`"
     ),
     Reason.WAS_ISOLATED: (
-        "it was alive when its slot was last read, and no host can read that now. If it is off, "
-        "run `reberth confirm-off {host}`"
+        "it was alive when its slot was last read, and no host can read that now. Mend its way to "
+        "Redis, or run `reberth fence {host}`. If it is off, run `reberth confirm-off {host}`"
     ),
     Reason.MASS_FAILURE: "too many hosts are silent",
     Reason.NO_FENCE_DEVICE: (

@@ -130,6 +130,17 @@ def copies(ctx: Context, name: str) -> list[Copy]:
     return found
 
 
+def has_left_no_trace(ctx: Context, name: str, host: str) -> bool:
+    """The host lists its domains, and none is the guest's, running or defined."""
+    state = ctx.state
+    return (
+        state.resources[name].definition is not None
+        and ctx.liveness.by_host[host].revision is not None
+        and state.spec.resources[name].driver not in state.hosts[host].machine.unseen
+        and all(each.host != host for each in copies(ctx, name))
+    )
+
+
 def is_being_fetched(ctx: Context, name: str) -> bool:
     """Whether a host that can answer has a change that the pool lacks. A start waits for it."""
     copy = _original(ctx, name, copies(ctx, name))
@@ -174,30 +185,12 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
     elif resource.last_host is None:
         host = ctx.leader.definitions.first_found_on.get(name)
     elif host is None and not resource.holds:  # It ended before the pool had learned from there.
-        if all(each.host != resource.last_host for each in found):
-            return _edited_where_it_came_from(ctx, name, found)
         host, found = resource.last_host, [each for each in found if _is_current(ctx, name, each)]
     there = [each for each in found if each.host == host]
     # What a guest left behind speaks for it only on the host that the pool last learned from.
     known = resource.definition and resource.definition.host == host
     there = [each for each in there if each.summary.active or known or not seen_on]
     return max(there, key=lambda each: each.summary.active, default=None)
-
-
-def _edited_where_it_came_from(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
-    """For a guest whose last host has no definition. A migration there may never have arrived."""
-    resource = ctx.state.resources[name]
-    if not (resource.definition and resource.last_host and _is_listed(ctx, resource.last_host)):
-        return None
-    kept = (c for c in found if c.host == resource.definition.host and not c.summary.departed)
-    return next((each for each in kept if _news(ctx, name, each).xml), None)
-
-
-def _is_listed(ctx: Context, name: str) -> bool:
-    """Whether we know all the domains that the host has now."""
-    host = ctx.state.hosts.get(name)
-    reports = host and host.state == "up" and not host.machine.blind
-    return bool(reports) and ctx.liveness.by_host[name].revision is not None
 
 
 def _is_current(ctx: Context, name: str, copy: Copy) -> bool:
@@ -364,10 +357,11 @@ def _alert(ctx: Context, name: str, found: list[Copy]) -> None:
 
 def _restore_autostart(ctx: Context, name: str, host: Host) -> None:
     """A guest that leaves the pool gets back the autostart that it came with."""
-    if not (host.owed_autostart and ctx.state.armed):
+    if not host.owed_autostart or host.state != "up" or not ctx.state.armed:
         return
     summaries = ctx.leader.definitions.by_host[name]
-    for uuid, domain in list(host.owed_autostart.items()) if _is_listed(ctx, name) else ():
+    current = ctx.liveness.by_host[name].revision is not None and not host.machine.blind
+    for uuid, domain in list(host.owed_autostart.items()) if current else ():
         summary = summaries.get(uuid)
         if summary is None or summary.autostart or uuid in ctx.index.by_uuid:
             done = bool(summary and summary.autostart)

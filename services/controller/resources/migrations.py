@@ -92,7 +92,7 @@ def _look(ctx: Context, name: str, host: str, peer: str | None = None) -> None:
 
 def _conclude(ctx: Context, name: str, resource: Resource, migration: Migration) -> None:
     source, to = migration.source, migration.to
-    arrived = resource.seen_on == [to]
+    arrived = resource.seen_on == [to] and not _is_only_feared(ctx, name, resource, to)
     position = ctx.record(
         facts.MigrationEnded(resource=name, source=source, to=to, arrived=arrived)
     )
@@ -116,6 +116,11 @@ def _conclude(ctx: Context, name: str, resource: Resource, migration: Migration)
     excused = any(excuses.storage_away(ctx, name, end) for end in (source, to))
     if stayed and migration.error and migration.fault != "called-off" and not excused:
         failures.fail(ctx, name, source, "migrate", reason, cause=position)
+
+
+def _is_only_feared(ctx: Context, name: str, resource: Resource, to: str) -> bool:
+    """A host without its storage holds a guest as failed if that might have ended there unseen."""
+    return resource.holds[to].state == "failed" and definitions.has_left_no_trace(ctx, name, to)
 
 
 def _defer(ctx: Context, name: str, reason: str, cause: int) -> None:

@@ -175,8 +175,9 @@ def _migration_ended(state: State, event: facts.MigrationEnded) -> None:
         resource.forget_failed_migrations()
     elif migration and migration.error:
         _count_failed_migration(resource, migration)
-    for host in resource.seen_on:
-        _settle(state, resource, host)
+    if event.arrived or resource.seen_on != [event.to]:
+        for host in resource.seen_on:
+            _settle(state, resource, host)
 
 
 def _count_failed_migration(resource: Resource, migration: Migration) -> None:
