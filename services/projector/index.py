@@ -149,7 +149,14 @@ def _occupied(resource: Resource) -> list[str]:
     migration, holds = resource.migration, resource.holds
     ends = [end for end in (migration.source, migration.to) if end in holds] if migration else []
     starting = (host for host, hold in holds.items() if hold.doing == "start")
-    return [*ends, *resource.seen_on, *starting]
+    occupied = [*ends, *resource.seen_on, *starting]
+    if len(holds) <= 2:
+        return occupied
+    # The planner keeps room on two hosts, so a source that it has left gives way to a third.
+    incoming = (host for host, hold in holds.items() if hold.state == "incoming")
+    occupied = list(dict.fromkeys([*occupied, *incoming]))
+    has_left = len(ends) == 2 and holds[ends[0]].state == "stopped"
+    return occupied[1:] if has_left and len(occupied) > 2 else occupied
 
 
 def destination(state: State, resource: Resource) -> str | None:

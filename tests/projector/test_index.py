@@ -13,6 +13,11 @@ CASES = {
     "migrating": ({"a": Hold(), "b": Hold("incoming")}, Migration("a", "b"), ["a", "b"]),
     "source is off": ({"b": Hold("incoming")}, Migration("a", "b"), ["b", "stale"]),
     "two copies": ({"a": Hold("running"), "b": Hold("running")}, None, ["a", "b"]),
+    "a lost move went on": (
+        {"a": Hold("stopped"), "b": Hold(), "c": Hold("incoming")},
+        Migration("a", "b"),
+        ["b", "c"],
+    ),
     "starting": ({"b": STARTING}, None, ["b", "stale"]),
 }
 
