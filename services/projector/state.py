@@ -69,6 +69,7 @@ class Migration(Stored, gc=False):
     to: str
     error: str | None = None
     fault: MigrationFault | None = None
+    sent: bool = False  # The source says that it handed the guest over.
     sealed: int = 0  # The position from which the source can no longer hand the guest over.
     inspected: bool = False  # The destination was looked at, or proven off, after that.
     stalled: bool = False  # After that, the copy there was found still paused.

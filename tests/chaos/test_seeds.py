@@ -12,7 +12,7 @@ from reberth.services.simulator.chaos import faults, trial
 # Each broke a promise, or misled a check. A change to the storms gives them other stories.
 RARE = [11981, 13184, 16540, 18268, 18540, 19689, 22009, 22093, 23073, 28269, 32258, 34283]
 RARE += [35467, 36059, 38904, 41837, 42476, 50707, 51262, 51911, 52012, 53103, 55522, 61611]
-RARE += [67316, 69936, 76085, 86570]
+RARE += [67316, 69936, 76085, 78277, 78874, 80276, 86570]
 
 
 @pytest.mark.parametrize("seed", [*range(80), *RARE])

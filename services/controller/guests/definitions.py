@@ -141,6 +141,13 @@ def has_left_no_trace(ctx: Context, name: str, host: str) -> bool:
     )
 
 
+def follow_unseen_arrival(ctx: Context, name: str) -> None:
+    """Before its migration ends, after which nothing shows that the guest ran there."""
+    copy = _unseen_arrival(ctx.state.resources[name], copies(ctx, name))
+    if copy and not _news(ctx, name, copy).to_fetch:
+        _learn(ctx, name, copy, Definition())
+
+
 def is_being_fetched(ctx: Context, name: str) -> bool:
     """Whether a host that can answer has a change that the pool lacks. A start waits for it."""
     copy = _original(ctx, name, copies(ctx, name))
@@ -182,6 +189,8 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
     host, seen_on = defined_on(resource), resource.seen_on
     if seen_on and not resource.migration:
         host = seen_on[0]
+    elif arrival := _unseen_arrival(resource, found):
+        return arrival
     elif resource.last_host is None:
         host = ctx.leader.definitions.first_found_on.get(name)
     elif host is None and not resource.holds:  # It ended before the pool had learned from there.
@@ -191,6 +200,15 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
     known = resource.definition and resource.definition.host == host
     there = [each for each in there if each.summary.active or known or not seen_on]
     return max(there, key=lambda each: each.summary.active, default=None)
+
+
+def _unseen_arrival(resource: Resource, found: list[Copy]) -> Copy | None:
+    """The definition that a migration brought to a host, where the guest ended unseen."""
+    migration = resource.migration
+    if not (migration and migration.sent and migration.inspected) or resource.seen_on:
+        return None
+    there = (each for each in found if each.host == migration.to and not each.summary.departed)
+    return next((each for each in there if each.summary.xml), None)
 
 
 def _is_current(ctx: Context, name: str, copy: Copy) -> bool:

@@ -73,6 +73,9 @@ def next_rung(
 ) -> tuple[int, Rung]:
     earlier = ctx.state.resources[name].failures.get(host, {}).get(op)
     count = earlier.count + 1 if earlier else 1
+    hold = ctx.state.resources[name].holds.get(host)
+    if earlier and earlier.action == "block" and hold and hold.verdict == "block":
+        return count, Rung("block", "it stays blocked")
     spec, streak = ctx.state.spec.resources[name], _streak(ctx, earlier)
     rung = restart_policy.rung(spec, op, count, severity, streak)
     if not ctx.state.armed and rung.action not in ("ignore", "retry"):

@@ -92,6 +92,7 @@ def _look(ctx: Context, name: str, host: str, peer: str | None = None) -> None:
 
 def _conclude(ctx: Context, name: str, resource: Resource, migration: Migration) -> None:
     source, to = migration.source, migration.to
+    definitions.follow_unseen_arrival(ctx, name)
     arrived = resource.seen_on == [to] and not _is_only_feared(ctx, name, resource, to)
     position = ctx.record(
         facts.MigrationEnded(resource=name, source=source, to=to, arrived=arrived)

@@ -101,6 +101,8 @@ def _order_ended(state: State, event: facts.OrderEnded) -> None:
         return
     if event.op == "migrate" and event.result == "failed":
         migration.error, migration.fault = event.message or "the migration failed", event.fault
+    elif event.op == "migrate":
+        migration.sent = event.result == "ok"
     elif event.op == "watch" and event.state != "unknown":
         paused = event.state == "incoming"
         if event.host == migration.source and not paused:

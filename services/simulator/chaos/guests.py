@@ -39,8 +39,9 @@ class GuestChecker:
             if guest.by_hand and not domain.persistent:  # Its edit waits on the source.
                 self.forgive(guest.name)
             return
-        # Only a host that died, or a log that lost its end, may take an edit with it.
+        # Only a host that died or counts as off, or a log that lost its end, may take an edit.
         alive = edit.host.powered and edit.host.boot == edit.boot
+        alive &= self._world.recorder.state.hosts[edit.host.name].state != "fenced"
         if alive and edit.rewinds == self._world.recorder.rewinds:
             raise Violation("lost-edit", f"{guest.name} is on {host.name} without {edit.title!r}")
         self.forgive(guest.name)
