@@ -205,10 +205,16 @@ def _original(ctx: Context, name: str, found: list[Copy]) -> Copy | None:
 def _unseen_arrival(resource: Resource, found: list[Copy]) -> Copy | None:
     """The definition that a migration brought to a host, where the guest ended unseen."""
     migration = resource.migration
-    if not (migration and migration.sent and migration.inspected) or resource.seen_on:
+    if not (migration and migration.inspected):
+        return None
+    # A destination without its storage holds it as failed, though it has ended.
+    if any(h != migration.to or resource.holds[h].state != "failed" for h in resource.seen_on):
+        return None
+    left = (each.summary.departed for each in found if each.host == migration.source)
+    if not (migration.sent or any(left)):
         return None
     there = (each for each in found if each.host == migration.to and not each.summary.departed)
-    return next((each for each in there if each.summary.xml), None)
+    return next((each for each in there if each.summary.xml and not each.summary.active), None)
 
 
 def _is_current(ctx: Context, name: str, copy: Copy) -> bool:

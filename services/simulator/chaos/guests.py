@@ -41,7 +41,9 @@ class GuestChecker:
             return
         # Only a host that died or counts as off, or a log that lost its end, may take an edit.
         alive = edit.host.powered and edit.host.boot == edit.boot
-        alive &= self._world.recorder.state.hosts[edit.host.name].state != "fenced"
+        state = self._world.recorder.state
+        if state.hosts[edit.host.name].state == "fenced":
+            alive &= f">{edit.title}<" in (current_spec(state, guest.name).xml or "")
         if alive and edit.rewinds == self._world.recorder.rewinds:
             raise Violation("lost-edit", f"{guest.name} is on {host.name} without {edit.title!r}")
         self.forgive(guest.name)
