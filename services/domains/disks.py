@@ -49,11 +49,16 @@ def layout(root: Element) -> dict[str, str]:
 
 
 def live_disks(live: Element, persistent: Element | None) -> str:
-    """The running guest's disks as a domain of their own, or "" if `persistent` has the same."""
+    """The running guest's disks `alone`, or "" if `persistent` has the same."""
     copying = live.find("devices/disk/mirror") is not None
     if persistent is not None and layout(live) == layout(persistent) and not copying:
         return ""
-    inner = "".join(tostring(disk, "unicode").rstrip() for disk in writable(live))
+    return alone(live)
+
+
+def alone(root: Element) -> str:
+    """The writable disks as a domain of their own."""
+    inner = "".join(tostring(disk, "unicode").rstrip() for disk in writable(root))
     return f"<domain><devices>{inner}</devices></domain>"
 
 

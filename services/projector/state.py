@@ -97,6 +97,7 @@ class StoredDefinition(Stored, gc=False):
     xml: StoredXml | None = None  # None: as applied.
     live_disks: str = ""
     snapshots: tuple[GuestSnapshot, ...] = ()
+    lacks_snapshots: bool = False  # `host` did, as the guest arrived there.
     size: tuple[int, int] = (0, 0)
     confirmed: bool = False  # Some host has had it as a persistent definition.
     edited: bool = False  # On a host, since the XML was last applied.

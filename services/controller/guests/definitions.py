@@ -29,7 +29,7 @@ from reberth.services.projector.definitions import (
     stored_spec,
     with_xml,
 )
-from reberth.services.projector.state import Host, Resource, State
+from reberth.services.projector.state import Host, Migration, Resource, State
 
 SEND_AGAIN = 1.0
 AFTER_REJECTION = 10.0
@@ -130,15 +130,16 @@ def copies(ctx: Context, name: str) -> list[Copy]:
     return found
 
 
-def has_left_no_trace(ctx: Context, name: str, host: str) -> bool:
-    """The host lists its domains, and none is the guest's, running or defined."""
-    state = ctx.state
-    return (
-        state.resources[name].definition is not None
-        and ctx.liveness.by_host[host].revision is not None
-        and state.spec.resources[name].driver not in state.hosts[host].machine.unseen
-        and all(each.host != host for each in copies(ctx, name))
-    )
+def never_arrived(ctx: Context, name: str, migration: Migration) -> bool:
+    """The destination lists no domain of the guest's, or the source has kept its own."""
+    state, to, found = ctx.state, migration.to, copies(ctx, name)
+    if state.resources[name].definition is None or any(each.host == to for each in found):
+        return False
+    blind = state.spec.resources[name].driver in state.hosts[to].machine.unseen
+    if ctx.liveness.by_host[to].revision is not None and not blind:
+        return True
+    at_source = (each.summary for each in found if each.host == migration.source)
+    return not migration.sent and any(not (each.departed or each.active) for each in at_source)
 
 
 def follow_unseen_arrival(ctx: Context, name: str) -> None:

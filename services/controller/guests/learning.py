@@ -5,7 +5,7 @@ from typing import NamedTuple
 from reberth.events import facts
 from reberth.events.definitions import Definition, Summary, digest, digest_of_snapshots
 from reberth.events.spec import ResourceSpec
-from reberth.services.domains import differences
+from reberth.services.domains import differences, disks
 from reberth.services.domains.description import parse, say_the_same
 from reberth.services.domains.identity import digest_of, stored_form
 from reberth.services.domains.passwords import hidden
@@ -27,6 +27,7 @@ class News(NamedTuple):
     snapshots: bool
     details: bool  # The summary says all there is to these.
     replaces: str  # The digest of the holder's XML, if the pool's is to replace it.
+    lacks_snapshots: bool
 
     @property
     def to_fetch(self) -> bool:
@@ -49,17 +50,21 @@ def news_in(copy: Copy, resource: Resource, spec: ResourceSpec, armed: bool) -> 
     if not summary.xml:
         replaces = stored.replaces
     # A guest arrives without its snapshots, and has them only once its host has taken it over.
-    knows_snapshots = bool(summary.basis) or not stored.snapshots or not armed
+    other_snapshots = summary.snapshots != digest_of_snapshots(stored.snapshots)
+    in_doubt = other_snapshots and bool(stored.snapshots) and not summary.basis
+    lacks_snapshots = in_doubt and (copy.host != stored.host or stored.lacks_snapshots)
     return News(
         xml=differs and not replaces,
         live_disks=summary.live_disks not in (None, digest(stored.live_disks)),
-        snapshots=knows_snapshots and summary.snapshots != digest_of_snapshots(stored.snapshots),
+        snapshots=other_snapshots and not lacks_snapshots and not (in_doubt and armed),
         details=not (copy.host == stored.host == resource.last_host)
         or (copy.uuid, replaces) != (stored.uuid, stored.replaces)
         or (not replaces and (summary.memory, summary.cpus) != stored.size)
         or (summary.autostart and not stored.autostart)
-        or (bool(summary.xml) and not stored.confirmed),
+        or (bool(summary.xml) and not stored.confirmed)
+        or (stored.lacks_snapshots and not (lacks_snapshots or summary.basis)),
         replaces=replaces,
+        lacks_snapshots=lacks_snapshots,
     )
 
 
@@ -76,8 +81,9 @@ def learned(
     summary, stored = copy.summary, resource.definition
     edited = news.xml and not summary.untouched and _is_edited(body.xml, spec.xml, stored)
     live_disks = body.live_disks if news.live_disks else None
-    if edited and summary.live_disks is None and stored and stored.live_disks:
-        live_disks = ""  # It was edited while shut off, for its next boot.
+    edited_while_off = edited and summary.live_disks is None
+    if edited_while_off and stored and stored.live_disks and _has_other_disks(body.xml, spec.xml):
+        live_disks = ""  # Those are meant for its next boot.
     delivered = not (stored and stored.replaces) or summary.basis == digest(spec.xml or "")
     return facts.DefinitionLearned(
         resource=name,
@@ -87,6 +93,7 @@ def learned(
         xml=stored_form(body.xml) if news.xml else None,
         live_disks=live_disks,
         snapshots=body.snapshots if news.snapshots else None,
+        lacks_snapshots=news.lacks_snapshots,
         size=None if news.replaces and stored else (summary.memory, summary.cpus),
         persistent=bool(summary.xml),
         autostart=summary.autostart,
@@ -104,6 +111,10 @@ def _is_edited(theirs: str, ours: str | None, stored: StoredDefinition | None) -
         return not say_the_same(theirs, hidden(ours))
     # A file written by hand differs from any domain, by all the defaults that a host adds.
     return outline(parse(theirs)) != outline(parse(ours))
+
+
+def _has_other_disks(theirs: str, ours: str | None) -> bool:
+    return ours is None or not say_the_same(disks.alone(parse(theirs)), disks.alone(parse(ours)))
 
 
 def room_for(

@@ -93,7 +93,7 @@ def _look(ctx: Context, name: str, host: str, peer: str | None = None) -> None:
 def _conclude(ctx: Context, name: str, resource: Resource, migration: Migration) -> None:
     source, to = migration.source, migration.to
     definitions.follow_unseen_arrival(ctx, name)
-    arrived = resource.seen_on == [to] and not _is_only_feared(ctx, name, resource, to)
+    arrived = resource.seen_on == [to] and not _is_only_feared(ctx, name, resource, migration)
     position = ctx.record(
         facts.MigrationEnded(resource=name, source=source, to=to, arrived=arrived)
     )
@@ -119,9 +119,10 @@ def _conclude(ctx: Context, name: str, resource: Resource, migration: Migration)
         failures.fail(ctx, name, source, "migrate", reason, cause=position)
 
 
-def _is_only_feared(ctx: Context, name: str, resource: Resource, to: str) -> bool:
+def _is_only_feared(ctx: Context, name: str, resource: Resource, migration: Migration) -> bool:
     """A host without its storage holds a guest as failed if that might have ended there unseen."""
-    return resource.holds[to].state == "failed" and definitions.has_left_no_trace(ctx, name, to)
+    failed = resource.holds[migration.to].state == "failed"
+    return failed and definitions.never_arrived(ctx, name, migration)
 
 
 def _defer(ctx: Context, name: str, reason: str, cause: int) -> None:
