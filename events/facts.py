@@ -575,7 +575,7 @@ class DefinitionLearned(Fact, kw_only=True, tag="definition.learned"):
     xml: StoredXml | str | None = None
     live_disks: str | None = None
     snapshots: tuple[GuestSnapshot, ...] | None = None
-    lacks_snapshots: bool = False  # The guest arrived without the pool's, which are to follow.
+    missing_snapshots: tuple[str, ...] = ()  # The guest arrived without these, which are to follow.
     size: tuple[int, int] | None = None  # MiB and CPUs: the larger of now and its next boot.
     persistent: bool = False
     autostart: bool = False

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from reberth.events.definitions import Launch, digest
+from reberth.services.domains import disks
+from reberth.services.domains.description import parse
 
 
 class Boot(NamedTuple):
@@ -14,6 +16,8 @@ class Boot(NamedTuple):
 def choose_boot(here: str, stored: str | None, launch: Launch) -> Boot | None:
     """`here` is this host's persistent definition, if it has one."""
     if here and (not stored or (launch.own and digest(here) != launch.replaces)):
-        # An edit that the pool has yet to hear of outdates the disks of the last run too.
-        return Boot(here, False, launch.live_disks if here == stored else "")
+        live = launch.live_disks if stored else ""
+        if live and stored and here != stored:  # The pool has yet to hear of the edit.
+            live = disks.after_edit(live, parse(stored), parse(here))
+        return Boot(here, False, live)
     return Boot(stored, True, launch.live_disks) if stored else None

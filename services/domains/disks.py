@@ -1,6 +1,6 @@
 """The disks that a guest writes to, which need not be those of its next boot."""
 
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element, canonicalize, tostring
 
 from reberth.services.domains.description import parse
 
@@ -49,17 +49,20 @@ def layout(root: Element) -> dict[str, str]:
 
 
 def live_disks(live: Element, persistent: Element | None) -> str:
-    """The running guest's disks `alone`, or "" if `persistent` has the same."""
+    """The running guest's disks as a domain of their own, or "" if `persistent` has the same."""
     copying = live.find("devices/disk/mirror") is not None
     if persistent is not None and layout(live) == layout(persistent) and not copying:
         return ""
-    return alone(live)
+    return _as_domain(writable(live))
 
 
-def alone(root: Element) -> str:
-    """The writable disks as a domain of their own."""
-    inner = "".join(tostring(disk, "unicode").rstrip() for disk in writable(root))
-    return f"<domain><devices>{inner}</devices></domain>"
+def after_edit(live: str, before: Element, after: Element) -> str:
+    """The live disks of a crashed guest, once somebody has edited it. What they changed stands."""
+    old, new = _by_text(before), _by_text(after)
+    changed = [disk for text, disk in (old | new).items() if (text in old) != (text in new)]
+    kept = [disk for disk in writable(parse(live)) if not _clashes(disk, changed)]
+    added = [disk for disk in writable(after) if disk in changed]
+    return live_disks(parse(_as_domain(kept + added)), after)
 
 
 def with_disks(xml: str, live: str) -> str:
@@ -67,8 +70,10 @@ def with_disks(xml: str, live: str) -> str:
     root, disks = parse(xml), writable(parse(live))
     if (devices := root.find("devices")) is None:
         root.append(devices := Element("devices"))
-    for disk in writable(root):
-        devices.remove(disk)
+    replaced = writable(root)
+    for disk in devices.findall("disk"):
+        if disk in replaced or _clashes(disk, disks):
+            devices.remove(disk)
     # The definition may since have given a disk's slot or boot order to another device.
     taken = [each.attrib for each in devices.iterfind("*/address") if each.get("type") == "pci"]
     taken += [each.attrib for each in devices.iterfind("*/boot")]
@@ -85,3 +90,26 @@ def with_disks(xml: str, live: str) -> str:
 def _target(disk: Element) -> str:
     target = disk.find("target")
     return "" if target is None else target.get("dev", "")
+
+
+def _as_domain(disks: list[Element]) -> str:
+    inner = "".join(tostring(disk, "unicode").rstrip() for disk in disks)
+    return f"<domain><devices>{inner}</devices></domain>"
+
+
+def _by_text(root: Element) -> dict[str, Element]:
+    disks = root.iterfind("devices/disk")
+    return {canonicalize(tostring(disk, "unicode"), strip_text=True): disk for disk in disks}
+
+
+def _clashes(disk: Element, others: list[Element]) -> bool:
+    """No two disks may share a target, an image or a place on a bus."""
+    keys = _target, path_of, _place_on_bus
+    return any(key(disk) and key(disk) == key(other) for other in others for key in keys)
+
+
+def _place_on_bus(disk: Element) -> str:
+    target, address = disk.find("target"), disk.find("address[@type='drive']")
+    if target is None or address is None:
+        return ""
+    return f"{target.get('bus')} {sorted(address.items())}"

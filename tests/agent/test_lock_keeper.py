@@ -12,7 +12,7 @@ import pytest
 
 from reberth.events.spec import ResourceSpec
 from reberth.services.agent.drivers.libvirt import processes
-from reberth.services.agent.isolation import disks, image_locks, lock_keeper
+from reberth.services.agent.isolation import disks, image_locks, lock_keeper, qemu
 from tests.waiting import until
 
 
@@ -61,8 +61,8 @@ def test_slow_storage_gets_a_guest_one_keeper_that_ends_with_it(locked, monkeypa
     image, guest = locked
     name, looks = f"guest{guest.pid}", []
 
-    def as_if_on_nfs(qemu, routes):
-        looks.append(qemu)
+    def as_if_on_nfs(each, routes):
+        looks.append(each)
         return [(SimpleNamespace(link=Path("0")), next(iter(routes.mounts.values())))]
 
     def keepers():
@@ -78,6 +78,20 @@ def test_slow_storage_gets_a_guest_one_keeper_that_ends_with_it(locked, monkeypa
     guest.kill()
     image_locks.await_release(name, ResourceSpec())
     assert not keepers() and not is_locked(image)
+
+
+def test_a_keeper_that_fails_leaves_the_other_guests_theirs(locked, monkeypatch):
+    _, guest = locked
+    name = f"guest{guest.pid}"
+
+    def as_if_on_nfs(each, routes):
+        link = Path("0" if each.name == name else "what its keeper dies of")
+        return [(SimpleNamespace(link=link), next(iter(routes.mounts.values())))]
+
+    monkeypatch.setattr(processes, "qemus", lambda: [(guest.pid, n, n) for n in ("other", name)])
+    monkeypatch.setattr(disks, "locked_on_nfs", as_if_on_nfs)
+    assert "the images of other cannot be held open" in image_locks.keep(qemu.running())
+    assert name in [each.guest.name for each in image_locks._keepers().values()]
 
 
 def test_a_guest_that_is_gone_needs_no_keeping(locked, capsys):

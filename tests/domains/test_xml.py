@@ -90,6 +90,36 @@ def test_live_disks_replace_the_defined_ones_and_give_up_a_slot_that_is_taken():
     assert disks.live_disks(parse(domain(disk("/a"))), parse(domain(disk("/a"), cdrom))) == ""
 
 
+BAY = "<address type='drive' controller='0' bus='0' unit='1'/>"
+
+
+def cd(target, more=""):
+    return f"<disk device='cdrom'><source file='/iso'/><target dev='{target}'/>{more}</disk>"
+
+
+@pytest.mark.parametrize(
+    ("edited", "boots"),
+    [
+        pytest.param([disk("/a"), "<sound/>"], {"vda": "/a", "sda": "/b"}, id="no disk"),
+        pytest.param([disk("/a.s1")], {"vda": "/a.s1", "sda": "/b"}, id="a snapshot"),
+        pytest.param([], {"sda": "/b"}, id="removed"),
+        pytest.param([disk("/a"), disk("/b", "vdc")], {"vda": "/a", "vdc": "/b"}, id="its image"),
+        pytest.param([disk("/a"), cd("sda")], {"vda": "/a"}, id="its target"),
+        pytest.param([disk("/a"), cd("sdc", BAY)], {"vda": "/a"}, id="its place on the bus"),
+    ],
+)
+def test_an_edit_costs_a_crashed_guest_only_the_live_disks_that_it_touches(edited, boots):
+    live, after = domain(disk("/a"), disk("/b", "sda", BAY)), domain(*edited)
+    left = disks.after_edit(live, parse(domain(disk("/a"))), parse(after))
+    assert disks.layout(parse(disks.with_disks(after, left) if left else after)) == boots
+
+
+@pytest.mark.parametrize("other", [cd("sda"), cd("sdc", BAY)])
+def test_a_live_disk_keeps_a_place_that_the_next_boot_gives_to_a_cd(other):
+    booted = parse(disks.with_disks(domain(other), domain(disk("/b", "sda", BAY))))
+    assert [disks.path_of(each) for each in booted.iter("disk")] == ["/b"]
+
+
 def test_a_hidden_password_comes_back_or_is_made_up_but_is_never_empty():
     xml = domain("""<graphics type='vnc' passwd="it's" passwdValidTo='2030'/>""")
     hidden = passwords.hidden(xml)

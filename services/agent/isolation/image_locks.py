@@ -66,7 +66,7 @@ def keep(guests: Iterable[Qemu], but: Container[_Kept] = ()) -> str | None:
     for guest in guests:
         for file, mount in disks.locked_on_nfs(guest, routes):
             found[_Kept(guest, mount.device)].append(file.link.name)
-    # All are tried: a guest that has just ended must not cost the others their keepers.
+    # All are tried: one failure must not cost the other guests their keepers.
     problems = [_start_keeper(kept, files) for kept, files in found.items() if kept not in but]
     return next(filter(None, problems), None)
 

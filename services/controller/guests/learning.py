@@ -2,8 +2,16 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from reberth.events import facts
-from reberth.events.definitions import Definition, Summary, digest, digest_of_snapshots
+from reberth.events.definitions import (
+    Definition,
+    GuestSnapshot,
+    Summary,
+    digest,
+    digest_of_snapshots,
+)
 from reberth.events.spec import ResourceSpec
 from reberth.services.domains import differences, disks
 from reberth.services.domains.description import parse, say_the_same
@@ -11,6 +19,8 @@ from reberth.services.domains.identity import digest_of, stored_form
 from reberth.services.domains.passwords import hidden
 from reberth.services.domains.persistence import outline
 from reberth.services.projector.state import Resource, StoredDefinition
+
+Snapshots = tuple[GuestSnapshot, ...]
 
 
 class Copy(NamedTuple):
@@ -27,7 +37,7 @@ class News(NamedTuple):
     snapshots: bool
     details: bool  # The summary says all there is to these.
     replaces: str  # The digest of the holder's XML, if the pool's is to replace it.
-    lacks_snapshots: bool
+    missing_snapshots: tuple[str, ...]
 
     @property
     def to_fetch(self) -> bool:
@@ -50,21 +60,24 @@ def news_in(copy: Copy, resource: Resource, spec: ResourceSpec, armed: bool) -> 
     if not summary.xml:
         replaces = stored.replaces
     # A guest arrives without its snapshots, and has them only once its host has taken it over.
-    other_snapshots = summary.snapshots != digest_of_snapshots(stored.snapshots)
-    in_doubt = other_snapshots and bool(stored.snapshots) and not summary.basis
-    lacks_snapshots = in_doubt and (copy.host != stored.host or stored.lacks_snapshots)
+    missing = stored.missing_snapshots
+    if summary.basis:
+        missing = ()
+    elif copy.host != stored.host:
+        missing = tuple(each.name for each in stored.snapshots)
+    expected = tuple(each for each in stored.snapshots if each.name not in missing)
+    knows_snapshots = bool(summary.basis) or not stored.snapshots or not armed
     return News(
         xml=differs and not replaces,
         live_disks=summary.live_disks not in (None, digest(stored.live_disks)),
-        snapshots=other_snapshots and not lacks_snapshots and not (in_doubt and armed),
+        snapshots=knows_snapshots and summary.snapshots != digest_of_snapshots(expected),
         details=not (copy.host == stored.host == resource.last_host)
         or (copy.uuid, replaces) != (stored.uuid, stored.replaces)
         or (not replaces and (summary.memory, summary.cpus) != stored.size)
         or (summary.autostart and not stored.autostart)
-        or (bool(summary.xml) and not stored.confirmed)
-        or (stored.lacks_snapshots and not (lacks_snapshots or summary.basis)),
+        or (bool(summary.xml) and not stored.confirmed),
         replaces=replaces,
-        lacks_snapshots=lacks_snapshots,
+        missing_snapshots=missing,
     )
 
 
@@ -81,9 +94,10 @@ def learned(
     summary, stored = copy.summary, resource.definition
     edited = news.xml and not summary.untouched and _is_edited(body.xml, spec.xml, stored)
     live_disks = body.live_disks if news.live_disks else None
-    edited_while_off = edited and summary.live_disks is None
-    if edited_while_off and stored and stored.live_disks and _has_other_disks(body.xml, spec.xml):
-        live_disks = ""  # Those are meant for its next boot.
+    if edited and summary.live_disks is None and stored and stored.live_disks and spec.xml:
+        live_disks = disks.after_edit(stored.live_disks, parse(spec.xml), parse(body.xml))
+    lacked = set(news.missing_snapshots).difference(each.name for each in body.snapshots)
+    missing = tuple(each for each in stored.snapshots if each.name in lacked) if stored else ()
     delivered = not (stored and stored.replaces) or summary.basis == digest(spec.xml or "")
     return facts.DefinitionLearned(
         resource=name,
@@ -92,8 +106,8 @@ def learned(
         uuid=copy.uuid,
         xml=stored_form(body.xml) if news.xml else None,
         live_disks=live_disks,
-        snapshots=body.snapshots if news.snapshots else None,
-        lacks_snapshots=news.lacks_snapshots,
+        snapshots=_with_missing(body.snapshots, missing) if news.snapshots else None,
+        missing_snapshots=tuple(each.name for each in missing),
         size=None if news.replaces and stored else (summary.memory, summary.cpus),
         persistent=bool(summary.xml),
         autostart=summary.autostart,
@@ -113,8 +127,10 @@ def _is_edited(theirs: str, ours: str | None, stored: StoredDefinition | None) -
     return outline(parse(theirs)) != outline(parse(ours))
 
 
-def _has_other_disks(theirs: str, ours: str | None) -> bool:
-    return ours is None or not say_the_same(disks.alone(parse(theirs)), disks.alone(parse(ours)))
+def _with_missing(theirs: Snapshots, missing: Snapshots) -> Snapshots:
+    if any(each.current for each in theirs):
+        missing = tuple(replace(each, current=False) for each in missing)
+    return missing + theirs
 
 
 def room_for(

@@ -81,7 +81,7 @@ def _learned(state: State, event: facts.DefinitionLearned) -> None:
     if event.size is not None:
         stored.size = event.size
     stored.uuid, stored.replaces = event.uuid, event.replaces
-    stored.lacks_snapshots = event.lacks_snapshots
+    stored.missing_snapshots = event.missing_snapshots
     stored.confirmed |= event.persistent
     stored.edited |= event.edited
     stored.overruled |= event.overrules

@@ -2,9 +2,15 @@
 
 import pytest
 
-from reberth.events.definitions import Summary, digest
+from reberth.events.definitions import (
+    Definition,
+    GuestSnapshot,
+    Summary,
+    digest,
+    digest_of_snapshots,
+)
 from reberth.events.spec import ResourceSpec
-from reberth.services.controller.guests.learning import Copy, news_in
+from reberth.services.controller.guests.learning import Copy, learned, news_in
 from reberth.services.projector.state import Resource, StoredDefinition
 
 POOL = ResourceSpec(xml="<domain/>")
@@ -14,7 +20,7 @@ REAPPLIED = Resource(definition=StoredDefinition("h1", replaces="theirs"))
 
 
 @pytest.mark.parametrize(
-    ("resource", "summary", "learned"),
+    ("resource", "summary", "is_learned"),
     [
         pytest.param(FROM_FORMAT_1, {"active": True}, True, id="format 1 missed an edit"),
         pytest.param(FROM_FORMAT_1, {"active": True, "drifted": True}, False, id="over a leftover"),
@@ -27,6 +33,28 @@ REAPPLIED = Resource(definition=StoredDefinition("h1", replaces="theirs"))
         ),
     ],
 )
-def test_a_definition_that_differs(resource, summary, learned):
+def test_a_definition_that_differs(resource, summary, is_learned):
     news = news_in(Copy("h1", "uuid", Summary("app", "theirs", **summary)), resource, POOL, True)
-    assert (news.xml, news.replaces) == (learned, "" if learned else "theirs")
+    assert (news.xml, news.replaces) == (is_learned, "" if is_learned else "theirs")
+
+
+S1, S2 = (GuestSnapshot(name, name, current=True) for name in ("s1", "s2"))
+
+
+@pytest.mark.parametrize(
+    ("host", "was_missing", "has", "kept", "missing"),
+    [
+        pytest.param("h1", (), (), (), (), id="deleted on its host"),
+        pytest.param("h2", (), (), None, ("s1",), id="it arrives without them"),
+        pytest.param("h1", ("s1",), (), None, ("s1",), id="it still has none"),
+        pytest.param("h1", ("s1",), (S1,), (S1,), (), id="given back by hand"),
+        pytest.param("h1", ("s1",), (S2,), (GuestSnapshot("s1", "s1"), S2), ("s1",), id="another"),
+    ],
+)
+def test_snapshots_in_a_pool_that_only_observes(host, was_missing, has, kept, missing):
+    stored = StoredDefinition("h1", snapshots=(S1,), missing_snapshots=was_missing)
+    resource = Resource(definition=stored)
+    copy = Copy(host, "uuid", Summary("app", digest(POOL.xml), snapshots=digest_of_snapshots(has)))
+    news = news_in(copy, resource, POOL, armed=False)
+    event = learned("app", copy, Definition(snapshots=has), news, resource, POOL)
+    assert (event.snapshots, event.missing_snapshots) == (kept, missing)
