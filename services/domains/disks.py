@@ -62,7 +62,10 @@ def after_edit(live: str, before: Element, after: Element) -> str:
     changed = [disk for text, disk in (old | new).items() if (text in old) != (text in new)]
     kept = [disk for disk in writable(parse(live)) if not _clashes(disk, changed)]
     added = [disk for disk in writable(after) if disk in changed]
-    return live_disks(parse(_as_domain(kept + added)), after)
+    # With `<boot dev='hd'/>` the first disk boots, so those that are only live come last.
+    rank = {target: index for index, target in enumerate(layout(after))}
+    merged = sorted(kept + added, key=lambda disk: rank.get(_target(disk), len(rank)))
+    return live_disks(parse(_as_domain(merged)), after)
 
 
 def with_disks(xml: str, live: str) -> str:
@@ -75,14 +78,14 @@ def with_disks(xml: str, live: str) -> str:
         if disk in replaced or _clashes(disk, disks):
             devices.remove(disk)
     # The definition may since have given a disk's slot or boot order to another device.
-    taken = [each.attrib for each in devices.iterfind("*/address") if each.get("type") == "pci"]
-    taken += [each.attrib for each in devices.iterfind("*/boot")]
+    taken = [slot for device in devices for slot in _slots(device)]
     by_kind = root.find("os/boot") is not None
     for disk in disks:
         for child in list(disk):
             clashes = child.tag in ("address", "boot") and child.attrib in taken
             if clashes or child.tag == "mirror" or (child.tag == "boot" and by_kind):
                 disk.remove(child)
+        taken += _slots(disk)
     devices[:0] = disks
     return tostring(root, "unicode")
 
@@ -90,6 +93,12 @@ def with_disks(xml: str, live: str) -> str:
 def _target(disk: Element) -> str:
     target = disk.find("target")
     return "" if target is None else target.get("dev", "")
+
+
+def _slots(device: Element) -> list[dict[str, str]]:
+    """Its address, unless that is on a disk controller, and its place in the boot order."""
+    addresses = (each for each in device.iterfind("address") if each.get("type") != "drive")
+    return [each.attrib for each in (*addresses, *device.iterfind("boot"))]
 
 
 def _as_domain(disks: list[Element]) -> str:

@@ -114,6 +114,17 @@ def test_an_edit_costs_a_crashed_guest_only_the_live_disks_that_it_touches(edite
     assert disks.layout(parse(disks.with_disks(after, left) if left else after)) == boots
 
 
+def test_an_edited_disk_comes_before_a_live_one_and_keeps_its_slots():
+    slots = "<address type='pci' slot='5'/><boot order='2'/>"
+    before, after = domain(disk("/a")), domain(disk("/a.s1"), disk("/c", "vdc", slots))
+    live = disks.after_edit(
+        domain(disk("/a"), disk("/b", "sda", slots)), *map(parse, (before, after))
+    )
+    booted = disks.writable(parse(disks.with_disks(after, live)))
+    assert [disks.path_of(each) for each in booted] == ["/a.s1", "/c", "/b"]
+    assert [len(each.findall("address") + each.findall("boot")) for each in booted] == [0, 2, 0]
+
+
 @pytest.mark.parametrize("other", [cd("sda"), cd("sdc", BAY)])
 def test_a_live_disk_keeps_a_place_that_the_next_boot_gives_to_a_cd(other):
     booted = parse(disks.with_disks(domain(other), domain(disk("/b", "sda", BAY))))

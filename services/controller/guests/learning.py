@@ -96,8 +96,7 @@ def learned(
     live_disks = body.live_disks if news.live_disks else None
     if edited and summary.live_disks is None and stored and stored.live_disks and spec.xml:
         live_disks = disks.after_edit(stored.live_disks, parse(spec.xml), parse(body.xml))
-    lacked = set(news.missing_snapshots).difference(each.name for each in body.snapshots)
-    missing = tuple(each for each in stored.snapshots if each.name in lacked) if stored else ()
+    missing = _still_missing(stored.snapshots if stored else (), news, body.snapshots)
     delivered = not (stored and stored.replaces) or summary.basis == digest(spec.xml or "")
     return facts.DefinitionLearned(
         resource=name,
@@ -125,6 +124,14 @@ def _is_edited(theirs: str, ours: str | None, stored: StoredDefinition | None) -
         return not say_the_same(theirs, hidden(ours))
     # A file written by hand differs from any domain, by all the defaults that a host adds.
     return outline(parse(theirs)) != outline(parse(ours))
+
+
+def _still_missing(ours: Snapshots, news: News, theirs: Snapshots) -> Snapshots:
+    """All or none, since libvirt takes no snapshot without its parent."""
+    names = set(news.missing_snapshots)
+    if any(each.name in names for each in theirs):
+        return ()
+    return tuple(each for each in ours if each.name in names)
 
 
 def _with_missing(theirs: Snapshots, missing: Snapshots) -> Snapshots:

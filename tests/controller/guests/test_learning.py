@@ -58,3 +58,11 @@ def test_snapshots_in_a_pool_that_only_observes(host, was_missing, has, kept, mi
     news = news_in(copy, resource, POOL, armed=False)
     event = learned("app", copy, Definition(snapshots=has), news, resource, POOL)
     assert (event.snapshots, event.missing_snapshots) == (kept, missing)
+
+
+def test_no_snapshot_is_kept_without_the_parent_that_it_had():
+    stored = StoredDefinition("h1", snapshots=(S1, S2), missing_snapshots=("s1", "s2"))
+    resource, has = Resource(definition=stored), (GuestSnapshot("s1", "a new one"),)
+    copy = Copy("h1", "uuid", Summary("app", digest(POOL.xml), snapshots=digest_of_snapshots(has)))
+    news = news_in(copy, resource, POOL, armed=False)
+    assert learned("app", copy, Definition(snapshots=has), news, resource, POOL).snapshots == has
