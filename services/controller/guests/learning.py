@@ -127,7 +127,7 @@ def _is_edited(theirs: str, ours: str | None, stored: StoredDefinition | None) -
 
 
 def _still_missing(ours: Snapshots, news: News, theirs: Snapshots) -> Snapshots:
-    """All or none, since libvirt takes no snapshot without its parent."""
+    """All or none, since no host takes a snapshot without its parent."""
     names = set(news.missing_snapshots)
     if any(each.name in names for each in theirs):
         return ()
